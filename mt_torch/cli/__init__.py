@@ -1,0 +1,1 @@
+"""The `mt-torch` command: one thin file per subcommand."""

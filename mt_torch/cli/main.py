@@ -1,0 +1,45 @@
+"""The entry point: gathers the commands and turns expected failures into messages."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from mt_torch.core.errors import InputError
+from mt_torch.core.progress import show_progress_on_terminal
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.callback()
+def describe() -> None:
+    """Statistical machine translation as batched tensor programs."""
+
+
+class _StandardError(logging.Handler):
+    """Looks the stream up for each message, so that messages print above a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    # Torch's idle OpenMP threads would otherwise spin on the cores that kernels need.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    logger = logging.getLogger("mt_torch")
+    logger.addHandler(_StandardError())
+    logger.setLevel(logging.INFO)
+    show_progress_on_terminal()
+    try:
+        app(prog_name="mt-torch")
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {place}{error.strerror or error}")

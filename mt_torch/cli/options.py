@@ -1,0 +1,24 @@
+"""Options that every command that computes shares."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    import torch
+
+DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
+ThreadsOption = Annotated[
+    int | None, typer.Option("--threads", min=1, help="CPU threads.", show_default="all cores")
+]
+
+
+def start_torch(device: str, threads: int | None) -> "torch.device":
+    """Import torch, which `--help` must not wait for, and apply both options."""
+    import torch
+
+    from mt_torch.core.devices import choose_device
+
+    if threads is not None:
+        torch.set_num_threads(threads)
+    return choose_device(device)

@@ -1,0 +1,1 @@
+"""Ragged tensors, hashing, vocabularies, the kernel launcher, devices and storage."""

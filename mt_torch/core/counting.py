@@ -1,0 +1,59 @@
+"""The one way to count: pack ids into int64 keys, sort, and reduce runs of equal keys."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Groups(NamedTuple):
+    """The G distinct values among N keys, in ascending order. All fields are int64."""
+
+    keys: Tensor  # [G]
+    order: Tensor  # [N] positions of the input, by group and then by position
+    offsets: Tensor  # [G + 1] where each group starts in `order`
+
+    @property
+    def counts(self) -> Tensor:
+        return self.offsets.diff()
+
+    @property
+    def first(self) -> Tensor:
+        """The position at which each group first occurs: [G]."""
+        return self.order[self.offsets[:-1]]
+
+    def inverse(self) -> Tensor:
+        """The group of each key: [N]."""
+        steps = torch.zeros_like(self.order)
+        steps[self.offsets[1:-1]] = 1
+        return torch.empty_like(steps).scatter_(0, self.order, steps.cumsum_(0))
+
+
+def group_keys(keys: Tensor) -> Groups:
+    """Group equal int64 keys [N]."""
+    ordered, order = sort_keys(keys)
+    is_boundary = torch.ones(len(keys) + 1, dtype=torch.bool, device=keys.device)
+    torch.ne(ordered[1:], ordered[:-1], out=is_boundary[1:-1])
+    offsets = is_boundary.nonzero().squeeze(1)
+    return Groups(ordered[offsets[:-1]], order, offsets)
+
+
+def sort_keys(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Sort int64 keys [N] stably: the sorted keys, and the position that each came from.
+
+    On a CPU it is several times faster for non-negative keys that leave log2(N) bits free.
+    """
+    position_bits = len(keys).bit_length()
+    if keys.device.type == "cpu" and len(keys):
+        lowest, highest = map(int, keys.aminmax())
+        if lowest >= 0 and highest.bit_length() + position_bits < 64:
+            # Numpy's sort is vectorized, and torch's is not.
+            packed = keys.numpy() << position_bits
+            packed |= np.arange(len(keys))
+            packed.sort()
+            order = torch.from_numpy(packed & ((1 << position_bits) - 1))
+            packed >>= position_bits
+            return torch.from_numpy(packed), order
+    ordered, order = keys.sort(stable=True)
+    return ordered, order

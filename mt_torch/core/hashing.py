@@ -1,0 +1,67 @@
+"""64-bit hashes, and a read-only hash table from int64 keys to their positions."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mt_torch.core.counting import sort_keys
+from mt_torch.core.kernels import Array, device_function, kernel
+
+ABSENT = -1
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
+
+
+@device_function
+def mix(digest: int, value: int) -> int:
+    """Fold an integer into a running int64 hash. All bits of the result are well mixed."""
+    mixed = (np.uint64(digest) ^ np.uint64(value)) * _MULTIPLIER
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * _MULTIPLIER
+    return np.int64(mixed ^ (mixed >> np.uint64(29)))  # type: ignore[return-value]
+
+
+class HashIndex(NamedTuple):
+    """Linear probing without wrap-around, laid out by a sort and a scan instead of insertions."""
+
+    slots: Array  # [S, 2] int64: a key and its position, or ABSENT as the position
+    mask: int
+
+    @staticmethod
+    def build(keys: Tensor) -> "HashIndex":
+        """Index int64 keys [N]. Of equal keys, the first is found."""
+        mask = (1 << (2 * len(keys)).bit_length()) - 1
+        homes = torch.empty_like(keys)
+        _find_homes(len(keys), keys, mask, homes)
+        homes, order = sort_keys(homes)
+        ranks = torch.arange(len(keys), device=keys.device)
+        places = (homes - ranks).cummax(0).values + ranks
+        size = max(mask, int(places[-1]) if len(keys) else 0) + 2  # An empty slot ends each probe.
+        slots = torch.full((size, 2), ABSENT, device=keys.device)
+        slots[places] = torch.stack([keys[order], order], 1)
+        return HashIndex(slots, mask)
+
+    def find(self, keys: Tensor) -> Tensor:
+        """The position of each int64 key [K] among the indexed ones, or ABSENT: int32 [K]."""
+        positions = torch.empty(len(keys), dtype=torch.int32, device=keys.device)
+        _find_keys(len(keys), self, keys, positions)
+        return positions
+
+
+@device_function
+def find_key(index: HashIndex, key: int) -> int:
+    """The position of one key, or ABSENT."""
+    slot = mix(0, key) & index.mask
+    while index.slots[slot, 0] != key and index.slots[slot, 1] != ABSENT:
+        slot += 1
+    return index.slots[slot, 1]
+
+
+@kernel(grain=65536)
+def _find_homes(lane: int, keys: Array, mask: int, homes: Array) -> None:
+    homes[lane] = mix(0, keys[lane]) & mask
+
+
+@kernel(grain=16384)
+def _find_keys(lane: int, index: HashIndex, keys: Array, positions: Array) -> None:
+    positions[lane] = find_key(index, keys[lane])

@@ -1,0 +1,26 @@
+"""Processor instructions that kernels need and Numba does not expose."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start loading `array[index]` (a cell or a row) into the cache. It does nothing on a GPU."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not builder.module.triple.startswith("nvptx"):
+            view = context.make_array(array)(context, builder, arguments[0])
+            row = context.cast(builder, arguments[1], index, types.intp)
+            offset = builder.mul(row, builder.extract_value(view.strides, 0))
+            pointer, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
+            address = builder.gep(builder.bitcast(view.data, pointer), [offset])
+            shape = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
+            function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], shape)
+            builder.call(function, [address, int32(0), int32(3), int32(1)])  # Read, keep, data.
+        return context.get_dummy_value()
+
+    return types.void(array, index), generate

@@ -1,0 +1,88 @@
+"""Keeps compiled CPU kernels in the user's cache folder.
+
+Numba's own cache misses a change to a callee in another file, so each kernel gets a folder named
+for a hash of all the source that it can reach.
+"""
+
+import inspect
+import logging
+import os
+import sys
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+import xxhash
+from numba.core import event
+
+logger = logging.getLogger(__name__)
+
+_numba_config_lock = threading.Lock()
+
+
+def cache_folder() -> Path:
+    """`$MT_TORCH_CACHE`, or else `mt_torch` in the user's cache folder."""
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()
+    return Path(os.environ.get("MT_TORCH_CACHE") or Path(user_cache, "mt_torch"))
+
+
+def cache_on_disk(dispatcher: Any, body: Callable[..., None]) -> Any:
+    """Turn on caching for the dispatcher that runs `body`."""
+    folder = cache_folder() / f"{body.__name__}-{_source_hash(body.__module__)}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        writable = os.access(folder, os.W_OK)
+    except OSError:
+        writable = False
+    if not writable:
+        _log_once(f"Cannot keep compiled kernels in {folder.parent}; set MT_TORCH_CACHE.")
+        return dispatcher
+    with _numba_config_lock:
+        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            dispatcher.enable_caching()
+        finally:
+            numba.config.CACHE_DIR = theirs
+    return dispatcher
+
+
+@cache
+def _source_hash(root: str) -> str:
+    """Hash a module, its numeric constants, and the modules of its device functions and tuples."""
+    digest = xxhash.xxh3_64(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    modules = [root, "mt_torch.core.kernels"]
+    for name in modules:
+        module = sys.modules[name]
+        digest.update(Path(inspect.getfile(module)).read_bytes())
+        for key, value in vars(module).items():
+            if isinstance(value, int | float) or type(value).__module__ == "numpy":
+                digest.update(f"{key}={value}".encode() if key.isupper() else b"")
+            elif (home := _home_module(value)) and home not in modules:
+                modules.append(home)
+    return digest.hexdigest()
+
+
+def _home_module(value: Any) -> str | None:
+    if isinstance(value, type):
+        return value.__module__ if issubclass(value, tuple) else None
+    return value.__module__ if type(value).__module__.startswith("numba.") else None
+
+
+@cache
+def _log_once(message: str) -> None:
+    logger.warning(message)
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("mt_torch."):
+            _log_once("Compiling kernels for this machine. Later runs reuse them.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

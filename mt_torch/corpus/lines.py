@@ -1,0 +1,94 @@
+"""Reading and writing lines of UTF-8 text: plain, `.gz`, `.xz`, `.bz2`, or `-` for a pipe.
+
+Only `\\n` ends a line. A byte order mark, CRLF and a missing final newline make no difference.
+"""
+
+import codecs
+import lzma
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from xopen import xopen
+
+from mt_torch.core.atomic import atomic_file
+from mt_torch.core.errors import InputError, StrPath
+
+BLOCK_BYTES = 1 << 22
+
+
+class Block(NamedTuple):
+    """Whole lines of valid UTF-8, each ending with a newline."""
+
+    data: bytes
+    first_line: int  # counted from 1
+
+    def lines(self) -> list[str]:
+        return self.data.decode().split("\n")[:-1]
+
+
+def read_blocks(path: StrPath, size: int = BLOCK_BYTES) -> Iterator[Block]:
+    """Stream a file in blocks of about `size` bytes. A pipe's lines come as they arrive."""
+    first_line = 1
+    for data in _whole_lines(path, size):
+        if first_line == 1:
+            data = data.removeprefix(codecs.BOM_UTF8)
+        if not data:
+            continue
+        if not data.endswith(b"\n"):
+            data += b"\n"
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n")
+        try:
+            data.decode()
+        except UnicodeDecodeError as error:
+            line = first_line + data.count(b"\n", 0, error.start)
+            raise InputError("is not UTF-8; save the file as UTF-8", path, line) from None
+        yield Block(data, first_line)
+        first_line += data.count(b"\n")
+
+
+def read_lines(path: StrPath) -> list[str]:
+    return [line for block in read_blocks(path) for line in block.lines()]
+
+
+@contextmanager
+def open_output(path: StrPath) -> Iterator[BinaryIO]:
+    """Write bytes, compressed if the name says so. The file appears only when it is complete."""
+    if path == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    with atomic_file(path) as temporary, xopen(temporary, "wb", threads=0) as stream:
+        yield stream
+
+
+def write_lines(path: StrPath, lines: Iterable[str]) -> None:
+    with open_output(path) as stream:
+        stream.writelines(f"{line}\n".encode() for line in lines)
+
+
+def _whole_lines(path: StrPath, size: int) -> Iterator[bytes]:
+    pending: list[bytes] = []
+    for chunk in _chunks(path, size):
+        lines, newline, rest = chunk.rpartition(b"\n")
+        if newline:
+            yield b"".join([*pending, lines, newline])
+            pending = []
+        pending.append(rest)
+    yield b"".join(pending)
+
+
+def _chunks(path: StrPath, size: int) -> Iterator[bytes]:
+    if path == "-":
+        yield from iter(lambda: sys.stdin.buffer.read1(size), b"")  # type: ignore[union-attr]
+        return
+    with Path(path).open("rb") as file:
+        try:
+            with xopen(file, "rb", threads=0) as stream:
+                yield from iter(lambda: stream.read(size), b"")
+        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            raise InputError(f"is truncated or damaged ({error})", path) from error

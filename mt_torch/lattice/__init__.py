@@ -1,0 +1,1 @@
+"""Batches of word lattices, the decoder's one input type."""

@@ -1,0 +1,1 @@
+"""Phrase tables: storage, look-up, extraction and scoring."""

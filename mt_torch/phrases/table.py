@@ -1,0 +1,99 @@
+"""A phrase table as flat tensors: a trie over source phrases, and their translations."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from mt_torch.core.errors import StrPath
+from mt_torch.core.ragged import Ragged
+from mt_torch.core.storage import load_tensors, save_tensors
+from mt_torch.core.vocabulary import Vocabulary
+
+TRIE_ROOT = 0
+WORD_BITS = 32
+LOG_FLOOR = -100.0
+
+
+class PhrasePairs(NamedTuple):
+    """What a table holds for each of its P pairs."""
+
+    targets: Ragged  # P rows of int32 word ids
+    scores: Tensor  # [P, K] float32 natural logs, at least LOG_FLOOR
+    # [P, 6] float32 natural logs: backward, then forward, monotone, swap and discontinuous.
+    # A pair without an entry has zeros. A table without the model has shape [P, 0].
+    reordering: Tensor
+    links: Ragged  # P rows of uint8 [n, 2]: source and target position within the pair
+
+
+class PhraseTable(nn.Module):
+    """Pairs are grouped by the trie node of their source phrase.
+
+    Nodes are numbered breadth first, and among siblings by word. The key of node n + 1,
+    `parent << WORD_BITS | word`, is `trie_keys[n]`, so the keys ascend.
+    """
+
+    trie_keys: Tensor  # [nodes - 1] int64
+    pair_offsets: Tensor  # [nodes + 1] int64: the first pair of each node
+    target_words: Tensor
+    target_offsets: Tensor
+    scores: Tensor
+    reordering: Tensor
+    link_points: Tensor
+    link_offsets: Tensor
+
+    def __init__(
+        self,
+        source_vocabulary: Vocabulary,
+        target_vocabulary: Vocabulary,
+        trie_keys: Tensor,
+        pair_offsets: Tensor,
+        pairs: PhrasePairs,
+    ) -> None:
+        super().__init__()
+        self.source_vocabulary = source_vocabulary
+        self.target_vocabulary = target_vocabulary
+        self.register_buffer("trie_keys", trie_keys)
+        self.register_buffer("pair_offsets", pair_offsets)
+        self.register_buffer("target_words", pairs.targets.values)
+        self.register_buffer("target_offsets", pairs.targets.offsets)
+        self.register_buffer("scores", pairs.scores)
+        self.register_buffer("reordering", pairs.reordering)
+        self.register_buffer("link_points", pairs.links.values)
+        self.register_buffer("link_offsets", pairs.links.offsets)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def pairs(self) -> PhrasePairs:
+        targets = Ragged(self.target_words, self.target_offsets)
+        links = Ragged(self.link_points, self.link_offsets)
+        return PhrasePairs(targets, self.scores, self.reordering, links)
+
+    def children(self, nodes: Tensor, words: Tensor) -> Tensor:
+        """Follow words [K] (-1 if unknown) from trie nodes [K]: int64 nodes, or -1 for none."""
+        if len(self.trie_keys) == 0:
+            return torch.full_like(nodes, -1)
+        keys = nodes << WORD_BITS | words.long()
+        places = torch.searchsorted(self.trie_keys, keys).clamp_(max=len(self.trie_keys) - 1)
+        return torch.where(self.trie_keys[places] == keys, places + 1, -1)
+
+    def save(self, path: StrPath) -> None:
+        vocabularies = {
+            "source_vocabulary": self.source_vocabulary.spellings,
+            "target_vocabulary": self.target_vocabulary.spellings,
+        }
+        save_tensors(path, "phrase table", self.state_dict() | vocabularies, {})
+
+    @staticmethod
+    def load(path: StrPath) -> "PhraseTable":
+        stored, _ = load_tensors(path, "phrase table")
+        pairs = PhrasePairs(
+            Ragged(stored["target_words"], stored["target_offsets"]),
+            stored["scores"],
+            stored["reordering"],
+            Ragged(stored["link_points"], stored["link_offsets"]),
+        )
+        source, target = (Vocabulary(stored[f"{side}_vocabulary"]) for side in ("source", "target"))
+        return PhraseTable(source, target, stored["trie_keys"], stored["pair_offsets"], pairs)

@@ -1,0 +1,101 @@
+"""What every benchmark shares: finding data and peers, timing, and printing tables."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+# A fresh, small parent: a child's peak memory starts from its parent's.
+_TIME_CHILD = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(sys.argv[2:])
+seconds = time.perf_counter() - start
+open(sys.argv[1], "w").write(f"{seconds} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}")
+sys.exit(status)
+"""
+
+
+class Missing(Exception):
+    """The data for a benchmark is not here, so it is skipped."""
+
+
+class Usage(NamedTuple):
+    seconds: float
+    megabytes: float  # peak resident memory
+
+
+@dataclass(frozen=True)
+class Bench:
+    device: torch.device
+    threads: int
+    repeats: int
+    folder: Path  # kept between runs, for prepared inputs and plots
+
+    def data(self, relative):
+        """A path under `$MT_TORCH_DATA`."""
+        path = Path(os.environ.get("MT_TORCH_DATA", "MT_TORCH_DATA"), relative)
+        if not path.exists():
+            raise Missing(f"{path} was not found")
+        return path.resolve()
+
+    def peer(self, program):
+        """A program in one of the folders that `$MT_TORCH_PEERS` lists, or None."""
+        return shutil.which(program, path=os.environ.get("MT_TORCH_PEERS", ""))
+
+    def command(self, *arguments):
+        """An `mt-torch` command line on the benchmark's device and threads."""
+        options = ["--device", self.device, "--threads", self.threads]
+        return [Path(sys.executable).with_name("mt-torch"), *arguments, *options]
+
+    def time_call(self, function):
+        """Median seconds of a Python call, after one call that loads its kernels."""
+        times = []
+        for _ in range(self.repeats + 1):
+            start = time.perf_counter()
+            function()
+            if self.device.type == "cuda":
+                torch.cuda.synchronize()
+            times.append(time.perf_counter() - start)
+        return statistics.median(times[1:])
+
+    def time_process(self, command, stdin=os.devnull, stdout=os.devnull, repeats=None):
+        """Median seconds and peak memory of a whole process, run in the benchmark folder."""
+        usages = [self._run(command, stdin, stdout) for _ in range(repeats or self.repeats)]
+        return Usage(*map(statistics.median, zip(*usages, strict=True)))
+
+    def _run(self, command, stdin, stdout):
+        with (
+            tempfile.NamedTemporaryFile("r") as usage,
+            Path(stdin).open("rb") as source,
+            Path(stdout).open("wb") as sink,
+        ):
+            timed = [sys.executable, "-c", _TIME_CHILD, usage.name, *map(str, command)]
+            result = subprocess.run(
+                timed, stdin=source, stdout=sink, stderr=subprocess.PIPE, cwd=self.folder
+            )
+            if result.returncode:
+                raise RuntimeError(f"{command} failed:\n{result.stderr.decode()[-2000:]}")
+            seconds, kilobytes = map(float, usage.read().split())
+        return Usage(seconds, kilobytes / 1024)
+
+
+def print_table(title, header, rows):
+    """Print a Markdown table. None prints as a dash."""
+
+    def cell(value):
+        if isinstance(value, float):
+            return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+        return "-" if value is None else str(value)
+
+    print(f"\n### {title}\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(cell, row)) + " |", flush=True)

@@ -1,0 +1,100 @@
+"""`pytest --kernel-checks`: what can be proved of the CUDA path without a GPU.
+
+It reruns the tests that take the `device` fixture, and meanwhile
+
+- runs each kernel's lanes in shuffled order with bounds checks on, which exposes races;
+- fills `torch.empty` tensors with garbage, which exposes unwritten cells;
+- sends tensors made without `device=` to the meta device, where any use of them fails;
+- compiles each kernel to PTX, for every signature that the tests launch it with.
+"""
+
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+import numba
+import numpy as np
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._device import _device_constructors
+
+from mt_torch.core.kernels import Kernel
+
+MAX_SHUFFLED_PARTS = 64
+MAX_PARAMETER_BYTES = 4096  # CUDA's limit on the arguments of one launch
+UNINITIALIZED = {torch.empty, torch.empty_like, torch.Tensor.new_empty}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kernel-checks", action="store_true", help=__doc__.splitlines()[0])
+
+
+def pytest_configure(config):
+    if config.getoption("--kernel-checks"):
+        mock.patch.dict("os.environ", NUMBA_BOUNDSCHECK="1").start()
+        numba.config.reload_config()
+        torch.set_num_threads(1)  # A torch function mode holds for one thread only.
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--kernel-checks"):
+        items[:] = [item for item in items if "device" in item.fixturenames]
+
+
+class StrictTensors(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        ours = sys._getframe(1).f_globals["__name__"].startswith("mt_torch.")
+        if ours and function in _device_constructors() and kwargs.get("device") is None:
+            kwargs["device"] = "meta"
+        result = function(*args, **kwargs)
+        if ours and function in UNINITIALIZED:
+            poison = True if result.dtype == torch.bool else float("nan")
+            if not result.is_floating_point() and result.dtype != torch.bool:
+                poison = torch.iinfo(result.dtype).max - 1
+            result.fill_(poison)
+        return result
+
+
+def parameter_bytes(kind):
+    if isinstance(kind, numba.types.BaseTuple):
+        return sum(map(parameter_bytes, kind))
+    return 8 * (5 + 2 * kind.ndim) if isinstance(kind, numba.types.Array) else 8
+
+
+def compile_for_gpu(body, signature):
+    from numba import cuda
+
+    from mt_torch.core.cuda_launch import entry_point
+
+    assert parameter_bytes(signature) + 8 <= MAX_PARAMETER_BYTES
+    gpu = SimpleNamespace(compute_capability=(9, 0))
+    with (
+        mock.patch("numba.cuda.dispatcher.get_current_device", return_value=gpu),
+        mock.patch.object(numba.config, "BOUNDSCHECK", None),
+    ):
+        ptx, _ = cuda.compile_ptx(entry_point(body), (numba.int64, signature), cc=(9, 0))
+    assert ".entry" in ptx
+    assert "NRT_" not in ptx, f"{body.__name__} allocates memory"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_checks(request):
+    if not request.config.getoption("--kernel-checks"):
+        yield
+        return
+    random = np.random.default_rng(0)
+    compiled = set()
+
+    def run_shuffled(kernel, lanes, views):
+        bounds = np.linspace(0, lanes, min(lanes, MAX_SHUFFLED_PARTS) + 1).astype(int).tolist()
+        for part in random.permutation(len(bounds) - 1):
+            kernel._cpu_loop(bounds[part], bounds[part + 1], views)
+        for *_, signature in kernel._cpu_loop.signatures:
+            if (kernel, signature) not in compiled:
+                compile_for_gpu(kernel.body, signature)
+                compiled.add((kernel, signature))
+
+    with mock.patch.object(Kernel, "_run_on_cpu", run_shuffled), StrictTensors():
+        yield

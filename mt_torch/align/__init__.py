@@ -1,0 +1,1 @@
+"""Word alignment: IBM model 1, HMMs trained to agree, and symmetrization."""

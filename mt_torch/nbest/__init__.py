@@ -1,0 +1,1 @@
+"""The n-best batch, its named features and its file format."""

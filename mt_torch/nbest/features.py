@@ -1,0 +1,56 @@
+"""Named feature columns, and weights that are matched to them by name."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from mt_torch.core.devices import CPU, Device
+from mt_torch.core.errors import InputError
+
+Layout = dict[str, int]  # each feature's number of columns, in column order
+Weights = dict[str, list[float]]
+
+UNKNOWN_WORD_PENALTY = "UnknownWordPenalty0"
+
+
+def column_slices(layout: Layout) -> dict[str, slice]:
+    """The columns of each feature."""
+    slices, start = {}, 0
+    for name, count in layout.items():
+        slices[name] = slice(start, start + count)
+        start += count
+    return slices
+
+
+def weight_vector(
+    weights: Mapping[str, Sequence[float]], layout: Layout, device: Device = CPU
+) -> Tensor:
+    """The weights in column order: float64 [F]."""
+    if unknown := [name for name in weights if name not in layout]:
+        raise InputError(
+            f"there are weights for {', '.join(unknown)}, but the features are {', '.join(layout)}"
+        )
+    if missing := [name for name in layout if name not in weights]:
+        raise InputError(f"there are no weights for {', '.join(missing)}")
+    values = [value for name in layout for value in _checked(name, weights[name], layout[name])]
+    return torch.tensor(values, dtype=torch.float64, device=device)
+
+
+def named_weights(vector: Tensor, layout: Layout) -> Weights:
+    """The inverse of `weight_vector`."""
+    values = vector.tolist()
+    return {name: values[columns] for name, columns in column_slices(layout).items()}
+
+
+def _checked(name: str, values: Sequence[float], count: int) -> Sequence[float]:
+    try:
+        is_finite = all(math.isfinite(value) for value in values)
+    except TypeError:
+        is_finite = False
+    if not is_finite:
+        raise InputError(f"the weights of {name} must be a list of finite numbers, not {values!r}")
+    if len(values) != count:
+        raise InputError(f"{name} has {count} scores but {len(values)} weights; give one for each")
+    return values

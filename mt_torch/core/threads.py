@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
@@ -32,6 +33,21 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     finally:
         for future in futures:
             future.cancel()
+
+
+def stream_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Like `map_threads`, but lazy: the caller reads the next items while the pool works."""
+    threads = available_threads()
+    if threads == 1:
+        yield from map(function, items)
+        return
+    running: deque[Future[Result]] = deque()
+    for item in items:
+        running.append(_pool(threads).submit(function, item))
+        if len(running) > 2 * threads:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
 
 
 @cache

@@ -1,0 +1,225 @@
+"""Reads ARPA files as KenLM, SRILM and IRSTLM write them."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import NamedTuple, NoReturn
+
+import torch
+from torch import Tensor
+
+from mt_torch.core.devices import CPU
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.hashing import ABSENT
+from mt_torch.core.numbers import parse_floats
+from mt_torch.core.threads import stream_threads
+from mt_torch.core.tokens import Tokens, byte_tensor
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.corpus.lines import Block, read_blocks
+from mt_torch.lm.ngrams import (
+    END,
+    LOG_ZERO,
+    START,
+    UNKNOWN,
+    ListedNGrams,
+    NGramTable,
+    RepeatedNGramError,
+)
+
+logger = logging.getLogger(__name__)
+
+MISSING_WORD_SCORE = -100.0  # as in KenLM
+_MAX_MAGNITUDE = 1e6  # Sums of scores must stay finite.
+_BLOCK_BYTES = 1 << 20
+_HEADING = re.compile(rb"\\(?:data\\|end\\|\d+-grams:)(?=[ \t]*\n)")
+_COUNT = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
+_DATA, _END = "\\data\\", "\\end\\"
+
+
+class _Heading(NamedTuple):
+    text: str
+    line: int
+
+
+_Section = tuple[_Heading, Iterator[Block]]
+
+
+def read_arpa(path: StrPath) -> NGramTable:
+    """Read a model onto the CPU. It gets `<s>`, `</s>` and `<unk>` if it lacks them."""
+    sections = _sections(path)
+    header = next((blocks for heading, blocks in sections if heading.text == _DATA), None)
+    if header is None:
+        raise InputError(f"is not an ARPA file (no {_DATA} line) or an mt_torch model", path)
+    counts = _read_counts(header, path)
+    lists: list[ListedNGrams] = []
+    lines: list[Tensor] = []
+    for order, count in enumerate(counts, 1):
+        heading, blocks = _expect(sections, f"\\{order}-grams:", path)
+        if order == 1:
+            vocabulary, listed, numbers = _read_unigrams(blocks, path)
+        else:
+            listed, numbers = _read_ngrams(blocks, order, vocabulary, path)
+        if len(numbers) != count:
+            cause = f"{len(numbers)} {order}-grams follow, but the header announces {count}"
+            raise InputError(f"{cause}; the file is truncated or was edited", path, heading.line)
+        if order == 1:
+            vocabulary, listed = _add_markers(vocabulary, listed, path)
+        lists.append(listed)
+        lines.append(numbers)
+    _expect(sections, _END, path)
+    for _ in sections:  # A compressed file's checksum comes last.
+        pass
+    lists[-1].backoffs.zero_()
+    _clamp_positive_scores(lists, path)
+    try:
+        table = NGramTable.from_lists(vocabulary, lists)
+    except RepeatedNGramError as error:
+        line = int(lines[error.order - 1][error.row])
+        raise InputError("this n-gram is listed twice; remove one", path, line) from None
+    if UNKNOWN in vocabulary.words:
+        return table
+    words = [UNKNOWN if word == UNKNOWN.upper() else word for word in vocabulary.words]
+    return NGramTable(Vocabulary.from_words(words), table.orders)
+
+
+def _sections(path: StrPath) -> Iterator[_Section]:
+    for heading, pieces in groupby(_pieces(path), itemgetter(0)):
+        yield heading, map(itemgetter(1), pieces)
+
+
+def _pieces(path: StrPath) -> Iterator[tuple[_Heading, Block]]:
+    """Blocks cut at headings, each with the heading above it. Every heading has at least one."""
+    heading = _Heading("", 0)
+    for data, line in read_blocks(path, _BLOCK_BYTES):
+        start = 0
+        for match in _HEADING.finditer(data) if b"\\" in data else ():
+            line_start = data.rfind(b"\n", 0, match.start()) + 1
+            if not data[line_start : match.start()].strip():
+                yield heading, Block(data[start:line_start], line)
+                line += data.count(b"\n", start, line_start)
+                heading, start = _Heading(match[0].decode(), line), match.end()
+        yield heading, Block(data[start:], line)
+
+
+def _expect(sections: Iterator[_Section], wanted: str, path: StrPath) -> _Section:
+    section = next(sections, None)
+    if section is None:
+        raise InputError(f"is truncated: it ends before the line {wanted}", path)
+    heading = section[0]
+    if heading.text != wanted:
+        cause = f"has {heading.text} where the header calls for {wanted}"
+        raise InputError(cause, path, heading.line)
+    return section
+
+
+def _read_counts(blocks: Iterable[Block], path: StrPath) -> list[int]:
+    counts: list[int] = []
+    for block in blocks:
+        for number, line in enumerate(map(str.strip, block.lines()), block.first_line):
+            match = _COUNT.fullmatch(line)
+            if match and int(match[1]) == len(counts) + 1:
+                counts.append(int(match[2]))
+            elif line:
+                raise InputError(f"expected 'ngram {len(counts) + 1}=COUNT'", path, number)
+    if not counts:
+        raise InputError(f"has no 'ngram 1=COUNT' line after {_DATA}", path)
+    return counts
+
+
+def _read_unigrams(
+    blocks: Iterable[Block], path: StrPath
+) -> tuple[Vocabulary, ListedNGrams, Tensor]:
+    parts = list(blocks)
+    entries = _Entries(Block(b"".join(part.data for part in parts), parts[0].first_line), 1, path)
+    vocabulary, ids = Vocabulary.build(entries.tokens, entries.words[:, 0])
+    repeated = ids != torch.arange(len(ids), device=CPU)
+    entries.refuse(repeated, entries.words, "the word '{}' is listed twice; remove one")
+    return vocabulary, ListedNGrams(ids[:, None], *entries.numbers()), entries.lines
+
+
+def _read_ngrams(
+    blocks: Iterable[Block], order: int, vocabulary: Vocabulary, path: StrPath
+) -> tuple[ListedNGrams, Tensor]:
+    """The n-grams of one section, and the line of each."""
+    index = vocabulary.hash_index
+
+    def parse(block: Block) -> tuple[ListedNGrams, Tensor]:
+        entries = _Entries(block, order, path)
+        numbers = entries.numbers()
+        ids = index.find(entries.tokens.hashes.index_select(0, entries.words.view(-1)))
+        entries.refuse(ids == ABSENT, entries.words, "the word '{}' is not among the 1-grams")
+        return ListedNGrams(ids.view(-1, order), *numbers), entries.lines
+
+    parts, lines = zip(*stream_threads(parse, blocks), strict=True)
+    return ListedNGrams.concatenate(parts), torch.cat(lines)
+
+
+class _Entries:
+    """The lines of a block that are not blank: a score, `order` words and perhaps a back-off."""
+
+    def __init__(self, block: Block, order: int, path: StrPath) -> None:
+        self.path, self.first_line = path, block.first_line
+        self.tokens = Tokens.split(byte_tensor(block.data))
+        fields = self.tokens.offsets.diff()
+        rows = fields.nonzero().squeeze(1)
+        self.lines = rows + block.first_line
+        self.firsts = self.tokens.offsets.index_select(0, rows)
+        extra = fields.index_select(0, rows) - (order + 1)
+        cause = f"expected a log probability, {order} word(s) and perhaps a back-off"
+        self.refuse((extra < 0) | (extra > 1), self.firsts, f"{cause}; is the file truncated?")
+        self.with_backoff = extra.nonzero().squeeze(1)
+        self.words = self.firsts[:, None] + torch.arange(1, order + 1, device=CPU)
+
+    def numbers(self) -> tuple[Tensor, Tensor]:
+        """Scores and back-offs."""
+        scores = self._parse(self.firsts, "log probability")
+        backoffs = self._parse(self.words[:, -1].index_select(0, self.with_backoff) + 1, "back-off")
+        return scores, torch.zeros_like(scores).index_copy_(0, self.with_backoff, backoffs)
+
+    def refuse(self, wrong: Tensor, positions: Tensor, cause: str) -> None:
+        """Raise for the first of the tokens at `positions` that is `wrong`, if there is one."""
+        if wrong.any():
+            self._fail(int(positions.view(-1)[wrong][0]), cause)
+
+    def _parse(self, positions: Tensor, meaning: str) -> Tensor:
+        values = parse_floats(self.tokens, positions).float()
+        wrong = ~(values.abs() < _MAX_MAGNITUDE)
+        if wrong.any():
+            infinities = Vocabulary.from_words(["-inf", "-Inf", "-INF", "-Infinity"]).tokens.hashes
+            is_zero = wrong & ((values < 0) | torch.isin(self.tokens.hashes[positions], infinities))
+            self.refuse(wrong & ~is_zero, positions, f"expected a {meaning}, but found '{{}}'")
+            values[is_zero] = LOG_ZERO
+        return values
+
+    def _fail(self, token: int, cause: str) -> NoReturn:
+        text, starts, ends, _, offsets = self.tokens
+        spelling = text[starts[token] : ends[token]].numpy().tobytes().decode()
+        line = self.first_line + int((offsets[1:] <= token).sum())
+        raise InputError(cause.format(spelling[:80]), self.path, line)
+
+
+def _add_markers(
+    vocabulary: Vocabulary, unigrams: ListedNGrams, path: StrPath
+) -> tuple[Vocabulary, ListedNGrams]:
+    missing = [word for word in (UNKNOWN, START, END) if word not in vocabulary.words]
+    if UNKNOWN in missing and UNKNOWN.upper() in vocabulary.words:
+        missing.remove(UNKNOWN)
+    if not missing:
+        return vocabulary, unigrams
+    for word in missing:
+        logger.warning(
+            "%s lacks %s, which gets log10 probability %g.", path, word, MISSING_WORD_SCORE
+        )
+    vocabulary, (_, ids) = Vocabulary.union([vocabulary, Vocabulary.from_words(missing)])
+    zeros = unigrams.scores.new_zeros(len(missing))
+    added = ListedNGrams(ids[:, None], zeros + MISSING_WORD_SCORE, zeros)
+    return vocabulary, ListedNGrams.concatenate([unigrams, added])
+
+
+def _clamp_positive_scores(lists: list[ListedNGrams], path: StrPath) -> None:
+    if count := sum(int((listed.scores > 0).count_nonzero()) for listed in lists):
+        logger.warning("%s has %d positive log probabilities, which are read as 0.", path, count)
+        for listed in lists:
+            listed.scores.clamp_(max=0)

@@ -1,0 +1,119 @@
+"""From n-gram tables to the rows of the automaton, and back."""
+
+import torch
+from torch import Tensor
+
+from mt_torch.core.counting import sort_keys
+from mt_torch.core.errors import InputError
+from mt_torch.core.hashing import HashIndex
+from mt_torch.core.kernels import Array, kernel
+from mt_torch.core.ragged import expand_ranges, offsets_of
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.lm.automaton import EMPTY, ROOT, SIZE_BITS, filter_bit, word_hash
+from mt_torch.lm.ngrams import NGrams, NGramTable
+
+MAX_ROWS = 2**31 - 1
+
+
+def compile_automaton(table: NGramTable) -> Tensor:
+    """The int32 rows [rows, 3] that `lm.automaton` describes. Shorter states come first."""
+    orders = table.orders
+    unigrams, word_count = orders[0], len(table.vocabulary)
+    device = unigrams.words.device
+    size_bits = _size_bits(word_count, device)
+    rows_for_arcs = 1 + (1 << size_bits)
+    rows_for_arcs[0] = 1
+
+    # An n-gram is a state if it can be extended or has a back-off. Others stand for their suffix.
+    row_count = 1 + word_count
+    states = [torch.full((1,), ROOT, dtype=torch.int32, device=device)]
+    layouts = []
+    for ngrams, longer in zip(orders, orders[1:], strict=False):
+        arc_counts = torch.bincount(longer.contexts, minlength=len(ngrams.words))
+        is_state = (arc_counts > 0) | (ngrams.backoffs != 0)
+        headers = offsets_of(rows_for_arcs.index_select(0, arc_counts).mul_(is_state))
+        headers += row_count
+        row_count = int(headers[-1])
+        if row_count > MAX_ROWS:
+            raise InputError("the model is too large; prune it or lower its order")
+        shortened = states[-1].index_select(0, ngrams.suffixes)
+        states.append(torch.where(is_state, headers[:-1].int(), shortened))
+        layouts.append((is_state, offsets_of(arc_counts).int(), shortened))
+    states.append(states[-1].index_select(0, orders[-1].suffixes))
+
+    rows = torch.empty((row_count, 3), dtype=torch.int32, device=device)
+    rows[ROOT] = 0
+    rows[1 : 1 + word_count] = torch.stack([unigrams.words, _bits(unigrams.scores), states[1]], 1)
+    for n, (is_state, first_arcs, shortened) in enumerate(layouts, 1):
+        header = (states[n], _bits(orders[n - 1].backoffs), shortened)
+        arcs = (orders[n].words, _bits(orders[n].scores), states[n + 1])
+        _fill_states(len(is_state), is_state, header, first_arcs, arcs, size_bits, rows)
+    return rows
+
+
+def decompile_automaton(rows: Tensor, vocabulary: Vocabulary, order: int) -> NGramTable:
+    """Recover the table, by visiting the states breadth first."""
+    word_count = len(vocabulary)
+    arcs = torch.arange(1, 1 + word_count, device=rows.device)
+    contexts = torch.zeros_like(arcs)
+    deeper = 1 + word_count  # The first row of the states that are as long as these arcs' n-grams.
+    keys = contexts[:0]
+    orders: list[NGrams] = []
+    for _ in range(order):
+        words, scores, states = rows.index_select(0, arcs).T.contiguous()
+        suffixes = contexts.int()
+        if orders:
+            context_suffixes = orders[-1].suffixes.index_select(0, contexts).long()
+            suffixes = HashIndex.build(keys).find(context_suffixes * word_count + words)
+        is_state = states >= deeper
+        headers, backoffs, _ = rows.index_select(0, states * is_state).T.contiguous()
+        floats = scores.view(torch.float32), backoffs.view(torch.float32)
+        orders.append(NGrams(contexts.int(), words, suffixes, *floats))
+
+        sizes = (1 << (headers & ((1 << SIZE_BITS) - 1))).long() * (headers != 0)
+        deeper += int(is_state.sum() + sizes.sum())
+        keys = contexts * word_count + words
+        contexts, arcs = expand_ranges(states.long() + 1, sizes)
+        used = rows[arcs, 0] != EMPTY
+        contexts, arcs = contexts[used], arcs[used]
+        arcs = arcs[sort_keys(contexts * word_count + rows[arcs, 0])[1]]
+    return NGramTable(vocabulary, orders)
+
+
+def _size_bits(word_count: int, device: torch.device) -> Tensor:
+    """For each number of arcs, log2 of the size of their table. Only the smallest may be full."""
+    counts = torch.arange(word_count + 1, device=device)
+    return torch.bucketize(counts + (counts - 1) // 2, 1 << torch.arange(32, device=device))
+
+
+def _bits(values: Tensor) -> Tensor:
+    return values.view(torch.int32)
+
+
+@kernel(grain=8192)
+def _fill_states(
+    ngram: int,
+    is_state: Array,
+    header: tuple,
+    first_arcs: Array,
+    arcs: tuple,
+    size_bits: Array,
+    rows: Array,
+) -> None:
+    if not is_state[ngram]:
+        return
+    states, backoffs, suffix_states = header
+    words, scores, next_states = arcs
+    state, first, stop = states[ngram], first_arcs[ngram], first_arcs[ngram + 1]
+    summary = size_bits[stop - first]
+    mask = (1 << summary) - 1
+    for row in range(state + 1, state + 1 + (mask + 1) * (stop > first)):
+        rows[row, 0], rows[row, 1], rows[row, 2] = EMPTY, 0, ROOT
+    for arc in range(first, stop):
+        probe = word_hash(words[arc])
+        summary |= filter_bit(probe)
+        while rows[state + 1 + (probe & mask), 0] != EMPTY:
+            probe += 1
+        row = state + 1 + (probe & mask)
+        rows[row, 0], rows[row, 1], rows[row, 2] = words[arc], scores[arc], next_states[arc]
+    rows[state, 0], rows[state, 1], rows[state, 2] = summary, backoffs[ngram], suffix_states[ngram]

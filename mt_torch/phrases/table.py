@@ -13,6 +13,8 @@ from mt_torch.core.vocabulary import Vocabulary
 TRIE_ROOT = 0
 WORD_BITS = 32
 LOG_FLOOR = -100.0
+REORDERING_SCORES = 6
+MAX_LINK_POSITION = 255
 
 
 class PhrasePairs(NamedTuple):

@@ -1,0 +1,237 @@
+"""Reads Moses' text phrase tables and `msd-bidirectional-fe` reordering tables."""
+
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from mt_torch.core.counting import sort_keys
+from mt_torch.core.devices import CPU
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.hashing import ABSENT, HashIndex, mix
+from mt_torch.core.kernels import Array, kernel
+from mt_torch.core.numbers import parse_floats
+from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.core.text import Text
+from mt_torch.core.threads import available_threads, map_threads
+from mt_torch.core.tokens import Tokens, byte_tensor
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.corpus.lines import Block, read_blocks
+from mt_torch.phrases.table import (
+    LOG_FLOOR,
+    MAX_LINK_POSITION,
+    REORDERING_SCORES,
+    PhrasePairs,
+    PhraseTable,
+)
+from mt_torch.phrases.trie import build_trie
+
+logger = logging.getLogger(__name__)
+
+Parsed = TypeVar("Parsed")
+
+_SOURCE, _TARGET, _SCORES, _LINKS, _FIELD_COUNT = range(5)
+_BAR, _DASH, _ZERO, _NINE = b"|-09"
+_BLOCK_BYTES = 1 << 21
+
+
+def read_moses_table(
+    path: StrPath, reordering_path: StrPath | None = None, score_count: int | None = None
+) -> PhraseTable:
+    """Read `source ||| target ||| scores [||| links [||| ...]]` lines onto the CPU.
+
+    Every line needs `score_count` scores, by default as many as the first. The pairs of one
+    source keep their order in the file, and repeated pairs stay separate.
+    """
+    parts = [
+        part
+        for part in _parse_blocks(path, partial(_parse_pairs, score_count=score_count))
+        if len(part.scores)
+    ]
+    if not parts:
+        raise InputError("holds no phrase pairs", path)
+    for part in parts:
+        if part.scores.shape[1] != parts[0].scores.shape[1]:
+            cause = _wrong_score_count(part.scores.shape[1], parts[0].scores.shape[1])
+            raise InputError(cause, path, part.first_line)
+    sources = Text.concatenate([part.sources for part in parts])
+    targets = Text.concatenate([part.targets for part in parts])
+    trie_keys, nodes = build_trie(sources.ids, len(sources.vocabulary))
+    nodes, order = sort_keys(nodes)
+    if reordering_path is None:
+        reordering = torch.empty((len(order), 0), device=CPU)
+    else:
+        pair_hashes = torch.cat([part.pair_hashes for part in parts])
+        reordering = _read_reordering(reordering_path, pair_hashes[order])
+    pairs = PhrasePairs(
+        targets.ids.select(order),
+        torch.cat([part.scores for part in parts]).index_select(0, order),
+        reordering,
+        Ragged.concatenate([part.links for part in parts]).select(order),
+    )
+    pair_offsets = offsets_of(torch.bincount(nodes, minlength=len(trie_keys) + 1))
+    return PhraseTable(sources.vocabulary, targets.vocabulary, trie_keys, pair_offsets, pairs)
+
+
+class _Rows:
+    """The R lines of a block that have a source phrase, cut into fields at `|||`."""
+
+    def __init__(self, block: Block, path: StrPath) -> None:
+        self.path = path
+        self.tokens = Tokens.split(byte_tensor(block.data))
+        line_count = len(self.tokens.offsets) - 1
+        starts, lengths = torch.empty((2, _FIELD_COUNT, line_count), dtype=torch.int64, device=CPU)
+        hashes = torch.empty(line_count, dtype=torch.int64, device=CPU)
+        _find_fields(line_count, self.tokens, starts, lengths, hashes)
+        self.lines = torch.arange(line_count, device=CPU) + block.first_line
+        self.refuse(
+            (lengths[_SCORES] == 0) & (self.tokens.offsets.diff() > 0),
+            lambda row: "has no scores; a line is 'source ||| target ||| scores'",
+        )
+        if not lengths[_SOURCE].all():
+            kept = lengths[_SOURCE] > 0
+            starts, lengths, hashes = starts[:, kept], lengths[:, kept].contiguous(), hashes[kept]
+            self.lines = self.lines[kept]
+        self.starts, self.lengths = starts, lengths  # [fields, R] in tokens
+        self.pair_hashes = hashes  # [R]
+
+    def refuse(self, is_wrong: Tensor, cause: Callable[[int], str]) -> None:
+        """Raise for the first row where `is_wrong` [R]."""
+        if is_wrong.any():
+            row = int(is_wrong.nonzero()[0])
+            raise InputError(cause(row), self.path, int(self.lines[row]))
+
+    def phrases(self, field: int) -> Text:
+        vocabulary, ids = Vocabulary.build(self.tokens, self._members(field)[1])
+        return Text(vocabulary, Ragged(ids, offsets_of(self.lengths[field])))
+
+    def log_scores(self, count: int) -> Tensor:
+        """The floored natural logs of the probabilities: float32 [R, count]."""
+        found = self.lengths[_SCORES]
+        rows, members = self._members(_SCORES)
+        values = parse_floats(self.tokens, members)
+        logs = values.log().clamp_(min=LOG_FLOOR).float()
+        if not logs.sum().isfinite():
+            self._refuse_token(~values.isfinite(), rows, members, "is not a number")
+            cause = "is negative; scores must be probabilities, not their logarithms"
+            self._refuse_token(values < 0, rows, members, cause)
+        self.refuse(found != count, lambda row: _wrong_score_count(int(found[row]), count))
+        return logs.view(len(found), count)
+
+    def links(self) -> Ragged:
+        rows, members = self._members(_LINKS)
+        points = torch.empty((len(members), 2), dtype=torch.uint8, device=CPU)
+        is_wrong = torch.empty(len(members), dtype=torch.bool, device=CPU)
+        _parse_links(len(members), self.tokens, members, rows, self.lengths, points, is_wrong)
+        cause = (
+            "is not a link within the phrase pair, such as 0-1 "
+            f"(source and target position, from 0 to at most {MAX_LINK_POSITION})"
+        )
+        self._refuse_token(is_wrong, rows, members, cause)
+        return Ragged(points, offsets_of(self.lengths[_LINKS]))
+
+    def _members(self, field: int) -> tuple[Tensor, Tensor]:
+        return expand_ranges(self.starts[field], self.lengths[field])
+
+    def _refuse_token(self, is_wrong: Tensor, rows: Tensor, members: Tensor, cause: str) -> None:
+        if is_wrong.any():
+            first = is_wrong.nonzero()[0]
+            word = Vocabulary.build(self.tokens, members[first])[0].words[0]
+            raise InputError(f"'{word}' {cause}", self.path, int(self.lines[rows[first]]))
+
+
+class _Pairs(NamedTuple):
+    """The phrase pairs of one block."""
+
+    sources: Text
+    targets: Text
+    scores: Tensor
+    links: Ragged
+    pair_hashes: Tensor
+    first_line: int
+
+
+def _parse_blocks(path: StrPath, parse: Callable[[_Rows], Parsed]) -> Iterator[Parsed]:
+    blocks = read_blocks(path, _BLOCK_BYTES)
+    while batch := list(islice(blocks, 4 * available_threads())):
+        yield from map_threads(lambda block: parse(_Rows(block, path)), batch)
+
+
+def _parse_pairs(rows: _Rows, score_count: int | None) -> _Pairs:
+    # Each of these sums is over the first row, if there is one.
+    scores = rows.log_scores(score_count or int(rows.lengths[_SCORES, :1].sum()))
+    first_line = int(rows.lines[:1].sum())
+    sources, targets = rows.phrases(_SOURCE), rows.phrases(_TARGET)
+    return _Pairs(sources, targets, scores, rows.links(), rows.pair_hashes, first_line)
+
+
+def _read_reordering(path: StrPath, pair_hashes: Tensor) -> Tensor:
+    """The scores [P, 6] of the given pairs, from rows in any order. Of equal rows the last wins."""
+    parts = list(
+        _parse_blocks(path, lambda rows: (rows.pair_hashes, rows.log_scores(REORDERING_SCORES)))
+    )
+    hashes = torch.cat([pair_hashes[:0], *(hashes for hashes, _ in parts)])
+    no_entry = torch.zeros((1, REORDERING_SCORES), device=CPU)
+    scores = torch.cat([*(scores for _, scores in parts), no_entry])
+    from_end = HashIndex.build(hashes.flip(0)).find(pair_hashes)
+    if missing := int((from_end == ABSENT).sum()):
+        logger.warning(
+            f"{path} has no row for {missing:,} of {len(pair_hashes):,} phrase pairs; "
+            "their reordering scores count as 0."
+        )
+    return scores.index_select(0, len(hashes) - 1 - from_end)
+
+
+def _wrong_score_count(found: int, expected: int) -> str:
+    return f"has {found} scores where {expected} are expected"
+
+
+@kernel(grain=4096)
+def _find_fields(line: int, tokens: Tokens, starts: Array, lengths: Array, hashes: Array) -> None:
+    """Also hashes the source and target together, which is what joins the two tables."""
+    token, stop, digest = tokens.offsets[line], tokens.offsets[line + 1], 0
+    for field in range(_FIELD_COUNT):
+        first = token
+        while token < stop:
+            byte = tokens.starts[token]
+            if (
+                tokens.text[byte] == _BAR
+                and tokens.ends[token] == byte + 3
+                and tokens.text[byte + 1] == _BAR
+                and tokens.text[byte + 2] == _BAR
+            ):
+                break
+            if field <= _TARGET:
+                digest = mix(digest + field, tokens.hashes[token])
+            token += 1
+        starts[field, line], lengths[field, line] = first, token - first
+        token += 1
+    hashes[line] = digest
+
+
+@kernel(grain=16384)
+def _parse_links(
+    link: int,
+    tokens: Tokens,
+    members: Array,
+    rows: Array,
+    lengths: Array,
+    points: Array,
+    is_wrong: Array,
+) -> None:
+    byte, end, wrong = tokens.starts[members[link]], tokens.ends[members[link]], False
+    for side in range(2):
+        first, position = byte, 0
+        while _ZERO <= tokens.text[byte] <= _NINE and position <= MAX_LINK_POSITION:
+            position = 10 * position + tokens.text[byte] - _ZERO
+            byte += 1
+        points[link, side] = position
+        wrong |= byte == first or position > min(lengths[side, rows[link]] - 1, MAX_LINK_POSITION)
+        if side == _SOURCE:
+            wrong |= tokens.text[byte] != _DASH
+            byte = min(byte + 1, end)
+    is_wrong[link] = wrong or byte != end

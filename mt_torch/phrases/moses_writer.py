@@ -1,0 +1,183 @@
+"""Writes a table as Moses' text phrase table and reordering table."""
+
+import math
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mt_torch.core.devices import CPU
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.kernels import Array, device_function, kernel
+from mt_torch.core.progress import progress
+from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.threads import available_threads, map_threads
+from mt_torch.core.tokens import NEWLINE, SPACE
+from mt_torch.corpus.lines import open_output
+from mt_torch.phrases.table import LOG_FLOOR, PhraseTable
+from mt_torch.phrases.trie import trie_phrases
+
+_BAR, _MINUS, _PLUS, _POINT, _ZERO, _LETTER_E = b"|-+.0e"
+_CHUNK_PAIRS = 1 << 15
+_DIGITS = 6  # significant ones, as Moses writes
+_LN_10 = math.log(10)
+# The longest spellings with their space: "1.23456e+100", "255-255", and four times "|||".
+_NUMBER_BYTES, _LINK_BYTES, _FRAME_BYTES = 13, 8, 16
+
+
+def write_moses_table(
+    table: PhraseTable,
+    path: StrPath,
+    reordering_path: StrPath | None = None,
+    counts: Tensor | None = None,
+) -> None:
+    """Write the words as they are spelled; `escapes.escape` makes any word fit for Moses.
+
+    `counts` [P, 3] fills the optional field of target, source and pair counts. Pairs without
+    reordering scores get no row in the reordering table.
+    """
+    for vocabulary in (table.source_vocabulary, table.target_vocabulary):
+        if word := next((word for word in vocabulary.words if "|||" in word), None):
+            raise InputError(f"cannot hold the word '{word}'; escape the vocabulary first", path)
+    if reordering_path is not None and table.reordering.shape[1] == 0:
+        raise InputError("cannot be written: the table has no reordering model", reordering_path)
+    paths = [path] if reordering_path is None else [path, reordering_path]
+
+    def format_chunk(first: int) -> list[Tensor]:
+        rows = _Rows.of(table, counts, first, min(first + _CHUNK_PAIRS, len(table)))
+        phrase_lines = _format_lines(rows, is_reordering=False)
+        if reordering_path is None:
+            return [phrase_lines]
+        rows = rows._replace(scores=table.reordering[first : first + _CHUNK_PAIRS].cpu())
+        return [phrase_lines, _format_lines(rows, is_reordering=True)]
+
+    with ExitStack() as stack, progress("Writing phrase pairs", len(table)) as advance:
+        streams = [stack.enter_context(open_output(name)) for name in paths]
+        batch = 2 * available_threads() * _CHUNK_PAIRS
+        for first in range(0, len(table), batch):
+            stop = min(first + batch, len(table))
+            files = zip(*map_threads(format_chunk, range(first, stop, _CHUNK_PAIRS)), strict=True)
+            map_threads(
+                lambda job: job[0].writelines(chunk.numpy().data for chunk in job[1]),
+                list(zip(streams, files, strict=True)),
+            )
+            advance(stop - first)
+
+
+class _Rows(NamedTuple):
+    """R consecutive pairs, on the CPU. Each spelled phrase ends with a newline."""
+
+    sources: Ragged  # the distinct source phrases, as bytes
+    source_rows: Array  # [R] int64
+    targets: Ragged  # R rows of bytes
+    scores: Array  # [R, K] natural logs
+    links: Ragged
+    counts: Array  # [R, 3] or [R, 0] int32
+
+    @staticmethod
+    def of(table: PhraseTable, counts: Tensor | None, first: int, stop: int) -> "_Rows":
+        pairs, numbers = table.pairs, torch.arange(first, stop, device=table.scores.device)
+        nodes = torch.searchsorted(table.pair_offsets, numbers, right=True) - 1
+        nodes, source_rows = nodes.unique_consecutive(return_inverse=True)
+        counts = pairs.scores[:, :0] if counts is None else counts
+        return _Rows(
+            table.source_vocabulary.spell(trie_phrases(table.trie_keys, nodes)),
+            source_rows.cpu(),
+            table.target_vocabulary.spell(pairs.targets.slice(first, stop)),
+            pairs.scores[first:stop].cpu().contiguous(),
+            pairs.links.slice(first, stop).to(CPU),
+            counts[first:stop].int().cpu().contiguous(),
+        )
+
+
+def _format_lines(rows: _Rows, is_reordering: bool) -> Tensor:
+    """Write each line into a slot that is long enough, then close the gaps."""
+    numbers = rows.scores.shape[1] + rows.counts.shape[1]
+    room = rows.sources.lengths[rows.source_rows] + rows.targets.lengths
+    slots = offsets_of(
+        room + _LINK_BYTES * rows.links.lengths + _NUMBER_BYTES * numbers + _FRAME_BYTES
+    )
+    text = torch.empty(int(slots[-1]), dtype=torch.uint8, device=CPU)
+    lengths = torch.empty_like(room)
+    _write_lines(len(room), rows, is_reordering, slots, text, lengths)
+    if is_reordering:
+        lengths *= rows.scores.any(1)
+    return Ragged.from_slices(text, slots[:-1], lengths).values
+
+
+@kernel(grain=512)
+def _write_lines(
+    row: int, rows: _Rows, is_reordering: bool, slots: Array, text: Array, lengths: Array
+) -> None:
+    cursor = _put_phrase(text, slots[row], rows.sources, rows.source_rows[row])
+    cursor = _put_phrase(text, cursor, rows.targets, row)
+    for column in range(rows.scores.shape[1]):
+        cursor = _put(text, _put_probability(text, cursor, rows.scores[row, column]), SPACE)
+    if not is_reordering:
+        cursor = _put_separator(text, cursor)
+        for link in range(rows.links.offsets[row], rows.links.offsets[row + 1]):
+            cursor = _put(text, _put_integer(text, cursor, rows.links.values[link, 0], 1), _MINUS)
+            cursor = _put(text, _put_integer(text, cursor, rows.links.values[link, 1], 1), SPACE)
+        if rows.counts.shape[1]:
+            cursor = _put_separator(text, cursor)
+        for column in range(rows.counts.shape[1]):
+            cursor = _put(text, _put_integer(text, cursor, rows.counts[row, column], 1), SPACE)
+    text[cursor - 1] = NEWLINE
+    lengths[row] = cursor - slots[row]
+
+
+# Each of these writes at `cursor`, and returns the position after what it wrote.
+
+
+@device_function
+def _put(text: Array, cursor: int, byte: int) -> int:
+    text[cursor] = byte
+    return cursor + 1
+
+
+@device_function
+def _put_separator(text: Array, cursor: int) -> int:
+    text[cursor] = text[cursor + 1] = text[cursor + 2] = _BAR
+    return _put(text, cursor + 3, SPACE)
+
+
+@device_function
+def _put_phrase(text: Array, cursor: int, phrases: Ragged, row: int) -> int:
+    for byte in range(phrases.offsets[row], phrases.offsets[row + 1] - 1):
+        cursor = _put(text, cursor, phrases.values[byte])
+    return _put_separator(text, _put(text, cursor, SPACE))
+
+
+@device_function
+def _put_integer(text: Array, cursor: int, value: int, min_digits: int) -> int:
+    rest, digits, power = np.uint32(value), 1, 10
+    while power <= rest or digits < min_digits:
+        digits, power = digits + 1, 10 * power
+    for place in range(cursor + digits - 1, cursor - 1, -1):
+        text[place] = _ZERO + rest % np.uint32(10)
+        rest = np.uint32(rest // np.uint32(10))
+    return cursor + digits
+
+
+@device_function
+def _put_probability(text: Array, cursor: int, log: float) -> int:
+    """The exponential of a log score, in the manner of `%g`."""
+    if log <= LOG_FLOOR:
+        return _put(text, cursor, _ZERO)
+    exponent = math.floor(log / _LN_10)
+    mantissa = int(math.exp(log + (_DIGITS - 1 - exponent) * _LN_10) + 0.5)
+    if mantissa == 10**_DIGITS:
+        mantissa, exponent = mantissa // 10, exponent + 1
+    leading_zeros = -exponent if -4 <= exponent <= 0 else 0
+    # Write the digits one place to the right, then move the first ahead of the point.
+    end = _put_integer(text, cursor + 1, mantissa, _DIGITS + leading_zeros)
+    text[cursor], text[cursor + 1] = text[cursor + 1], _POINT
+    while text[end - 1] == _ZERO:
+        end -= 1
+    end -= text[end - 1] == _POINT
+    if exponent + leading_zeros == 0:
+        return end
+    end = _put(text, _put(text, end, _LETTER_E), _MINUS if exponent < 0 else _PLUS)
+    return _put_integer(text, end, abs(exponent), 2)

@@ -73,7 +73,7 @@ class PhraseTable(nn.Module):
         links = Ragged(self.link_points, self.link_offsets)
         return PhrasePairs(targets, self.scores, self.reordering, links)
 
-    def children(self, nodes: Tensor, words: Tensor) -> Tensor:
+    def follow(self, nodes: Tensor, words: Tensor) -> Tensor:
         """Follow words [K] (-1 if unknown) from trie nodes [K]: int64 nodes, or -1 for none."""
         if len(self.trie_keys) == 0:
             return torch.full_like(nodes, -1)

@@ -21,13 +21,15 @@ class Groups(NamedTuple):
     @property
     def first(self) -> Tensor:
         """The position at which each group first occurs: [G]."""
-        return self.order[self.offsets[:-1]]
+        return self.order.index_select(0, self.offsets[:-1])
 
     def inverse(self) -> Tensor:
         """The group of each key: [N]."""
-        steps = torch.zeros_like(self.order)
-        steps[self.offsets[1:-1]] = 1
-        return torch.empty_like(steps).scatter_(0, self.order, steps.cumsum_(0))
+        return torch.empty_like(self.order).scatter_(0, self.order, self.sorted_inverse())
+
+    def sorted_inverse(self) -> Tensor:
+        """The group of each entry of `order`: [N], ascending."""
+        return torch.zeros_like(self.order).index_fill_(0, self.offsets[1:-1], 1).cumsum_(0)
 
 
 def group_keys(keys: Tensor) -> Groups:
@@ -36,7 +38,7 @@ def group_keys(keys: Tensor) -> Groups:
     is_boundary = torch.ones(len(keys) + 1, dtype=torch.bool, device=keys.device)
     torch.ne(ordered[1:], ordered[:-1], out=is_boundary[1:-1])
     offsets = is_boundary.nonzero().squeeze(1)
-    return Groups(ordered[offsets[:-1]], order, offsets)
+    return Groups(ordered.index_select(0, offsets[:-1]), order, offsets)
 
 
 def sort_keys(keys: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,7 @@
 """From n-gram tables to the rows of the automaton, and back."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor
 
@@ -28,7 +30,7 @@ def compile_automaton(table: NGramTable) -> Tensor:
     row_count = 1 + word_count
     states = [torch.full((1,), ROOT, dtype=torch.int32, device=device)]
     layouts = []
-    for ngrams, longer in zip(orders, orders[1:], strict=False):
+    for ngrams, longer in pairwise(orders):
         arc_counts = torch.bincount(longer.contexts, minlength=len(ngrams.words))
         is_state = (arc_counts > 0) | (ngrams.backoffs != 0)
         headers = offsets_of(rows_for_arcs.index_select(0, arc_counts).mul_(is_state))

@@ -83,6 +83,18 @@ class NGramTable:
             new_rows.scatter_(0, order, torch.arange(len(order), device=root.device).int())
         return NGramTable(vocabulary, orders)
 
+    def filter(self, keep: Sequence[Tensor]) -> "NGramTable":
+        """The n-grams that a mask per order picks. It must pick their contexts and suffixes too."""
+        new_words = keep[0].cumsum(0, dtype=torch.int32) - 1
+        new_rows = new_words.new_zeros(1)
+        orders = []
+        for ngrams, mask in zip(self.orders, keep, strict=True):
+            rows = mask.nonzero().squeeze(1)
+            contexts, words, suffixes, *values = (field.index_select(0, rows) for field in ngrams)
+            orders.append(NGrams(new_rows[contexts], new_words[words], new_rows[suffixes], *values))
+            new_rows = mask.cumsum(0, dtype=torch.int32) - 1
+        return NGramTable(self.vocabulary.select(keep[0].nonzero().squeeze(1)), orders)
+
     def spell_out(self, order: int, rows: Tensor) -> Tensor:
         """The words of some n-grams [K] of one order: int32 [K, order]."""
         columns = []

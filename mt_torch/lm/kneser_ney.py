@@ -1,0 +1,181 @@
+"""Interpolated modified Kneser-Ney estimation (Chen and Goodman 1998), with KenLM's results."""
+
+import logging
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.kernels import Array, kernel
+from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.text import Text
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.lm.corpus_counts import CountedNGrams, count_ngrams
+from mt_torch.lm.model import NGramModel
+from mt_torch.lm.ngrams import END, LOG_ZERO, START, UNKNOWN, NGrams, NGramTable
+
+logger = logging.getLogger(__name__)
+
+MAX_ORDER = 64
+MAX_TOKENS = 2**31 - 1
+FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
+_UNKNOWN_ID, _START_ID, _END_ID = range(3)
+
+
+def estimate_kneser_ney(
+    text: Text,
+    order: int,
+    prune: Sequence[int] = (),
+    vocabulary: Vocabulary | None = None,
+    strip_markers: bool = False,
+    path: StrPath | None = None,
+) -> NGramModel:
+    """Estimate a model on the text's device. Empty sentences are skipped.
+
+    Args:
+        prune: n-grams that occur at most `prune[n - 1]` times are dropped. The last threshold
+            also holds for higher orders.
+        vocabulary: the model gets exactly these words and the three markers. Other words of the
+            text count as `<unk>`.
+        strip_markers: drop `<s>` and `</s>` from the text instead of refusing it.
+        path: where the text came from, for messages.
+    """
+    table = estimate_table(text, order, prune, vocabulary, strip_markers, path)
+    return NGramModel.from_table(table)
+
+
+def estimate_table(
+    text: Text,
+    order: int,
+    prune: Sequence[int] = (),
+    vocabulary: Vocabulary | None = None,
+    strip_markers: bool = False,
+    path: StrPath | None = None,
+) -> NGramTable:
+    """`estimate_kneser_ney` for callers that need the n-grams themselves."""
+    thresholds = pruning_thresholds(order, prune)
+    if vocabulary is not None and thresholds[0]:
+        raise InputError("a fixed vocabulary keeps all its words; start the pruning counts with 0")
+    markers = Vocabulary.from_words([UNKNOWN, START, END])
+    words = _used_words(text) if vocabulary is None else vocabulary
+    vocabulary = Vocabulary.union([markers, words])[0]
+    stream = _word_stream(text.ids_in(vocabulary, _UNKNOWN_ID), strip_markers, path)
+    counted = count_ngrams(stream, len(vocabulary), order, _END_ID)
+    kept = [ngrams.counts > limit for ngrams, limit in zip(counted, thresholds, strict=True)]
+    kept[0][: len(markers) if thresholds[0] else None] = True
+    _adjust_counts(counted)
+    table = NGramTable(vocabulary, _interpolate(counted, kept))
+    return table.filter(kept) if any(thresholds) else table
+
+
+def pruning_thresholds(order: int, prune: Sequence[int]) -> list[int]:
+    """Check the settings, and give one threshold per order."""
+    if not 1 <= order <= MAX_ORDER:
+        raise InputError(f"the order must be between 1 and {MAX_ORDER}, not {order}")
+    if len(prune) > order:
+        raise InputError(f"there are {len(prune)} pruning counts for a model of order {order}")
+    thresholds = [0, *prune]
+    if thresholds != sorted(thresholds):
+        raise InputError("pruning counts cannot be negative, or fall as the order rises")
+    thresholds += thresholds[-1:] * (order - len(prune))
+    return [min(threshold, MAX_TOKENS) for threshold in thresholds[1:]]
+
+
+def estimate_discounts(counts: Tensor) -> tuple[float, ...] | None:
+    """The discounts for counts of 1, 2 and more (equation 26), if the counts [N] allow them."""
+    times = torch.bincount(counts.clamp(max=5), minlength=6).tolist()
+    if not all(times[1:4]):
+        return None
+    ratio = times[1] / (times[1] + 2 * times[2])
+    discounts = tuple(k - (k + 1) * ratio * times[k + 1] / times[k] for k in (1, 2, 3))
+    return discounts if min(discounts) > 0 else None
+
+
+def _used_words(text: Text) -> Vocabulary:
+    """A selection of sentences still carries the vocabulary of the whole."""
+    counts = torch.bincount(text.ids.values, minlength=len(text.vocabulary))
+    return text.vocabulary.select(counts.nonzero().squeeze(1))
+
+
+def _word_stream(ids: Ragged, strip_markers: bool, path: StrPath | None) -> Tensor:
+    """All sentences in a row, each between `<s>` and `</s>`."""
+    is_marker = (ids.values == _START_ID) | (ids.values == _END_ID)
+    if is_marker.any():
+        if not strip_markers:
+            cause = f"has {START} or {END}, which training adds by itself"
+            line = int((ids.offsets <= is_marker.nonzero()[0]).sum())
+            raise InputError(f"{cause}; remove them, or use --strip-markers", path, line)
+        ids = ids.filter(~is_marker)
+    lengths = ids.lengths[ids.lengths > 0]
+    if len(lengths) == 0:
+        raise InputError("there are no words to train a language model on", path)
+    if len(lengths) < ids.row_count:
+        logger.info("Skipped %d empty line(s).", ids.row_count - len(lengths))
+    offsets = offsets_of(lengths + 2)
+    if int(offsets[-1]) > MAX_TOKENS:
+        raise InputError(f"has more than {MAX_TOKENS:,} tokens; train on a part of it", path)
+    stream = ids.values.new_full((int(offsets[-1]),), _UNKNOWN_ID)
+    stream[offsets[:-1]] = _START_ID
+    stream[offsets[1:] - 1] = _END_ID
+    return stream.masked_scatter_(stream == _UNKNOWN_ID, ids.values)
+
+
+def _adjust_counts(counted: Sequence[CountedNGrams]) -> None:
+    """Below the highest order, count the distinct words before an n-gram, if there can be any."""
+    for ngrams, longer in pairwise(counted):
+        left_words = torch.bincount(longer.suffixes, minlength=len(ngrams.words)).int()
+        torch.where(left_words > 0, left_words, ngrams.counts, out=ngrams.counts)
+    counted[0].counts[_START_ID] = 0  # It is never predicted.
+
+
+def _interpolate(counted: Sequence[CountedNGrams], kept: Sequence[Tensor]) -> list[NGrams]:
+    device = kept[0].device
+    uniform = torch.full((1,), 1 / (int(kept[0].sum()) - 1), dtype=torch.float32, device=device)
+    probabilities, weights, fallen_back = [uniform], [], []
+    for n, (ngrams, keep) in enumerate(zip(counted, kept, strict=True), 1):
+        discounts = estimate_discounts(ngrams.counts)
+        if discounts is None and len(keep):
+            fallen_back.append(str(n))
+        by_count = torch.tensor((0, *(discounts or FALLBACK_DISCOUNTS)), device=device)
+        lower = probabilities[-1]
+        offsets = offsets_of(torch.bincount(ngrams.contexts, minlength=len(lower)))
+        weights.append(torch.empty_like(lower))
+        probabilities.append(lower.new_empty(len(keep)))
+        results = (weights[-1], probabilities[-1])
+        _distribute(len(lower), offsets, ngrams, keep, by_count, lower, *results)
+    if fallen_back:
+        message = "Too few kinds of counts to estimate discounts for order %s; using %g, %g and %g."
+        logger.info(message, ", ".join(fallen_back), *FALLBACK_DISCOUNTS)
+    scores = [values.log10_().clamp_(LOG_ZERO, 0) for values in probabilities[1:]]
+    scores[0][_START_ID] = 0  # as KenLM writes it
+    backoffs = [*(values.log10_() for values in weights[1:]), torch.zeros_like(scores[-1])]
+    return [
+        NGrams(ngrams.contexts, ngrams.words, ngrams.suffixes, *values)
+        for ngrams, *values in zip(counted, scores, backoffs, strict=True)
+    ]
+
+
+@kernel(grain=8192)
+def _distribute(
+    context: int,
+    offsets: Array,
+    ngrams: CountedNGrams,
+    kept: Array,
+    discounts: Array,
+    lower: Array,
+    weights: Array,
+    probabilities: Array,
+) -> None:
+    """Share out one context's counts. What is discounted or pruned goes to the lower order."""
+    total, freed = 0.0, 0.0
+    for row in range(offsets[context], offsets[context + 1]):
+        count = ngrams.counts[row]
+        total += count
+        freed += discounts[min(count, 3)] if kept[row] else count
+    weights[context] = freed / total if total else 1.0
+    for row in range(offsets[context], offsets[context + 1]):
+        count = ngrams.counts[row]
+        own = count - discounts[min(count, 3)]
+        probabilities[row] = (own + freed * lower[ngrams.suffixes[row]]) / total

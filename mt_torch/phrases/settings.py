@@ -1,0 +1,41 @@
+"""How a phrase table is built. This file does not import torch, so `--help` can read it."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from mt_torch.core.errors import InputError
+
+Smoothing = Literal["none", "kneser-ney", "modified-kneser-ney"]
+ReorderingPrior = Literal["uniform", "corpus", "phrases"]
+
+MAX_PHRASE_LENGTH = 20
+MAX_COUNT_FEATURES = 10
+
+
+@dataclass(frozen=True)
+class PhraseSettings:
+    """The defaults give Moses' tables."""
+
+    max_length: int = 7  # words, on either side
+    smoothing: Smoothing = "none"  # of p(f|e) and p(e|f)
+    # Score columns after the usual four: the k-th is -1 for a pair seen k times, and otherwise 0.
+    count_features: int = 0
+    # Orientations are smoothed with `reordering_smoothing` extra counts, shared out as this says:
+    # equally, as in the whole corpus, or as in all pairs with the same source or the same target.
+    reordering_prior: ReorderingPrior = "uniform"
+    reordering_smoothing: float = 1.5
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.max_length <= MAX_PHRASE_LENGTH:
+            raise InputError(f"the maximum phrase length must be from 1 to {MAX_PHRASE_LENGTH}")
+        if not 0 <= self.count_features <= MAX_COUNT_FEATURES:
+            raise InputError(f"there can be from 0 to {MAX_COUNT_FEATURES} count features")
+        if not 0 < self.reordering_smoothing < math.inf:
+            raise InputError("the reordering smoothing must be a positive number")
+        for name, value, choices in [
+            ("smoothing", self.smoothing, get_args(Smoothing)),
+            ("reordering prior", self.reordering_prior, get_args(ReorderingPrior)),
+        ]:
+            if value not in choices:
+                raise InputError(f"unknown {name} '{value}'; use one of {', '.join(choices)}")

@@ -1,0 +1,203 @@
+"""Sums up the occurrences of each phrase pair: counts, orientations, links and lexical weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mt_torch.core.errors import InputError
+from mt_torch.core.kernels import Array, device_function, kernel
+from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.text import Text
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.phrases.extraction import (
+    SOURCE_START,
+    SOURCE_STOP,
+    TARGET_START,
+    TARGET_STOP,
+    extract_pairs,
+)
+from mt_torch.phrases.linked_corpus import LinkedCorpus, Side, link_corpus
+from mt_torch.phrases.word_translations import WordTranslations
+
+
+@dataclass(frozen=True)
+class PairStatistics:
+    """All that scoring needs to know of P phrase pairs. Counts are sums over the alignments."""
+
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
+    alignment_count: int
+    trie_keys: Tensor
+    sources: Tensor  # [P] int32 trie nodes, ascending
+    targets: Tensor  # [P] int32 numbers, equal for equal phrases
+    target_words: Ragged
+    links: Ragged
+    counts: Tensor  # [P] int32
+    orientations: Tensor  # [2, 2, P] int32 counts: backward or forward, monotone or swap
+    lexical_weights: Tensor  # [2, P] float32 natural logs: lex(f|e), lex(e|f)
+
+    def moses_counts(self) -> Tensor:
+        """The counts of the target, the source and the pair: int32 [P, 3]."""
+        totals = [total_by(phrases, self.counts) for phrases in (self.targets, self.sources)]
+        return torch.stack([*totals, self.counts], 1)
+
+
+def total_by(phrases: Tensor, values: Tensor) -> Tensor:
+    """For each pair, the sum of the values [P] of all pairs that share its phrase [P]."""
+    totals = values.new_zeros(int(phrases.max()) + 1).index_add_(0, phrases, values)
+    return totals.index_select(0, phrases)
+
+
+def count_phrase_pairs(
+    source: Text, target: Text, alignments: Sequence[Ragged], max_length: int
+) -> PairStatistics:
+    """Extract the pairs of one corpus under one or more alignments, on the text's device."""
+    corpus = link_corpus(source, target, alignments)
+    token_weights = WordTranslations.count(corpus).token_weights(corpus)
+    trie_keys, sources, targets, boxes = extract_pairs(corpus, max_length)
+    pairs, counts = len(sources), boxes.lengths.int()
+    if pairs == 0:
+        raise InputError(
+            f"no phrase pair of up to {max_length} words agrees with the alignment; "
+            "check that it has links and belongs to this corpus"
+        )
+    orientations = counts.new_empty((2, 2, pairs))
+    lexical_weights = token_weights[0].new_empty((2, pairs))
+    typical = counts.new_empty((3, pairs))
+    _sum_up(pairs, corpus, token_weights, boxes, orientations, lexical_weights, typical)
+    del boxes
+    source_starts, target_starts, target_stops = typical
+    link_offsets = corpus.target.links.offsets
+    offsets = offsets_of(link_offsets[target_stops].sub_(link_offsets[target_starts]))
+    links = Ragged(counts.new_empty((int(offsets[-1]), 2), dtype=torch.uint8), offsets)
+    _copy_links(pairs, corpus.target.links, source_starts, target_starts, links)
+    words = Ragged.from_slices(corpus.target.words, target_starts, target_stops - target_starts)
+    return PairStatistics(
+        source.vocabulary,
+        target.vocabulary,
+        len(alignments),
+        trie_keys,
+        sources,
+        targets,
+        words,
+        links,
+        counts,
+        orientations,
+        lexical_weights,
+    )
+
+
+@kernel(grain=1024)
+def _sum_up(
+    pair: int,
+    corpus: LinkedCorpus,
+    token_weights: tuple[Array, Array],
+    occurrences: Ragged,
+    orientations: Array,
+    lexical_weights: Array,
+    typical: Array,
+) -> None:
+    """`typical` gets the source start, target start and target stop of the links to keep."""
+    boxes, first, stop = (
+        occurrences.values,
+        occurrences.offsets[pair],
+        occurrences.offsets[pair + 1],
+    )
+    for direction in range(2):
+        monotone, swap = 0, 0
+        for box in range(first, stop):
+            neighbour = boxes[box, TARGET_STOP] if direction else boxes[box, TARGET_START] - 1
+            left = _is_linked(corpus.target, neighbour, boxes[box, SOURCE_START] - 1)
+            right = _is_linked(corpus.target, neighbour, boxes[box, SOURCE_STOP])
+            if left != right:
+                monotone += right if direction else left
+                swap += left if direction else right
+        orientations[direction, 0, pair], orientations[direction, 1, pair] = monotone, swap
+    by_source, by_target = _most_frequent_links(corpus, boxes, first, stop)
+    lexical_weights[0, pair] = _sum_span(token_weights[0], boxes, by_source, SOURCE_START)
+    lexical_weights[1, pair] = _sum_span(token_weights[1], boxes, by_target, TARGET_START)
+    typical[0, pair] = boxes[by_target, SOURCE_START]
+    typical[1, pair] = boxes[by_target, TARGET_START]
+    typical[2, pair] = boxes[by_target, TARGET_STOP]
+
+
+@device_function
+def _is_linked(side: Side, position: int, other_position: int) -> bool:
+    found = False
+    for link in range(side.links.offsets[position], side.links.offsets[position + 1]):
+        found |= side.links.values[link] == other_position
+    return found
+
+
+@device_function
+def _sum_span(values: Array, boxes: Array, box: int, column: int) -> float:
+    total = 0.0
+    for position in range(boxes[box, column], boxes[box, column + 1]):
+        total += values[position]
+    return total
+
+
+@device_function
+def _most_frequent_links(
+    corpus: LinkedCorpus, boxes: Array, first: int, stop: int
+) -> tuple[int, int]:
+    """Two boxes with the most frequent links: Moses breaks ties once from each side.
+
+    It reorders the boxes, gathering those that equal the first of the rest, again and again.
+    """
+    by_source, by_target, best_count = first, first, 0
+    while stop - first >= max(best_count, 1):
+        rest = first + 1
+        for box in range(first + 1, stop):
+            if _compare_links(corpus.source.links, boxes, first, box, SOURCE_START) == 0:
+                for column in range(4):
+                    boxes[rest, column], boxes[box, column] = (
+                        boxes[box, column],
+                        boxes[rest, column],
+                    )
+                rest += 1
+        if rest - first > best_count:
+            by_source, by_target, best_count = first, first, rest - first
+        elif rest - first == best_count:
+            if _compare_links(corpus.source.links, boxes, first, by_source, SOURCE_START) > 0:
+                by_source = first
+            if _compare_links(corpus.target.links, boxes, first, by_target, TARGET_START) > 0:
+                by_target = first
+        first = rest
+    return by_source, by_target
+
+
+@device_function
+def _compare_links(links: Ragged, boxes: Array, one: int, other: int, column: int) -> int:
+    """Compare two boxes of one pair as lists, by word, of lists of linked positions."""
+    far_column = TARGET_START - column
+    shift = boxes[other, column] - boxes[one, column]
+    far_shift = boxes[other, far_column] - boxes[one, far_column]
+    for position in range(boxes[one, column], boxes[one, column + 1]):
+        mine, theirs = links.offsets[position], links.offsets[position + shift]
+        my_count = links.offsets[position + 1] - mine
+        their_count = links.offsets[position + shift + 1] - theirs
+        for link in range(min(my_count, their_count)):
+            difference = links.values[mine + link] + far_shift - links.values[theirs + link]
+            if difference != 0:
+                return difference
+        if my_count != their_count:
+            return my_count - their_count
+    return 0
+
+
+@kernel(grain=4096)
+def _copy_links(
+    pair: int, target_links: Ragged, source_starts: Array, target_starts: Array, links: Ragged
+) -> None:
+    """Lists them by target position, as Moses does."""
+    position = target_starts[pair]
+    link = target_links.offsets[position]
+    for row in range(links.offsets[pair], links.offsets[pair + 1]):
+        while target_links.offsets[position + 1] <= link:
+            position += 1
+        links.values[row, 0] = target_links.values[link] - source_starts[pair]
+        links.values[row, 1] = position - target_starts[pair]
+        link += 1

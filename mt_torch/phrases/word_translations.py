@@ -1,0 +1,74 @@
+"""Word translation probabilities, as relative frequencies of links."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mt_torch.core.counting import group_keys
+from mt_torch.core.hashing import ABSENT, HashIndex
+from mt_torch.phrases.linked_corpus import BOUNDARY, LinkedCorpus, Side
+
+NULL = -2  # The word that unaligned words translate.
+_DECIMALS = 7  # Moses keeps no more, and its lexical weights show it.
+
+
+@dataclass(frozen=True)
+class WordTranslations:
+    """w(f|e) and w(e|f) for the W word pairs that were seen linked."""
+
+    index: HashIndex
+    probabilities: Tensor  # [W, 2] float32: w(f|e), w(e|f)
+    target_size: int  # one more than the largest target word
+
+    @staticmethod
+    def count(corpus: LinkedCorpus) -> "WordTranslations":
+        """Each link counts once, and so does each unaligned word, with NULL."""
+        source, target = corpus
+        linked = source.words[source.links.row_ids()], target.words[source.links.values]
+        is_word = linked[0] != BOUNDARY
+        lone_sources, lone_targets = (side.words[side.links.lengths == 0] for side in corpus)
+        sources = [linked[0][is_word], lone_sources, torch.full_like(lone_targets, NULL)]
+        targets = [linked[1][is_word], torch.full_like(lone_sources, NULL), lone_targets]
+        target_size = int(target.words.max()) + 1
+        groups = group_keys(_pair_keys(torch.cat(sources), torch.cat(targets), target_size))
+        counts, width = groups.counts.double(), target_size - NULL
+        columns = [
+            counts / torch.bincount(given, counts)[given]
+            for given in (groups.keys % width, groups.keys // width)
+        ]
+        rounded = torch.stack(columns, 1).round_(decimals=_DECIMALS).clamp_(min=10**-_DECIMALS)
+        return WordTranslations(HashIndex.build(groups.keys), rounded.float(), target_size)
+
+    def look_up(self, source_words: Tensor, target_words: Tensor) -> Tensor:
+        """w(f|e) and w(e|f) [K, 2] of words [K] or NULL, and zeros for a pair never linked."""
+        rows = self.index.find(_pair_keys(source_words, target_words, self.target_size))
+        is_seen = (rows != ABSENT) & (target_words < self.target_size)
+        padded = torch.cat([self.probabilities.new_zeros((1, 2)), self.probabilities])
+        return padded.index_select(0, (rows + 1) * is_seen)
+
+    def token_weights(self, corpus: LinkedCorpus) -> tuple[Tensor, Tensor]:
+        """Each source and each target token's term in the log lexical weight: float32 [N].
+
+        A phrase pair holds all the links of its words, so the term is the same in every pair.
+        """
+        source, target = corpus
+        source_terms = self._mean_probability(source, target, is_source=True)
+        return source_terms.log_(), self._mean_probability(target, source, is_source=False).log_()
+
+    def _mean_probability(self, side: Side, other: Side, is_source: bool) -> Tensor:
+        def probability(words: Tensor, given: Tensor) -> Tensor:
+            if is_source:
+                return self.look_up(words, given)[:, 0]
+            return self.look_up(given, words)[:, 1]
+
+        linked = probability(side.words[side.links.row_ids()], other.words[side.links.values])
+        lengths = side.links.lengths
+        means = side.links.with_values(linked.contiguous()).sum() / lengths
+        lone = (lengths == 0).nonzero().squeeze(1)
+        means[lone] = probability(side.words[lone], torch.full_like(lone, NULL))
+        return means
+
+
+def _pair_keys(source_words: Tensor, target_words: Tensor, target_size: int) -> Tensor:
+    return (source_words.long() - NULL) * (target_size - NULL) + (target_words - NULL)

@@ -1,0 +1,1 @@
+"""Decoding: translation options, the search, and k-best extraction."""

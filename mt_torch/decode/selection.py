@@ -1,0 +1,68 @@
+"""Picking the best of a run of scores, inside a kernel. Ties go to the earlier entry."""
+
+import math
+
+from mt_torch.core.kernels import Array, device_function
+
+
+@device_function
+def find_cut(scores: Array, first: int, count: int, least: int, most: int) -> tuple[float, int]:
+    """A cut that `least` to `most` of `count > most` scores exceed, and how many do.
+
+    If ties at the cut leave fewer above it, the caller makes up the number from them. Bisection
+    only counts, which vectorizes, and takes its range from the scores themselves.
+    """
+    run = scores[first : first + count]
+    low, high = math.inf, -math.inf
+    for entry in range(count):
+        low = run[entry] if run[entry] < low else low
+        high = run[entry] if run[entry] > high else high
+    low -= 1e-9 * abs(low) + 1e-300  # All scores exceed it.
+    above_high = 0
+    while above_high < least:
+        middle = 0.5 * (low + high)
+        if not low < middle < high:
+            break
+        above = 0
+        for entry in range(count):
+            above += run[entry] > middle
+        if above > most:
+            low = middle
+        else:
+            high, above_high = middle, above
+    return high, above_high
+
+
+@device_function
+def sort_best(scores: Array, items: Array, first: int, count: int, keep: int) -> None:
+    """Move the `keep <= count` best scores and their ascending items to the front, best first."""
+    for root in range(keep // 2 - 1, -1, -1):
+        _sift(scores, items, first, keep, root, scores[first + root], items[first + root])
+    for entry in range(first + keep, first + count):
+        if scores[entry] > scores[first]:
+            _sift(scores, items, first, keep, 0, scores[entry], items[entry])
+    for size in range(keep - 1, 0, -1):
+        score, item = scores[first + size], items[first + size]
+        scores[first + size], items[first + size] = scores[first], items[first]
+        _sift(scores, items, first, size, 0, score, item)
+
+
+@device_function
+def _sift(
+    scores: Array, items: Array, first: int, size: int, hole: int, score: float, item: int
+) -> None:
+    """Put an entry into a heap that has its worst on top, at or below `hole`."""
+    while 2 * hole + 1 < size:
+        child = first + 2 * hole + 1
+        if child + 1 < first + size:
+            child += _is_worse(scores[child + 1], items[child + 1], scores[child], items[child])
+        if not _is_worse(scores[child], items[child], score, item):
+            break
+        scores[first + hole], items[first + hole] = scores[child], items[child]
+        hole = child - first
+    scores[first + hole], items[first + hole] = score, item
+
+
+@device_function
+def _is_worse(score: float, item: int, other_score: float, other_item: int) -> bool:
+    return (score < other_score) | ((score == other_score) & (item > other_item))

@@ -53,7 +53,7 @@ def cache_on_disk(dispatcher: Any, body: Callable[..., None]) -> Any:
 def _source_hash(root: str) -> str:
     """Hash a module, its numeric constants, and the modules of its device functions and tuples."""
     digest = xxhash.xxh3_64(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    modules = [root, "mt_torch.core.kernels"]
+    modules = [root, "mt_torch.core.kernels", "mt_torch.core.kernel_compiler"]
     for name in modules:
         module = sys.modules[name]
         digest.update(Path(inspect.getfile(module)).read_bytes())

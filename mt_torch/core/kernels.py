@@ -9,7 +9,8 @@ A kernel is a function of one lane index and of tensors, numbers and (named) tup
     _double(len(values), values, doubled)
 
 Lanes run in any order, so none may read or write a cell that another writes. A kernel allocates
-nothing, raises nothing, and calls only `math`, numpy's scalar types and device functions.
+nothing, raises nothing, and calls only `math`, numpy's scalar types and device functions. A
+computed index is never negative: it does not wrap around.
 """
 
 from collections.abc import Callable
@@ -22,6 +23,7 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.kernel_cache import cache_on_disk
+from mt_torch.core.kernel_compiler import KernelCompiler
 from mt_torch.core.threads import available_threads, map_threads
 
 Array: TypeAlias = Any  # A tensor outside a kernel, and a view of its memory inside.
@@ -34,7 +36,13 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def device_function(function: Function) -> Function:
     """Mark a function that kernels call. It cannot be called from Python."""
-    return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return numba.njit(
+        function,
+        pipeline_class=KernelCompiler,
+        forceinline=True,
+        no_cpython_wrapper=True,
+        **_OPTIONS,
+    )
 
 
 def kernel(grain: int) -> Callable[[Callable[..., None]], "Kernel"]:

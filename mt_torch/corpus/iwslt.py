@@ -32,6 +32,11 @@ def read_talks(path: StrPath) -> Talks:
     return Talks(sentences, tuple(sorted({0, *starts} - {len(sentences)})))
 
 
+def _plain_text(escaped: str) -> str:
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), escaped)
+    return text.replace("\n", " ").strip(" \t")
+
+
 def _read_tagged_lines(lines: list[str]) -> tuple[list[str], list[int]]:
     sentences: list[str] = []
     starts = []
@@ -39,7 +44,7 @@ def _read_tagged_lines(lines: list[str]) -> tuple[list[str], list[int]]:
         if _ELEMENT.match(line):
             starts.append(len(sentences))
         else:
-            sentences.append(line.strip(" \t"))
+            sentences.append(_plain_text(line))
     return sentences, starts
 
 
@@ -49,8 +54,7 @@ def _read_segments(text: str, path: StrPath) -> tuple[list[str], list[int]]:
     starts, line = [], 1
     for part in _XML_PART.split(text):
         if segment := _SEGMENT.match(part):
-            sentence = _ENTITY.sub(lambda entity: html.unescape(entity[0]), segment[1] or "")
-            sentences.append(sentence.replace("\n", " ").strip(" \t"))
+            sentences.append(_plain_text(segment[1] or ""))
         elif _SEGMENT_START.match(part):
             raise InputError("this <seg> is never closed; is the file truncated?", path, line)
         else:

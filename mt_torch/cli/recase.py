@@ -1,0 +1,67 @@
+"""`mt-torch recase train` and `mt-torch recase apply`"""
+
+from typing import Annotated
+
+import typer
+
+from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.cli.text_options import InputOption, LangOption, OutputOption, convert_lines
+from mt_torch.core.atomic import atomic_folder
+from mt_torch.core.errors import InputError
+from mt_torch.corpus.lines import read_lines
+from mt_torch.preprocess.casing import CaptionState
+
+app = typer.Typer(no_args_is_help=True, help="Restore the case of lowercase text.")
+
+_NAME = "recaser"
+
+
+@app.command()
+def train(
+    text: Annotated[str, typer.Argument(help="Cased, tokenized text.")],
+    lang: LangOption,
+    output: Annotated[str, typer.Option("--output", help="A new folder for the model.")],
+    device: DeviceOption = "auto",
+    threads: ThreadsOption = None,
+) -> None:
+    """Learn a language model over cased forms.
+
+    \b
+    Example:
+      mt-torch tokenize --lang fr --input train.fr | mt-torch recase train - --lang fr --output case
+    """
+    from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
+
+    settings = TextSettings(lang, tokenized=True, casing="lower", side="target")
+    with atomic_folder(output) as folder:
+        pipeline, _ = TextPipeline.fit(read_lines(text), settings, start_torch(device, threads))
+        if pipeline.recaser is None:
+            raise InputError("has no capital letters to learn from", text)
+        pipeline.save(folder, _NAME)
+
+
+@app.command()
+def apply(
+    model: Annotated[str, typer.Argument(help="The folder that `recase train` wrote.")],
+    input: InputOption = "-",
+    output: OutputOption = "-",
+    captions: Annotated[
+        bool,
+        typer.Option("--captions", help="Capitalize a line only if the last ended a sentence."),
+    ] = False,
+    device: DeviceOption = "auto",
+    threads: ThreadsOption = None,
+) -> None:
+    """Recase tokenized text.
+
+    \b
+    Example:
+      echo "nous allons à paris ." | mt-torch recase apply case
+    """
+    from mt_torch.preprocess.pipeline import TextPipeline
+
+    pipeline = TextPipeline.load(model, _NAME, start_torch(device, threads))
+    state = CaptionState() if captions else None
+    convert_lines(
+        input, output, lambda lines: pipeline.decode(pipeline.encode(lines), lines, state)
+    )

@@ -1,0 +1,1 @@
+"""Raw text to the tokens that models see, and back."""

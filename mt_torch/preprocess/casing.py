@@ -1,0 +1,84 @@
+"""Lowercasing, truecasing, and capitals at the starts of sentences. All text is tokenized."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+_DOTTED_I_LANGUAGES = ("tr", "az")
+_SENTENCE_END = r"[.!?]"
+# A line's first word, after any marks but an ellipsis or a comma; and a word after a sentence end.
+_FIRST_WORD = re.compile(r"^((?:[^\w.,]++)?)([^\W\d_][^ \t]*)")
+_LATER_FIRST_WORD = re.compile(rf"( {_SENTENCE_END} (?:[¿¡] )?)([^\W\d_][^ \t]*)")
+_ENDS_SENTENCE = re.compile(rf"(?:{_SENTENCE_END}|[。！？؟])[\s\"'”»)\]]*$")
+
+
+def lowercase(text: str, language: str) -> str:
+    """In Turkish, I pairs with ı and İ with i."""
+    if language in _DOTTED_I_LANGUAGES:
+        text = text.replace("I", "ı")
+    return text.replace("İ", "i").lower()
+
+
+def capitalize(word: str, language: str) -> str:
+    """Give a capital to a word that has none. `iPhone` stays as it is."""
+    if not word.islower():
+        return word
+    first = "İ" if word[0] == "i" and language in _DOTTED_I_LANGUAGES else word[0].title()
+    return first + word[1:]
+
+
+@dataclass
+class CaptionState:
+    """Turns on FBK 2.5: a caption gets a capital only if the one before ended a sentence.
+
+    Pass the same object with each chunk of one stream.
+    """
+
+    at_sentence_start: bool = True
+
+
+def capitalize_sentences(
+    lines: Iterable[str], language: str, captions: CaptionState | None = None
+) -> list[str]:
+    def with_capital(match: re.Match[str]) -> str:
+        return match[1] + capitalize(match[2], language)
+
+    capitalized = []
+    for line in lines:
+        if captions is None or captions.at_sentence_start:
+            line = _FIRST_WORD.sub(with_capital, line, count=1)
+        capitalized.append(_LATER_FIRST_WORD.sub(with_capital, line))
+        if captions is not None and line.strip():
+            captions.at_sentence_start = bool(_ENDS_SENTENCE.search(line))
+    return capitalized
+
+
+def starts_with_capitals(lines: Sequence[str]) -> bool:
+    """Whether a text capitalizes its sentences. A tenth will do, as captions begin mid-sentence."""
+    words = [match[2] for match in map(_FIRST_WORD.match, lines) if match]
+    return 10 * sum(word[0].isupper() for word in words) > len(words)
+
+
+@dataclass(frozen=True)
+class Truecaser:
+    """Gives each sentence's first word the case that the word usually has elsewhere."""
+
+    language: str
+    usual_forms: Mapping[str, str]  # by lowercase form
+
+    @staticmethod
+    def fit(lines: Sequence[str], word_counts: Mapping[str, int], language: str) -> "Truecaser":
+        """`word_counts` counts all tokens of `lines`."""
+        counts = Counter(word_counts)
+        counts.subtract(Counter(match[2] for match in map(_FIRST_WORD.match, lines) if match))
+        counts.subtract(Counter(word for _, word in _LATER_FIRST_WORD.findall(" \n".join(lines))))
+        # The last entry wins: the most frequent form, and of equals the lowercase one.
+        ranked = sorted((count, word) for word, count in counts.items() if count > 0)
+        return Truecaser(language, {lowercase(word, language): word for _, word in ranked})
+
+    def apply(self, lines: Iterable[str]) -> list[str]:
+        def usual(match: re.Match[str]) -> str:
+            return match[1] + self.usual_forms.get(lowercase(match[2], self.language), match[2])
+
+        return [_LATER_FIRST_WORD.sub(usual, _FIRST_WORD.sub(usual, line, 1)) for line in lines]

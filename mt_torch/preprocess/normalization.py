@@ -1,0 +1,53 @@
+"""Gives one spelling to characters that are typed in several ways."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+
+
+class _Replacements:
+    """`str.translate`, but many times faster where few characters change."""
+
+    def __init__(self, table: Mapping[str, str]) -> None:
+        self._table = table
+        self._pattern = re.compile(f"[{re.escape(''.join(table))}]")
+
+    def __call__(self, text: str) -> str:
+        return self._pattern.sub(lambda match: self._table[match[0]], text)
+
+
+_INVISIBLE = "\x7f\xad\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\ufeff"
+_unify_punctuation = _Replacements(
+    dict.fromkeys("’‘‚´ʼ", "'")
+    | dict.fromkeys("“”„‟«»", '"')
+    | dict.fromkeys("\u2010\u2011", "-")
+    | dict.fromkeys(_INVISIBLE, "")
+    | {"…": "...", "ﬁ": "fi", "ﬂ": "fl"}
+)
+_ARABIC_VOWEL_MARKS = "".join(map(chr, range(0x064B, 0x0653))) + "\u0670"
+_TATWEEL = "\u0640"
+_FOLDINGS = {
+    "ar": _Replacements(
+        dict.fromkeys(_ARABIC_VOWEL_MARKS + _TATWEEL, "")
+        | dict.fromkeys("أإآٱ", "ا")
+        | {"،": ",", "؟": "?", "؛": ";"}
+        | {chr(0x0660 + digit): str(digit) for digit in range(10)}
+    ),
+    "zh": _Replacements(
+        {chr(wide): chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
+        | dict.fromkeys("「」", '"')
+    ),
+}
+
+
+def normalize(line: str) -> str:
+    """Compose accents, straighten apostrophes and quotes, and drop invisible marks."""
+    return line if line.isascii() else unicodedata.normalize("NFC", _unify_punctuation(line))
+
+
+def fold_spelling(line: str, language: str) -> str:
+    """Drop distinctions that writers make inconsistently. It is lossy, so only for a source side.
+
+    Arabic loses vowel marks and the hamza on alef; full-width ASCII in Chinese becomes ASCII.
+    """
+    return _FOLDINGS[language](line) if language in _FOLDINGS else line

@@ -1,0 +1,175 @@
+"""All that happens to one side's text between the user and the models."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, get_args
+
+import torch
+
+from mt_torch.core.devices import Device
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.text import Text
+from mt_torch.core.threads import available_threads
+from mt_torch.core.tokens import join_lines
+from mt_torch.corpus.lines import write_lines
+from mt_torch.preprocess.casing import (
+    CaptionState,
+    Truecaser,
+    capitalize_sentences,
+    lowercase,
+    starts_with_capitals,
+)
+from mt_torch.preprocess.detokenizer import Typography, detokenize
+from mt_torch.preprocess.languages import base_language
+from mt_torch.preprocess.tokenizer import tokenize
+
+if TYPE_CHECKING:
+    from mt_torch.preprocess.recaser import Recaser
+
+Casing = Literal["lower", "truecase", "keep"]
+Side = Literal["source", "target"]
+
+
+@dataclass(frozen=True)
+class TextSettings:
+    language: str
+    tokenized: bool = False  # Text comes and goes as tokens, which only `casing` changes.
+    casing: Casing = "lower"
+    side: Side = "source"  # A source may lose distinctions; a target learns to restore them.
+
+    def __post_init__(self) -> None:
+        base_language(self.language)
+        for name, value, kind in (("casing", self.casing, Casing), ("side", self.side, Side)):
+            if value not in get_args(kind):
+                raise InputError(f"unknown {name} '{value}'; use {', '.join(get_args(kind))}")
+
+
+@dataclass(frozen=True)
+class TextPipeline:
+    """Encodes raw text as tokens, and decodes tokens as ordinary text.
+
+    `TextPipeline(settings)` applies the rules alone; `fit` also learns from a corpus.
+    """
+
+    settings: TextSettings
+    typography: Typography = field(default_factory=Typography)
+    capitalizes: bool = False  # whether `decode` starts sentences with a capital
+    truecaser: Truecaser | None = None
+    recaser: "Recaser | None" = None
+
+    @staticmethod
+    def fit(
+        lines: Sequence[str], settings: TextSettings, device: Device = "cpu"
+    ) -> tuple["TextPipeline", Text]:
+        """Learn from raw training text. Also returns that text encoded, on `device`."""
+        pipeline = TextPipeline(settings)
+        tokens = pipeline._tokenize(lines)
+        is_target = settings.side == "target"
+        if is_target and not settings.tokenized:
+            pipeline = replace(pipeline, typography=Typography.fit(lines))
+        if is_target and settings.casing != "keep":
+            pipeline = replace(pipeline, capitalizes=starts_with_capitals(tokens))
+        if settings.casing == "truecase":
+            pipeline = replace(pipeline, truecaser=_fit_truecaser(tokens, pipeline._language))
+        if is_target and settings.casing == "lower":
+            pipeline = replace(pipeline, recaser=_fit_recaser(tokens, pipeline._language, device))
+        return pipeline, Text.from_lines(pipeline._apply_casing(tokens)).to(device)
+
+    def encode(self, lines: Iterable[str]) -> list[str]:
+        """Raw lines to the tokens that the models know."""
+        return self._apply_casing(self._tokenize(lines))
+
+    def decode(
+        self,
+        lines: Sequence[str],
+        sources: Sequence[str] | None = None,
+        captions: CaptionState | None = None,
+    ) -> list[str]:
+        """The models' tokens to ordinary text.
+
+        Unknown words take their case from `sources`, the raw lines that these translate. Only
+        with `captions` does a line depend on the one before.
+        """
+        if self.recaser is not None:
+            lines = self.recaser.recase(lines, sources)
+        if self.capitalizes:
+            lines = capitalize_sentences(lines, self._language, captions)
+        if self.settings.tokenized:
+            return list(lines)
+        return detokenize(lines, self._language, self.typography)
+
+    def to(self, device: Device) -> "TextPipeline":
+        """Move the recaser in place, as a `torch.nn.Module` moves."""
+        if self.recaser is not None:
+            self.recaser.to(device)
+        return self
+
+    def save(self, folder: StrPath, name: str) -> None:
+        """Write `NAME.json`, and for a recaser two `NAME.*.safetensors` files."""
+        if self.recaser is not None:
+            self.recaser.save(*_recaser_paths(folder, name))
+        description = {
+            "settings": asdict(self.settings),
+            "typography": asdict(self.typography),
+            "capitalizes": self.capitalizes,
+            "recaser": self.recaser is not None,
+            "usual_forms": self.truecaser and list(self.truecaser.usual_forms.values()),
+        }
+        text = json.dumps(description, ensure_ascii=False, indent=1)
+        write_lines(Path(folder, f"{name}.json"), [text])
+
+    @staticmethod
+    def load(folder: StrPath, name: str, device: Device = "cpu") -> "TextPipeline":
+        path = Path(folder, f"{name}.json")
+        try:
+            saved = json.loads(path.read_bytes())
+            settings, typography = TextSettings(**saved["settings"]), saved["typography"]
+            pipeline = TextPipeline(settings, Typography(**typography), saved["capitalizes"])
+            language, has_recaser = pipeline._language, saved["recaser"]
+            if saved["usual_forms"] is not None:
+                forms = {lowercase(form, language): form for form in saved["usual_forms"]}
+                pipeline = replace(pipeline, truecaser=Truecaser(language, forms))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"is damaged ({error}); restore or rebuild it", path) from error
+        if not has_recaser:
+            return pipeline
+        from mt_torch.preprocess.recaser import Recaser
+
+        return replace(pipeline, recaser=Recaser.load(*_recaser_paths(folder, name), device))
+
+    @property
+    def _language(self) -> str:
+        return base_language(self.settings.language)
+
+    def _tokenize(self, lines: Iterable[str]) -> list[str]:
+        if self.settings.tokenized:
+            return join_lines(lines).decode().split("\n")[:-1]
+        return tokenize(lines, self._language, self.settings.side == "source", available_threads())
+
+    def _apply_casing(self, lines: list[str]) -> list[str]:
+        if self.settings.casing == "lower":
+            language = self._language
+            return [lowercase(line, language) for line in lines]
+        return lines if self.truecaser is None else self.truecaser.apply(lines)
+
+
+def _fit_truecaser(lines: list[str], language: str) -> Truecaser:
+    text = Text.from_lines(lines)
+    counts = torch.bincount(text.ids.values).tolist()
+    return Truecaser.fit(lines, dict(zip(text.vocabulary.words, counts, strict=True)), language)
+
+
+def _fit_recaser(lines: list[str], language: str, device: Device) -> "Recaser | None":
+    """Capitals that only start a sentence are left to a rule. Text without any needs no model."""
+    from mt_torch.preprocess.recaser import Recaser
+
+    if all(line == line.lower() for line in lines):
+        return None
+    truecased = _fit_truecaser(lines, language).apply(lines)
+    return Recaser.fit(Text.from_lines(truecased).to(device), language)
+
+
+def _recaser_paths(folder: StrPath, name: str) -> tuple[Path, Path]:
+    return Path(folder, f"{name}.forms.safetensors"), Path(folder, f"{name}.case-lm.safetensors")

@@ -1,0 +1,63 @@
+"""Cleans a parallel corpus and writes it as plain text files."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mt_torch.core.devices import Device
+from mt_torch.core.errors import StrPath
+from mt_torch.core.text import Text
+from mt_torch.core.threads import available_threads
+from mt_torch.corpus.filtering import MAX_LENGTH, MAX_RATIO, filter_lengths
+from mt_torch.corpus.lines import write_lines
+from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.preprocess.casing import lowercase
+from mt_torch.preprocess.languages import base_language
+from mt_torch.preprocess.tokenizer import tokenize
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    source_language: str
+    target_language: str
+    tokenize: bool = False
+    lowercase: bool = False
+    keep_all: bool = False
+    max_length: int = MAX_LENGTH
+    max_ratio: float = MAX_RATIO
+
+
+def prepare_corpus(
+    corpus: ParallelCorpus, settings: Preparation, device: Device = "cpu"
+) -> ParallelCorpus:
+    """Lengths count tokens even where the result stays raw. Whitespace becomes single spaces."""
+    codes = [settings.source_language] + [settings.target_language] * len(corpus.references)
+    written, measured = [], []
+    for code, lines in zip(codes, [corpus.source, *corpus.references], strict=True):
+        language = base_language(code)
+        if settings.tokenize or not settings.keep_all:
+            measured.append(tokenize(lines, language, processes=available_threads()))
+        side = measured[-1] if settings.tokenize else [" ".join(line.split()) for line in lines]
+        written.append([lowercase(line, language) for line in side] if settings.lowercase else side)
+    corpus = replace(corpus, source=written[0], references=written[1:])
+    if settings.keep_all:
+        return corpus
+    source, target = (Text.from_lines(lines).to(device) for lines in measured[:2])
+    lengths = filter_lengths(source, target, settings.max_length, settings.max_ratio)
+    logger.info("%s", lengths)
+    return corpus.select(lengths.keep.nonzero().squeeze(1).tolist())
+
+
+def write_corpus(
+    corpus: ParallelCorpus, folder: StrPath, source_language: str, target_language: str
+) -> None:
+    """Write `source.L`, `target.L`, `target2.L`..., and the talks' first lines as `talks.txt`."""
+    write_lines(Path(folder, f"source.{source_language}"), corpus.source)
+    for number, reference in enumerate(corpus.references, 1):
+        write_lines(
+            Path(folder, f"target{number if number > 1 else ''}.{target_language}"), reference
+        )
+    if corpus.document_starts:
+        write_lines(Path(folder, "talks.txt"), (str(start + 1) for start in corpus.document_starts))

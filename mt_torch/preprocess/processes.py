@@ -1,0 +1,32 @@
+"""Shares lines among processes, since regular expressions hold Python's lock."""
+
+from collections.abc import Callable
+from itertools import chain
+
+_IDLE_SECONDS = 5
+_MAX_PROCESSES = 16
+
+
+def usable_processes(threads: int | None) -> int:
+    """One per thread or else per core, up to a number that one reader can keep busy."""
+    from joblib import cpu_count
+
+    return min(threads or cpu_count(), _MAX_PROCESSES)
+
+
+def map_lines(
+    work: Callable[[list[str]], list[str]], lines: list[str], processes: int, grain: int
+) -> list[str]:
+    """Apply `work` to parts of at least `grain` characters, which should repay a new process."""
+    processes = min(processes, _MAX_PROCESSES, sum(map(len, lines)) // grain)
+    if processes <= 1:
+        return work(lines)
+    # Unlike multiprocessing's, these processes do not run the user's script again.
+    from joblib.externals.loky import get_reusable_executor
+
+    size = -(-len(lines) // processes)
+    pool = get_reusable_executor(processes - 1, timeout=_IDLE_SECONDS)
+    others = pool.map(
+        work, [lines[start : start + size] for start in range(size, len(lines), size)]
+    )
+    return list(chain(work(lines[:size]), *others))

@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from mt_torch.cli.extract import extract
 from mt_torch.core.errors import InputError
 from mt_torch.core.progress import show_progress_on_terminal
 
@@ -15,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(extract)
 
 
 @app.callback()

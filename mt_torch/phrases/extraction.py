@@ -46,8 +46,8 @@ def extract_pairs(corpus: LinkedCorpus, max_length: int) -> Occurrences:
             levels[level] = boxes.index_select(0, groups.order)
             counts.append(groups.counts.int())
             advance(1)
-    boxes = Ragged(torch.cat(levels), offsets_of(torch.cat(counts)))
-    return Occurrences(trie_keys, torch.cat(sources), torch.cat(targets), boxes)
+    by_pair = Ragged(torch.cat(levels), offsets_of(torch.cat(counts)))
+    return Occurrences(trie_keys, torch.cat(sources), torch.cat(targets), by_pair)
 
 
 def _find_boxes(corpus: LinkedCorpus, length: int, max_length: int) -> Tensor:

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
+from mt_torch.lm.kneser_ney import FALLBACK_DISCOUNTS, estimate_discounts
 from mt_torch.phrases.settings import PhraseSettings, Smoothing
 from mt_torch.phrases.statistics import PairStatistics, count_phrase_pairs, total_by
 from mt_torch.phrases.table import LOG_FLOOR, REORDERING_SCORES, PhrasePairs, PhraseTable
 
 _ORIENTATIONS = 3
-_FALLBACK_DISCOUNTS = [0.5, 1.0, 1.5]
 _DEFAULTS = PhraseSettings()
 
 
@@ -69,19 +69,18 @@ def _translation_scores(statistics: PairStatistics, settings: PhraseSettings) ->
 
 
 def _discounts(times_seen: Tensor, smoothing: Smoothing) -> Tensor:
-    """For pairs seen once, twice and more often (Chen and Goodman 1998): float64 [3]."""
-    seen = torch.bincount(times_seen.clamp(max=5), minlength=5)[1:5].double()
-    single = seen[0] / (seen[0] + 2 * seen[1])
-    times = torch.arange(1, 4, device=seen.device)
-    if smoothing == "kneser-ney":
-        return torch.where((single > 0) & (single < 1), single, _FALLBACK_DISCOUNTS[0]).expand(3)
-    discounts = times - (times + 1) * single * seen[1:] / seen[:-1]
-    is_usable = ((discounts > 0) & (discounts < times)).all()
-    return discounts if is_usable else discounts.new_tensor(_FALLBACK_DISCOUNTS)
+    """For pairs seen once, twice and more often: float64 [3]."""
+    discounts = estimate_discounts(times_seen) or FALLBACK_DISCOUNTS
+    if smoothing == "kneser-ney":  # Its one discount, n1 / (n1 + 2 n2), equals the first of three.
+        discounts = discounts[:1] * 3
+    return torch.tensor(discounts, dtype=torch.float64, device=times_seen.device)
 
 
 def _reordering_scores(statistics: PairStatistics, settings: PhraseSettings) -> Tensor:
-    """`msd-bidirectional-fe`, one column at a time to save memory."""
+    """`msd-bidirectional-fe`, one column at a time to save memory.
+
+    Each prior is itself smoothed towards the one before: uniform, corpus, phrases.
+    """
     counts = statistics.counts
     strength = settings.reordering_smoothing * statistics.alignment_count
     scores = statistics.lexical_weights.new_empty((len(counts), REORDERING_SCORES))

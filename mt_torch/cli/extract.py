@@ -1,0 +1,63 @@
+"""`mt-torch extract`"""
+
+from enum import StrEnum
+from typing import Annotated, cast
+
+import typer
+
+from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.phrases.settings import PhraseSettings, ReorderingPrior, Smoothing
+
+
+class TableFormat(StrEnum):
+    NATIVE = "native"
+    MOSES = "moses"
+
+
+def extract(
+    source: Annotated[str, typer.Argument(help="Tokenized source text.")],
+    target: Annotated[str, typer.Argument(help="Tokenized target text.")],
+    alignments: Annotated[
+        list[str],
+        typer.Argument(help="Lines of 0-0 1-2; several give one table."),
+    ],
+    output: Annotated[str, typer.Option("--output", help="The folder to make.")],
+    table_format: Annotated[
+        TableFormat,
+        typer.Option("--format", help="moses writes phrase-table.gz and reordering-table.gz."),
+    ] = TableFormat.NATIVE,
+    max_length: Annotated[
+        int, typer.Option(help="The most words in a phrase.")
+    ] = PhraseSettings.max_length,
+    smoothing: Annotated[
+        str, typer.Option(help="none, kneser-ney or modified-kneser-ney.")
+    ] = PhraseSettings.smoothing,
+    count_features: Annotated[
+        int, typer.Option(help="Add scores that mark the pairs seen once, twice, ... this often.")
+    ] = PhraseSettings.count_features,
+    reordering_prior: Annotated[
+        str, typer.Option(help="What orientations are smoothed with: uniform, corpus or phrases.")
+    ] = PhraseSettings.reordering_prior,
+    reordering_smoothing: Annotated[
+        float, typer.Option(help="How many occurrences the prior is worth.")
+    ] = PhraseSettings.reordering_smoothing,
+    device: DeviceOption = "auto",
+    threads: ThreadsOption = None,
+) -> None:
+    """Build a phrase table with lexicalized reordering from a word-aligned corpus.
+
+    \b
+    Example:
+      mt-torch extract train.en train.fr train.align --output model --format moses
+    """
+    settings = PhraseSettings(
+        max_length,
+        cast(Smoothing, smoothing),
+        count_features,
+        cast(ReorderingPrior, reordering_prior),
+        reordering_smoothing,
+    )
+    chosen = start_torch(device, threads)
+    from mt_torch.phrases.files import extract_files
+
+    extract_files(source, target, alignments, output, settings, table_format.value, chosen)

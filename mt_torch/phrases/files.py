@@ -1,0 +1,69 @@
+"""From a tokenized corpus and its alignment files to a folder with the phrase table."""
+
+import logging
+from collections.abc import Sequence
+from typing import Literal
+
+from mt_torch.align.links import read_links
+from mt_torch.core.atomic import atomic_folder
+from mt_torch.core.devices import Device, choose_device
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.text import Text
+from mt_torch.corpus.tokenized import read_text
+from mt_torch.phrases.escapes import escape, needs_escapes
+from mt_torch.phrases.moses_format import write_moses_table
+from mt_torch.phrases.scoring import score_phrase_pairs
+from mt_torch.phrases.settings import PhraseSettings
+from mt_torch.phrases.statistics import count_phrase_pairs
+
+logger = logging.getLogger(__name__)
+
+NATIVE_TABLE = "phrase-table.safetensors"
+MOSES_TABLES = "phrase-table.gz", "reordering-table.gz"
+
+
+def extract_files(
+    source_path: StrPath,
+    target_path: StrPath,
+    alignment_paths: Sequence[StrPath],
+    folder: StrPath,
+    settings: PhraseSettings,
+    table_format: Literal["native", "moses"] = "native",
+    device: Device = "auto",
+) -> None:
+    """Make `folder`, with NATIVE_TABLE or the two MOSES_TABLES in it."""
+    device = choose_device(device)
+    with atomic_folder(folder) as temporary:
+        source, target = (read_text(path).to(device) for path in (source_path, target_path))
+        if len(source) != len(target):
+            raise InputError(
+                f"{source_path} has {len(source)} lines but {target_path} has {len(target)}; "
+                "parallel files need one line for each sentence pair"
+            )
+        alignments = [read_links(path, source, target) for path in alignment_paths]
+        if table_format == "moses":
+            source, target = (
+                _fit_for_moses(source, source_path),
+                _fit_for_moses(target, target_path),
+            )
+        statistics = count_phrase_pairs(source, target, alignments, settings.max_length)
+        table = score_phrase_pairs(statistics, settings)
+        if table_format == "moses":
+            phrase_path, reordering_path = (temporary / name for name in MOSES_TABLES)
+            write_moses_table(table, phrase_path, reordering_path, statistics.moses_counts())
+        else:
+            table.save(temporary / NATIVE_TABLE)
+    logger.info(
+        f"Wrote {len(table):,} phrase pairs from {len(source):,} sentence pairs to {folder}."
+    )
+
+
+def _fit_for_moses(text: Text, path: StrPath) -> Text:
+    """Text that Moses can read stays as it is, since its tokenizer may have escaped it already."""
+    if not needs_escapes(text.vocabulary):
+        return text
+    logger.warning(
+        f"{path} has words that Moses cannot read, such as a|b or [x]. "
+        "The tables spell them with Moses' escapes: a&#124;b, &#91;x&#93;."
+    )
+    return Text(escape(text.vocabulary), text.ids)

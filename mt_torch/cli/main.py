@@ -7,6 +7,7 @@ import sys
 import typer
 
 from mt_torch.cli.extract import extract
+from mt_torch.cli.lm import app as lm_app
 from mt_torch.core.errors import InputError
 from mt_torch.core.progress import show_progress_on_terminal
 
@@ -17,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(extract)
+app.add_typer(lm_app, name="lm")
 
 
 @app.callback()

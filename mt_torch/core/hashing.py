@@ -41,10 +41,10 @@ class HashIndex(NamedTuple):
         slots[places] = torch.stack([keys[order], order], 1)
         return HashIndex(slots, mask)
 
-    def find(self, keys: Tensor) -> Tensor:
-        """The position of each int64 key [K] among the indexed ones, or ABSENT: int32 [K]."""
+    def find(self, keys: Tensor, missing: int = ABSENT) -> Tensor:
+        """The position of each int64 key [K] among the indexed ones, or `missing`: int32 [K]."""
         positions = torch.empty(len(keys), dtype=torch.int32, device=keys.device)
-        _find_keys(len(keys), self, keys, positions)
+        _find_keys(len(keys), self, keys, missing, positions)
         return positions
 
 
@@ -52,9 +52,9 @@ class HashIndex(NamedTuple):
 def find_key(index: HashIndex, key: int) -> int:
     """The position of one key, or ABSENT."""
     slot = mix(0, key) & index.mask
-    while index.slots[slot, 0] != key and index.slots[slot, 1] != ABSENT:
+    while index.slots[np.uint64(slot), 0] != key and index.slots[np.uint64(slot), 1] != ABSENT:
         slot += 1
-    return index.slots[slot, 1]
+    return index.slots[np.uint64(slot), 1]
 
 
 @kernel(grain=65536)
@@ -63,5 +63,6 @@ def _find_homes(lane: int, keys: Array, mask: int, homes: Array) -> None:
 
 
 @kernel(grain=16384)
-def _find_keys(lane: int, index: HashIndex, keys: Array, positions: Array) -> None:
-    positions[lane] = find_key(index, keys[lane])
+def _find_keys(lane: int, index: HashIndex, keys: Array, missing: int, positions: Array) -> None:
+    position = find_key(index, keys[lane])
+    positions[lane] = missing if position == ABSENT else position

@@ -54,6 +54,8 @@ def stream_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
 def _pool(threads: int) -> ThreadPoolExecutor:
     """Start workers in which torch runs single-threaded, so that two pools never compete."""
     ready = threading.Barrier(threads)
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping new pages.
+    torch.empty(30 << 20, dtype=torch.uint8, device="cpu")
 
     def confine_torch(_: int) -> None:
         torch.get_num_threads()  # Torch sets a thread up on first use, over any earlier setting.

@@ -12,10 +12,12 @@ from torch import Tensor
 
 from mt_torch.core.devices import CPU
 from mt_torch.core.hashing import mix
+from mt_torch.core.intrinsics import trailing_zeros
 from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.ragged import offsets_of
 
 NEWLINE, SPACE, TAB = b"\n \t"
+_LENGTH_SPREAD = 0x2545F4914F6CDD1D  # Keeps a length from cancelling against a word's first byte.
 
 
 def split_words(line: str) -> list[str]:
@@ -47,41 +49,64 @@ class Tokens(NamedTuple):
     @staticmethod
     def split(text: Tensor) -> "Tokens":
         """Split uint8 text in which every line, the last too, ends with a newline."""
-        line_starts = torch.from_numpy(np.append(0, np.flatnonzero(text.numpy() == NEWLINE) + 1))
-        counts = torch.empty(len(line_starts) - 1, dtype=torch.int64, device=CPU)
-        _count_tokens(len(counts), text, line_starts, counts)
-        offsets = offsets_of(counts)
-        starts, ends, hashes = torch.empty((3, int(offsets[-1])), dtype=torch.int64, device=CPU)
-        tokens = Tokens(text, starts, ends, hashes, offsets)
-        _hash_tokens(len(counts), line_starts, tokens)
-        return tokens
+        # A copy in whole 64-byte blocks, with room to read past the last token.
+        padded = np.full(len(text) // 64 * 64 + 128, SPACE, dtype=np.uint8)
+        padded[: len(text)] = text.numpy()
+        # Masks of one bit per byte find the tokens without a branch for each.
+        newlines = _mask(padded == NEWLINE)
+        in_token = ~(newlines | _mask(padded == SPACE) | _mask(padded == TAB))
+        after_token = in_token << 1
+        after_token[1:] |= in_token[:-1] >> 63
+        is_start = in_token & ~after_token
+        starts, tokens_before = _set_bits(is_start)
+        ends, _ = _set_bits(after_token & ~in_token)
+        line_ends = _set_bits(newlines)[0].numpy()
+
+        blocks, earlier = line_ends >> 6, (1 << (line_ends & 63).view(np.uint64)) - 1
+        offsets = np.append(0, tokens_before[blocks] + np.bitwise_count(is_start[blocks] & earlier))
+        hashes = torch.empty_like(starts)
+        _hash_tokens(len(hashes), torch.from_numpy(padded.view(np.int64)), starts, ends, hashes)
+        return Tokens(text, starts, ends, hashes, torch.from_numpy(offsets))
+
+
+def _mask(flags: np.ndarray) -> np.ndarray:
+    return np.packbits(flags, bitorder="little").view(np.uint64)
+
+
+def _set_bits(mask: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    """The positions of a mask's set bits, and how many of them come before each block."""
+    offsets = offsets_of(torch.from_numpy(np.bitwise_count(mask)))
+    positions = torch.empty(int(offsets[-1]), dtype=torch.int64, device=CPU)
+    _list_bits(len(mask), torch.from_numpy(mask.view(np.int64)), offsets, positions)
+    return positions, offsets.numpy()
+
+
+@kernel(grain=16384)
+def _list_bits(block: int, mask: Array, offsets: Array, positions: Array) -> None:
+    bits, cell = mask[block], offsets[block]
+    while bits:
+        positions[np.uint64(cell)] = 64 * block + trailing_zeros(bits)
+        bits &= bits - 1
+        cell += 1
 
 
 @device_function
-def _separates(byte: int) -> bool:
-    return (byte == SPACE) | (byte == TAB) | (byte == NEWLINE)
+def _eight_bytes(chunks: Array, start: int, end: int) -> int:
+    """The bytes from `start` as one integer, with zeros from `end` on."""
+    chunk, shift = start >> 3, np.uint64(8 * (start & 7))
+    low, high = np.uint64(chunks[np.uint64(chunk)]), np.uint64(chunks[np.uint64(chunk + 1)])
+    joined = (low >> shift) | (high << np.uint64(1) << (np.uint64(63) - shift))
+    half = 4 * min(max(end - start, 0), 8)  # A shift by all 64 bits would be undefined.
+    return np.int64(joined) & ~(-1 << half << half)  # type: ignore[return-value]
 
 
-@kernel(grain=4096)
-def _count_tokens(line: int, text: Array, line_starts: Array, counts: Array) -> None:
-    count = 0
-    for position in range(line_starts[line] + 1, line_starts[line + 1]):
-        count += _separates(text[position]) & (not _separates(text[position - 1]))
-    counts[line] = count
-
-
-@kernel(grain=512)
-def _hash_tokens(line: int, line_starts: Array, tokens: Tokens) -> None:
-    position = line_starts[line]
-    for token in range(tokens.offsets[line], tokens.offsets[line + 1]):
-        while _separates(tokens.text[position]):
-            position += 1
-        start, digest, chunk = position, 0, 0
-        while not _separates(tokens.text[position]):
-            chunk = (chunk << 8) | tokens.text[position]
-            position += 1
-            if (position - start) % 7 == 0:
-                digest, chunk = mix(digest, chunk), 0
-        tokens.starts[token] = start
-        tokens.ends[token] = position
-        tokens.hashes[token] = mix(digest, (chunk << 8) | ((position - start) & 255))
+@kernel(grain=32768)
+def _hash_tokens(token: int, chunks: Array, starts: Array, ends: Array, hashes: Array) -> None:
+    start, end = starts[token], ends[token]
+    digest = mix((end - start) * _LENGTH_SPREAD, _eight_bytes(chunks, start, end))
+    while True:  # Nearly every word leaves after one turn, so the branch is predictable.
+        start += 8
+        digest = mix(digest, _eight_bytes(chunks, start, end))
+        if start + 8 >= end:
+            break
+    hashes[token] = digest

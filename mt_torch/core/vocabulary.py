@@ -73,8 +73,7 @@ class Vocabulary:
 
     def ids_in(self, other: "Vocabulary", missing: int = ABSENT) -> Tensor:
         """The int32 id in `other` of each word of this vocabulary: [V]."""
-        ids = other.hash_index.find(self.tokens.hashes)
-        return ids.masked_fill_(ids == ABSENT, missing)
+        return other.hash_index.find(self.tokens.hashes, missing)
 
     def select(self, ids: Tensor) -> "Vocabulary":
         """The vocabulary of just these distinct ids, renumbered in the given order."""

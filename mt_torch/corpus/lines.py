@@ -7,11 +7,12 @@ import codecs
 import lzma
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
 from xopen import xopen
 
 from mt_torch.core.atomic import atomic_file
@@ -32,23 +33,28 @@ class Block(NamedTuple):
 
 def read_blocks(path: StrPath, size: int = BLOCK_BYTES) -> Iterator[Block]:
     """Stream a file in blocks of about `size` bytes. A pipe's lines come as they arrive."""
+    return (clean_block(block, path) for block in raw_blocks(path, size))
+
+
+def raw_blocks(path: StrPath, size: int) -> Iterator[Block]:
+    """The first half of `read_blocks`. Each block still needs `clean_block`, in any thread."""
     first_line = 1
     for data in _whole_lines(path, size):
         if first_line == 1:
             data = data.removeprefix(codecs.BOM_UTF8)
-        if not data:
-            continue
-        if not data.endswith(b"\n"):
-            data += b"\n"
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n")
-        try:
-            data.decode()
-        except UnicodeDecodeError as error:
-            line = first_line + data.count(b"\n", 0, error.start)
-            raise InputError("is not UTF-8; save the file as UTF-8", path, line) from None
-        yield Block(data, first_line)
-        first_line += data.count(b"\n")
+        if data:
+            yield Block(data if data.endswith(b"\n") else data + b"\n", first_line)
+            first_line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
+def clean_block(block: Block, path: StrPath) -> Block:
+    data = block.data.replace(b"\r\n", b"\n") if b"\r" in block.data else block.data
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = block.first_line + data.count(b"\n", 0, error.start)
+        raise InputError("is not UTF-8; save the file as UTF-8", path, line) from None
+    return Block(data, block.first_line)
 
 
 def read_lines(path: StrPath) -> list[str]:
@@ -72,23 +78,17 @@ def write_lines(path: StrPath, lines: Iterable[str]) -> None:
 
 
 def _whole_lines(path: StrPath, size: int) -> Iterator[bytes]:
-    pending: list[bytes] = []
-    for chunk in _chunks(path, size):
-        lines, newline, rest = chunk.rpartition(b"\n")
-        if newline:
-            yield b"".join([*pending, lines, newline])
-            pending = []
-        pending.append(rest)
-    yield b"".join(pending)
-
-
-def _chunks(path: StrPath, size: int) -> Iterator[bytes]:
     if path == "-":
-        yield from iter(lambda: sys.stdin.buffer.read1(size), b"")  # type: ignore[union-attr]
+        yield from _complete_lines(sys.stdin.buffer.read1, sys.stdin.buffer, size)  # type: ignore[union-attr]
         return
     with Path(path).open("rb") as file:
         try:
             with xopen(file, "rb", threads=0) as stream:
-                yield from iter(lambda: stream.read(size), b"")
+                yield from _complete_lines(stream.read, stream, size)
         except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
             raise InputError(f"is truncated or damaged ({error})", path) from error
+
+
+def _complete_lines(read: Callable[[int], bytes], stream: BinaryIO, size: int) -> Iterator[bytes]:
+    while data := read(size):
+        yield data if data.endswith(b"\n") else data + stream.readline()

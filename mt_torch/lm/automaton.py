@@ -49,22 +49,35 @@ def as_float(bits: int) -> float:
 
 
 @device_function
+def table_mask(header: int) -> int:
+    """One less than the size of a state's table of arcs."""
+    return (1 << (header & ((1 << SIZE_BITS) - 1))) - 1
+
+
+@device_function
+def find_arc(rows: Array, state: int, word: int) -> int:
+    """The row of a word's arc, or else `state`, which must not be ROOT."""
+    header, hashed = rows[np.uint64(state), 0], word_hash(word)
+    if header & filter_bit(hashed):
+        mask = table_mask(header)
+        for probe in range(hashed, hashed + mask + 1):
+            arc = state + 1 + (probe & mask)
+            if rows[np.uint64(arc), 0] == word:
+                return arc
+            if rows[np.uint64(arc), 0] == EMPTY:
+                break
+    return state
+
+
+@device_function
 def walk(lm: Automaton, state: int, word: int) -> tuple[float, int]:
     """The log10 probability of a word of the model's vocabulary, and the state after it."""
     rows = lm.rows
-    hashed = word_hash(word)
-    wanted_bit = filter_bit(hashed)
     backoff = 0.0
     while state != ROOT:
-        header = rows[state, 0]
-        if header & wanted_bit:
-            mask = (1 << (header & ((1 << SIZE_BITS) - 1))) - 1
-            for probe in range(hashed, hashed + mask + 1):
-                arc = state + 1 + (probe & mask)
-                if rows[arc, 0] == word:
-                    return backoff + as_float(rows[arc, 1]), rows[arc, 2]
-                if rows[arc, 0] == EMPTY:
-                    break
-        backoff += as_float(rows[state, 1])
-        state = rows[state, 2]
+        arc = find_arc(rows, state, word)
+        if arc != state:
+            return backoff + as_float(rows[np.uint64(arc), 1]), rows[np.uint64(arc), 2]
+        backoff += as_float(rows[np.uint64(state), 1])
+        state = rows[np.uint64(state), 2]
     return backoff + as_float(rows[1 + word, 1]), rows[1 + word, 2]

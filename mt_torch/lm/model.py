@@ -9,16 +9,16 @@ from torch import Tensor, nn
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.hashing import ABSENT
-from mt_torch.core.kernels import Array, kernel
 from mt_torch.core.ragged import Ragged
 from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.tokens import Tokens, byte_tensor, join_lines
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lm.arpa_reading import read_arpa
 from mt_torch.lm.arpa_writing import write_arpa
-from mt_torch.lm.automaton import ROOT, Automaton, walk
+from mt_torch.lm.automaton import Automaton
 from mt_torch.lm.compilation import compile_automaton, decompile_automaton
 from mt_torch.lm.ngrams import END, START, UNKNOWN, NGramTable
+from mt_torch.lm.scoring import score_rows
 
 _KIND = "language model"
 _COMPRESSED = (".gz", ".xz", ".bz2")
@@ -84,8 +84,7 @@ class NGramModel(nn.Module):
 
     def encode(self, tokens: Tokens) -> Ragged:
         """The int32 ids of split text, on the model's device. Other words become `<unk>`."""
-        ids = self.vocabulary.hash_index.find(tokens.hashes)
-        ids.masked_fill_(ids == ABSENT, self.unknown_word)
+        ids = self.vocabulary.hash_index.find(tokens.hashes, self.unknown_word)
         return Ragged(ids, tokens.offsets).to(self.device)
 
     def score(self, lines: Iterable[str]) -> Tensor:
@@ -102,14 +101,11 @@ class NGramModel(nn.Module):
         With markers each row starts after `<s>` and gets one more entry, for `</s>`. Without, its
         first word has no context.
         """
-        ids = Ragged(ids.values.int().contiguous(), ids.offsets).to(self.device)
-        offsets = ids.offsets
-        if sentence_markers:
-            offsets = offsets + torch.arange(len(offsets), device=self.device)
-        size = len(ids.values) + sentence_markers * ids.row_count
-        scores = torch.empty(size, dtype=torch.float32, device=self.device)
-        _score_rows(ids.row_count, self.automaton, ids, sentence_markers, scores)
-        return Ragged(scores, offsets)
+        ids = Ragged(ids.values.int().contiguous(), ids.offsets.contiguous()).to(self.device)
+        lowest, highest = ids.values.aminmax() if len(ids.values) else (0, 0)
+        if (lowest < 0) | (highest >= len(self.vocabulary)):
+            raise InputError("a word id is outside the model's vocabulary; use `unknown_word`")
+        return score_rows(self.automaton, ids, sentence_markers)
 
     def extra_repr(self) -> str:
         return f"order={self.order}, words={len(self.vocabulary)}"
@@ -128,13 +124,3 @@ def _is_native(path: StrPath) -> bool:
     if start.startswith(b"mmap lm http"):
         raise InputError("is in KenLM's binary format; give the ARPA file it was built from", path)
     return start[4:9] == b"\0\0\0\0{"  # Safetensors: the length of a JSON header, then the header.
-
-
-@kernel(grain=256)
-def _score_rows(row: int, lm: Automaton, ids: Ragged, markers: bool, scores: Array) -> None:
-    state = lm.start_state if markers else ROOT
-    shift = row * markers
-    for position in range(ids.offsets[row], ids.offsets[row + 1]):
-        scores[position + shift], state = walk(lm, state, ids.values[position])
-    if markers:
-        scores[ids.offsets[row + 1] + shift] = walk(lm, state, lm.end_word)[0]

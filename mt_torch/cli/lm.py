@@ -1,0 +1,99 @@
+"""`mt-torch lm`: train, score with and convert n-gram language models."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.core.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, help="Train and use n-gram language models.")
+
+Model = Annotated[str, typer.Argument(metavar="LM", help="An ARPA file or a native model.")]
+TextFile = Annotated[
+    str, typer.Argument(metavar="TEXT", help="Tokenized text, one sentence a line, or -.")
+]
+Output = Annotated[
+    str,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="LM",
+        help="ARPA if the name ends in .arpa, .gz, .xz or .bz2, or is -; else the native format.",
+    ),
+]
+
+
+@app.command(epilog="Example: mt-torch lm train train.fr --order 5 --output fr.lm")
+def train(
+    text: TextFile,
+    output: Output,
+    order: Annotated[int, typer.Option(help="The length of the longest n-grams.")] = 5,
+    prune: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COUNTS",
+            help="Drop n-grams seen at most this often, by order: 0,0,1 drops the n-grams of "
+            "three or more words that occur once.",
+        ),
+    ] = None,
+    vocabulary: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Use exactly this file's words; others become <unk>."),
+    ] = None,
+    strip_markers: Annotated[
+        bool, typer.Option("--strip-markers", help="Drop <s> and </s> from the text.")
+    ] = False,
+    device: DeviceOption = "auto",
+    threads: ThreadsOption = None,
+) -> None:
+    """Estimate an interpolated modified Kneser-Ney model."""
+    counts = (prune or "").replace(",", " ").split()
+    if not all(count.isdecimal() for count in counts):
+        raise InputError(f"--prune takes counts such as 0,0,1, not '{prune}'")
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages spare a third of the time.
+    chosen = start_torch(device, threads)
+    from mt_torch.lm.training import train_lm
+
+    train_lm(text, output, order, list(map(int, counts)), vocabulary, strip_markers, chosen)
+
+
+@app.command(epilog="Example: mt-torch lm score fr.lm test.fr --perplexity")
+def score(
+    model: Model,
+    text: TextFile = "-",
+    per_word: Annotated[
+        bool, typer.Option("--per-word", help="Score each word, and then the sentence's end.")
+    ] = False,
+    perplexity: Annotated[
+        bool, typer.Option("--perplexity", help="Print only the whole text's perplexity.")
+    ] = False,
+    device: DeviceOption = "auto",
+    threads: ThreadsOption = None,
+) -> None:
+    """Print the log10 probability of each line."""
+    if per_word and perplexity:
+        raise InputError("choose either --per-word or --perplexity")
+    if model == text == "-":
+        raise InputError("the model and the text cannot both come from standard input")
+    chosen = start_torch(device, threads)
+    from mt_torch.lm.evaluation import measure_perplexity, write_scores
+    from mt_torch.lm.model import NGramModel
+
+    loaded = NGramModel.load(model, chosen)
+    if perplexity:
+        print(measure_perplexity(loaded, text))
+    else:
+        write_scores(loaded, text, per_word=per_word)
+
+
+@app.command(epilog="Example: mt-torch lm convert fr.arpa.gz --output fr.lm")
+def convert(
+    model: Model, output: Output, device: DeviceOption = "auto", threads: ThreadsOption = None
+) -> None:
+    """Convert between ARPA and the native format, which loads at once."""
+    chosen = start_torch(device, threads)
+    from mt_torch.lm.model import NGramModel
+
+    NGramModel.load(model, chosen).save(output)

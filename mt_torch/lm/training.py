@@ -1,0 +1,44 @@
+"""From a text file to a model file."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from mt_torch.core.devices import Device, choose_device
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.progress import progress
+from mt_torch.corpus.tokenized import read_text
+from mt_torch.lm.arpa_writing import write_arpa
+from mt_torch.lm.kneser_ney import estimate_table, pruning_thresholds
+from mt_torch.lm.model import NGramModel, names_arpa
+
+logger = logging.getLogger(__name__)
+
+
+def train_lm(
+    text: StrPath,
+    output: StrPath,
+    order: int,
+    prune: Sequence[int] = (),
+    vocabulary: StrPath | None = None,
+    strip_markers: bool = False,
+    device: Device = "cpu",
+) -> None:
+    """Run `estimate_kneser_ney` on a tokenized file, and save the model."""
+    pruning_thresholds(order, prune)  # Fails before the reading, not after it.
+    if text != "-" and Path(text).resolve() == Path(output).resolve():
+        raise InputError("is the training text; choose another name for the model", output)
+    words = None if vocabulary is None else read_text(vocabulary).vocabulary
+    if words is not None and len(words) == 0:
+        raise InputError("lists no words for the vocabulary", vocabulary)
+    with progress("Reading, estimating, writing", 3) as advance:
+        sentences = read_text(text).to(choose_device(device))
+        advance(1)
+        table = estimate_table(sentences, order, prune, words, strip_markers, text)
+        advance(1)
+        if names_arpa(output):
+            write_arpa(table, output)
+        else:
+            NGramModel.from_table(table).save(output)
+    sizes = (f"{len(ngrams.words):,} {n}-grams" for n, ngrams in enumerate(table.orders, 1))
+    logger.info("The model has %s.", ", ".join(sizes))

@@ -40,14 +40,16 @@ class PairStatistics:
 
     def moses_counts(self) -> Tensor:
         """The counts of the target, the source and the pair: int32 [P, 3]."""
-        totals = [total_by(phrases, self.counts) for phrases in (self.targets, self.sources)]
+        totals = [
+            sum_by(phrases, self.counts).index_select(0, phrases)
+            for phrases in (self.targets, self.sources)
+        ]
         return torch.stack([*totals, self.counts], 1)
 
 
-def total_by(phrases: Tensor, values: Tensor) -> Tensor:
-    """For each pair, the sum of the values [P] of all pairs that share its phrase [P]."""
-    totals = values.new_zeros(int(phrases.max()) + 1).index_add_(0, phrases, values)
-    return totals.index_select(0, phrases)
+def sum_by(phrases: Tensor, values: Tensor) -> Tensor:
+    """Add up the values [P] of the pairs, by the numbers [P] of their source or target phrase."""
+    return values.new_zeros(int(phrases.max()) + 1).index_add_(0, phrases, values)
 
 
 def count_phrase_pairs(
@@ -65,15 +67,14 @@ def count_phrase_pairs(
         )
     orientations = counts.new_empty((2, 2, pairs))
     lexical_weights = token_weights[0].new_empty((2, pairs))
-    typical = counts.new_empty((3, pairs))
+    typical = counts.new_empty((4, pairs))
     _sum_up(pairs, corpus, token_weights, boxes, orientations, lexical_weights, typical)
     del boxes
-    source_starts, target_starts, target_stops = typical
-    link_offsets = corpus.target.links.offsets
-    offsets = offsets_of(link_offsets[target_stops].sub_(link_offsets[target_starts]))
+    source_starts, target_starts, target_lengths, link_counts = typical
+    offsets = offsets_of(link_counts)
     links = Ragged(counts.new_empty((int(offsets[-1]), 2), dtype=torch.uint8), offsets)
     _copy_links(pairs, corpus.target.links, source_starts, target_starts, links)
-    words = Ragged.from_slices(corpus.target.words, target_starts, target_stops - target_starts)
+    words = Ragged.from_slices(corpus.target.words, target_starts, target_lengths)
     return PairStatistics(
         source.vocabulary,
         target.vocabulary,
@@ -99,12 +100,9 @@ def _sum_up(
     lexical_weights: Array,
     typical: Array,
 ) -> None:
-    """`typical` gets the source start, target start and target stop of the links to keep."""
-    boxes, first, stop = (
-        occurrences.values,
-        occurrences.offsets[pair],
-        occurrences.offsets[pair + 1],
-    )
+    """`typical` gets the two starts, target length and link count of the occurrence to copy."""
+    boxes = occurrences.values
+    first, stop = occurrences.offsets[pair], occurrences.offsets[pair + 1]
     for direction in range(2):
         monotone, swap = 0, 0
         for box in range(first, stop):
@@ -118,9 +116,11 @@ def _sum_up(
     by_source, by_target = _most_frequent_links(corpus, boxes, first, stop)
     lexical_weights[0, pair] = _sum_span(token_weights[0], boxes, by_source, SOURCE_START)
     lexical_weights[1, pair] = _sum_span(token_weights[1], boxes, by_target, TARGET_START)
+    start, stop = boxes[by_target, TARGET_START], boxes[by_target, TARGET_STOP]
     typical[0, pair] = boxes[by_target, SOURCE_START]
-    typical[1, pair] = boxes[by_target, TARGET_START]
-    typical[2, pair] = boxes[by_target, TARGET_STOP]
+    typical[1, pair] = start
+    typical[2, pair] = stop - start
+    typical[3, pair] = corpus.target.links.offsets[stop] - corpus.target.links.offsets[start]
 
 
 @device_function
@@ -152,11 +152,8 @@ def _most_frequent_links(
         rest = first + 1
         for box in range(first + 1, stop):
             if _compare_links(corpus.source.links, boxes, first, box, SOURCE_START) == 0:
-                for column in range(4):
-                    boxes[rest, column], boxes[box, column] = (
-                        boxes[box, column],
-                        boxes[rest, column],
-                    )
+                for edge in range(4):
+                    boxes[rest, edge], boxes[box, edge] = boxes[box, edge], boxes[rest, edge]
                 rest += 1
         if rest - first > best_count:
             by_source, by_target, best_count = first, first, rest - first

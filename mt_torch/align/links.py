@@ -24,7 +24,11 @@ _MALFORMED = (-1, -1)
 
 def read_links(path: StrPath, source: Text, target: Text) -> Ragged:
     """Read the alignment of a corpus, onto its device. Links may come in any order."""
-    text = read_text(path)
+    return parse_links(read_text(path), source, target, path)
+
+
+def parse_links(text: Text, source: Text, target: Text, path: StrPath) -> Ragged:
+    """The same for lines that are already read. `path` names them in messages."""
     if not len(text) == len(source) == len(target):
         raise InputError(
             f"has {len(text)} lines, but the source has {len(source)} and the target "

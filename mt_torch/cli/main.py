@@ -6,8 +6,11 @@ import sys
 
 import typer
 
+from mt_torch.cli.align import align
 from mt_torch.cli.extract import extract
 from mt_torch.cli.lm import app as lm_app
+from mt_torch.cli.maxent import app as maxent_app
+from mt_torch.cli.parse import parse
 from mt_torch.core.errors import InputError
 from mt_torch.core.progress import show_progress_on_terminal
 
@@ -17,8 +20,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(align)
 app.command()(extract)
 app.add_typer(lm_app, name="lm")
+app.add_typer(maxent_app, name="maxent")
+app.command()(parse)
 
 
 @app.callback()

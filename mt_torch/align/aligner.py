@@ -1,0 +1,161 @@
+"""The word aligner: train it, keep it, and align any text with it."""
+
+from dataclasses import asdict
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from mt_torch.align.expectation import ONE_COUNT
+from mt_torch.align.grids import Grid, Grids
+from mt_torch.align.lexicon import Lexicon
+from mt_torch.align.settings import (
+    DEFAULT_THRESHOLD,
+    LOWEST_THRESHOLD,
+    AlignerSettings,
+    Heuristic,
+)
+from mt_torch.align.symmetrize import LinkPosteriors
+from mt_torch.align.table import pair_keys
+from mt_torch.align.training import Parameters, train
+from mt_torch.core.counting import sort_keys
+from mt_torch.core.devices import CPU, Device, choose_device
+from mt_torch.core.errors import StrPath
+from mt_torch.core.hashing import ABSENT, HashIndex
+from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.storage import load_tensors, save_tensors
+from mt_torch.core.text import Text
+from mt_torch.core.vocabulary import Vocabulary
+
+_KIND = "word aligner"
+_SMALLEST_COUNT = ONE_COUNT // 1000  # Word pairs that are linked less often are forgotten.
+_DEFAULTS = AlignerSettings()
+
+
+class Aligner(nn.Module):
+    """Two HMMs, one for each direction, over K pairs of words that were linked in training."""
+
+    source_counts: Tensor  # [V] int64: how often each word occurred
+    target_counts: Tensor
+    pair_words: Tensor  # [2, K] int32: source words, target words
+    pair_counts: Tensor  # [1, K] int64 expected links in fixed point, or [2, K] without agreement
+    jumps: Tensor  # [2, 2R + 1] float32
+
+    def __init__(
+        self,
+        vocabularies: tuple[Vocabulary, Vocabulary],
+        buffers: dict[str, Tensor],
+        settings: AlignerSettings,
+    ) -> None:
+        super().__init__()
+        self.vocabularies, self.settings = vocabularies, settings
+        for name, tensor in buffers.items():
+            self.register_buffer(name, tensor)
+
+    @staticmethod
+    def fit(source: Text, target: Text, settings: AlignerSettings = _DEFAULTS) -> "Aligner":
+        """Train on sentence pairs, on their device."""
+        return _fit(source, target, settings)[0]
+
+    @staticmethod
+    def fit_with_posteriors(
+        source: Text, target: Text, settings: AlignerSettings = _DEFAULTS
+    ) -> tuple["Aligner", LinkPosteriors]:
+        """`fit`, and then `posteriors` of the same text without laying it out again."""
+        aligner, grids, lexicon, counts = _fit(source, target, settings)
+        return aligner, _posteriors(grids, Parameters.estimate(lexicon, counts, aligner.jumps))
+
+    def align(
+        self,
+        source: Text,
+        target: Text,
+        heuristic: str = Heuristic.POSTERIOR,
+        threshold: float = DEFAULT_THRESHOLD,
+    ) -> Ragged:
+        """The links of each pair. One with an empty side or over the length limit has none."""
+        return self.posteriors(source, target).links(heuristic, threshold)
+
+    def posteriors(self, source: Text, target: Text) -> LinkPosteriors:
+        """Score the links of any sentence pairs, on their device."""
+        source, source_counts = _with_new_words(source, self.vocabularies[0], self.source_counts)
+        target, target_counts = _with_new_words(target, self.vocabularies[1], self.target_counts)
+        grids = Grids.build(source, target, self.settings.max_length)
+        pair_words, counts = self._counts_after(grids.pair_words)
+        word_counts = (source_counts, target_counts)
+        lexicon = Lexicon(grids.vocabularies, word_counts, pair_words, self.settings.stem_length)
+        parameters = Parameters.estimate(lexicon, list(counts), self.jumps.to(grids.device))
+        parameters.weights[grids.pair_count] = 0  # The grids' padding.
+        return _posteriors(grids, parameters)
+
+    def save(self, path: StrPath) -> None:
+        source, target = self.vocabularies
+        spellings = {"source_words": source.spellings, "target_words": target.spellings}
+        save_tensors(path, _KIND, self.state_dict() | spellings, asdict(self.settings))
+
+    @staticmethod
+    def load(path: StrPath, device: Device = CPU) -> "Aligner":
+        tensors, settings = load_tensors(path, _KIND)
+        source, target = (Vocabulary(tensors.pop(key)) for key in ("source_words", "target_words"))
+        aligner = Aligner((source, target), tensors, AlignerSettings(**settings))
+        return aligner.to(choose_device(device))
+
+    def _counts_after(self, text_pairs: Tensor) -> tuple[Tensor, Tensor]:
+        """A text's word pairs, then the model's other pairs; and the counts of them all."""
+        pair_words = self.pair_words.to(text_pairs.device)
+        pair_counts = self.pair_counts.to(text_pairs.device)
+        known = HashIndex.build(pair_keys(*pair_words)).find(pair_keys(*text_pairs))
+        in_text = (known != ABSENT).nonzero().squeeze(1)
+        is_other = torch.ones_like(pair_words[0], dtype=torch.bool)
+        is_other[known[in_text]] = False
+        counts = pair_counts.new_zeros((len(pair_counts), len(known)))
+        counts[:, in_text] = pair_counts[:, known[in_text]]
+        return (
+            torch.cat([text_pairs, pair_words[:, is_other]], 1),
+            torch.cat([counts, pair_counts[:, is_other]], 1),
+        )
+
+
+def _fit(
+    source: Text, target: Text, settings: AlignerSettings
+) -> tuple[Aligner, Grids, Lexicon, list[Tensor]]:
+    grids = Grids.build(source, target, settings.max_length)
+    grids.require_pairs()
+    word_counts = grids.word_counts()
+    lexicon = Lexicon(grids.vocabularies, word_counts, grids.pair_words, settings.stem_length)
+    counts, jumps = train(grids, lexicon, settings)
+    is_kept = (counts[0] >= _SMALLEST_COUNT) | (counts[-1] >= _SMALLEST_COUNT)
+    kept = is_kept.nonzero().squeeze(1)
+    buffers = {
+        "source_counts": word_counts[0],
+        "target_counts": word_counts[1],
+        "pair_words": grids.pair_words[:, kept],
+        "pair_counts": torch.stack([table[kept] for table in counts]),
+        "jumps": jumps,
+    }
+    aligner = Aligner(grids.vocabularies, buffers, settings)
+    return aligner, grids, lexicon, [table.mul_(is_kept) for table in counts]
+
+
+def _with_new_words(text: Text, known: Vocabulary, counts: Tensor) -> tuple[Text, Tensor]:
+    """The text with its new words numbered after the known ones, and all words' counts."""
+    vocabulary, _ = Vocabulary.union([known, text.vocabulary])
+    counts = nn.functional.pad(counts.to(text.device), (0, len(vocabulary) - len(known)))
+    return Text(vocabulary, text.ids_in(vocabulary)), counts
+
+
+def _posteriors(grids: Grids, parameters: Parameters) -> LinkPosteriors:
+    nothing = (grids.pair_words.new_empty((0, 3)), parameters.weights[:0])
+    found = [nothing, *grids.map(partial(_likely_links, parameters))]
+    places, probabilities = (torch.cat(parts) for parts in zip(*found, strict=True))
+    sentences, order = sort_keys(places[:, 2].long())
+    offsets = offsets_of(torch.bincount(sentences, minlength=grids.sentence_count))
+    links = Ragged(places.index_select(0, order)[:, :2].contiguous(), offsets)
+    return LinkPosteriors(links, *probabilities.index_select(0, order).T.contiguous())
+
+
+def _likely_links(parameters: Parameters, grid: Grid) -> tuple[Tensor, Tensor]:
+    """(source position, target position, sentence) [N, 3], and both posteriors [N, 2]."""
+    forward, reverse, _ = parameters.expect(grid)
+    cells = (torch.maximum(reverse, forward) > LOWEST_THRESHOLD).nonzero(as_tuple=True)
+    places = torch.stack([cells[0], cells[1], grid.sentences[cells[2]]], 1).int()
+    return places, torch.stack([forward[cells], reverse[cells]], 1)

@@ -1,0 +1,47 @@
+"""From two tokenized files to their alignment."""
+
+from pathlib import Path
+
+from mt_torch.align.aligner import Aligner
+from mt_torch.align.links import write_links
+from mt_torch.align.settings import DEFAULT_THRESHOLD, AlignerSettings, Heuristic, check_threshold
+from mt_torch.core.devices import Device, choose_device
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.corpus.tokenized import read_parallel_text
+
+
+def align_files(
+    source_path: StrPath,
+    target_path: StrPath,
+    output: StrPath,
+    model: AlignerSettings | StrPath,
+    heuristic: str = Heuristic.POSTERIOR,
+    threshold: float = DEFAULT_THRESHOLD,
+    save_model: StrPath | None = None,
+    device: Device = "auto",
+) -> None:
+    """Write the links. `model` is a saved aligner, or the settings to train one on these files."""
+    heuristic, device = Heuristic(heuristic), choose_device(device)
+    check_threshold(threshold)
+    saved = None if isinstance(model, AlignerSettings) else model
+    _refuse_clashes([source_path, target_path, saved], [output, save_model])
+    source, target = (text.to(device) for text in read_parallel_text(source_path, target_path))
+    if isinstance(model, AlignerSettings):
+        aligner, posteriors = Aligner.fit_with_posteriors(source, target, model)
+    else:
+        aligner = Aligner.load(model, device)
+        posteriors = aligner.posteriors(source, target)
+    if save_model is not None:
+        aligner.save(save_model)
+    write_links(output, posteriors.links(heuristic, threshold))
+
+
+def _refuse_clashes(inputs: list[StrPath | None], outputs: list[StrPath | None]) -> None:
+    taken = {Path(path).resolve() for path in inputs if path is not None}
+    for path in outputs:
+        if path is not None and path != "-":
+            if Path(path).resolve() in taken:
+                raise InputError(
+                    "is named twice and would be overwritten; choose another name", path
+                )
+            taken.add(Path(path).resolve())

@@ -1,0 +1,88 @@
+"""EM for both directions at once: IBM model 1, then HMMs.
+
+Under agreement (Liang, Taskar and Klein 2006) a link is counted by the product of its two
+posteriors, so both directions share one table of counts.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mt_torch.align.expectation import Counts, emissions_of
+from mt_torch.align.grids import Grid, Grids
+from mt_torch.align.hmm import hmm_posteriors
+from mt_torch.align.ibm1 import ibm1_posteriors
+from mt_torch.align.lexicon import Lexicon
+from mt_torch.align.settings import AlignerSettings
+from mt_torch.core.progress import progress
+
+_NULL_ODDS = 0.1 / 0.9  # The null word emits by word frequency, with these prior odds.
+_JUMP_PRIOR = 100.0  # So many made-up jumps are added to the counted ones.
+
+
+class Parameters(NamedTuple):
+    """Both directions' models, for the word pairs of one corpus."""
+
+    weights: Tensor  # [P + 1, 2]
+    nulls: list[Tensor]  # per direction [V + 1], by predicted word
+    jumps: Tensor | None  # [2, 2R + 1], or None for IBM model 1
+
+    @staticmethod
+    def estimate(lexicon: Lexicon, counts: list[Tensor], jumps: Tensor | None) -> "Parameters":
+        nulls = [
+            torch.nn.functional.pad(side.frequencies * _NULL_ODDS, (0, 1), value=1.0)
+            for side in reversed(lexicon.sides)
+        ]
+        return Parameters(lexicon.probabilities(counts), nulls, jumps)
+
+    def expect(self, grid: Grid) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Each direction's link posteriors [I, J, B], and for HMMs their expected jumps."""
+        posteriors, jump_counts = [], []
+        for direction, emissions in enumerate(emissions_of(grid, self.weights)):
+            null, lengths = (
+                self.nulls[direction][grid.words[1 - direction]],
+                grid.lengths[direction],
+            )
+            if self.jumps is None:
+                linked, _ = ibm1_posteriors(emissions, null * lengths)
+            else:
+                linked, jumps = hmm_posteriors(emissions, null, lengths, self.jumps[direction])
+                jump_counts.append(jumps)
+            posteriors.append(linked)
+        return posteriors[0].transpose(0, 1), posteriors[1], jump_counts
+
+
+def train(grids: Grids, lexicon: Lexicon, settings: AlignerSettings) -> tuple[list[Tensor], Tensor]:
+    """The expected counts [P] (shared, or one per direction) and the jumps [2, 2R + 1]."""
+    tables = 1 if settings.agreement else 2
+    counts = [Counts(grids.pair_count, grids.device) for _ in range(tables)]
+    jumps = prior = _jump_prior(settings.max_length, grids.device)
+    stages = [False] * settings.ibm1_iterations + [True] * settings.hmm_iterations
+    with progress("Aligning words", len(stages)) as advance:
+        for is_hmm in stages:
+            values = [table.values for table in counts]
+            parameters = Parameters.estimate(lexicon, values, jumps if is_hmm else None)
+            for table in values:
+                table.zero_()
+            jump_counts = grids.map(partial(_count, parameters, counts))
+            if is_hmm:
+                jumps = sum(map(torch.stack, jump_counts), _JUMP_PRIOR * prior)
+                jumps /= jumps.sum(1, keepdim=True)
+            advance(1)
+    return values, jumps
+
+
+def _count(parameters: Parameters, counts: list[Counts], grid: Grid) -> list[Tensor]:
+    forward, reverse, jump_counts = parameters.expect(grid)
+    posteriors = [reverse.mul_(forward)] if len(counts) == 1 else [forward, reverse]
+    for table, linked in zip(counts, posteriors, strict=True):
+        table.add(grid.pairs, linked)
+    return jump_counts
+
+
+def _jump_prior(reach: int, device: torch.device) -> Tensor:
+    """A heavy-tailed distribution around one step ahead."""
+    weights = (torch.arange(-reach, reach + 1, device=device).sub(1).abs() + 1.0) ** -1.5
+    return (weights / weights.sum()).expand(2, -1)

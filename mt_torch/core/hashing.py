@@ -7,9 +7,12 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.counting import sort_keys
+from mt_torch.core.intrinsics import prefetch
 from mt_torch.core.kernels import Array, device_function, kernel
 
 ABSENT = -1
+_SMALL = 1 << 16
+_LOOK_AHEAD = 24  # Keys between asking for a slot and reading it.
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
 
 
@@ -30,7 +33,8 @@ class HashIndex(NamedTuple):
     @staticmethod
     def build(keys: Tensor) -> "HashIndex":
         """Index int64 keys [N]. Of equal keys, the first is found."""
-        mask = (1 << (2 * len(keys)).bit_length()) - 1
+        spread = 4 if len(keys) < _SMALL else 2  # Room is cheap for few keys, and spares probes.
+        mask = (1 << (spread * len(keys)).bit_length()) - 1
         homes = torch.empty_like(keys)
         _find_homes(len(keys), keys, mask, homes)
         homes, order = sort_keys(homes)
@@ -64,5 +68,6 @@ def _find_homes(lane: int, keys: Array, mask: int, homes: Array) -> None:
 
 @kernel(grain=16384)
 def _find_keys(lane: int, index: HashIndex, keys: Array, missing: int, positions: Array) -> None:
+    prefetch(index.slots, mix(0, keys[min(lane + _LOOK_AHEAD, len(keys) - 1)]) & index.mask)
     position = find_key(index, keys[lane])
     positions[lane] = missing if position == ABSENT else position

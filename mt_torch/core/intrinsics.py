@@ -46,3 +46,17 @@ def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
         return choice
 
     return types.int64(types.boolean, types.int64, types.int64), generate
+
+
+@intrinsic
+def atomic_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to a cell of an int64 vector that other lanes add to too. Their order cannot matter."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        builder.atomic_rmw("add", builder.gep(view.data, [arguments[1]]), arguments[2], "monotonic")
+        return context.get_dummy_value()
+
+    if array.dtype != types.int64 or array.ndim != 1:
+        return None
+    return types.void(array, types.intp, types.int64), generate

@@ -4,9 +4,7 @@ Only `\\n` ends a line. A byte order mark, CRLF and a missing final newline make
 """
 
 import codecs
-import lzma
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -85,7 +83,7 @@ def _whole_lines(path: StrPath, size: int) -> Iterator[bytes]:
         try:
             with xopen(file, "rb", threads=0) as stream:
                 yield from _complete_lines(stream.read, stream, size)
-        except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        except Exception as error:  # Each decompressor that xopen may pick has its own class.
             raise InputError(f"is truncated or damaged ({error})", path) from error
 
 

@@ -93,6 +93,9 @@ def _pieces(path: StrPath) -> Iterator[tuple[_Heading, Block]]:
     """Blocks cut at headings, each with the heading above it. Every heading has at least one."""
     heading = _Heading("", 0)
     for data, line in read_blocks(path, _BLOCK_BYTES):
+        if line == 1 and data.lstrip().startswith(b"iARPA"):
+            cause = "is in IRSTLM's intermediate format; convert it with compile-lm --text=yes"
+            raise InputError(cause, path)
         start = 0
         for match in _HEADING.finditer(data) if b"\\" in data else ():
             line_start = data.rfind(b"\n", 0, match.start()) + 1

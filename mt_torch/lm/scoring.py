@@ -23,7 +23,7 @@ from mt_torch.lm.automaton import (
     word_hash,
 )
 
-_CPU_ROWS_PER_LANE = 128
+_CPU_ROWS_PER_LANE = 256
 _STATE, _PROBE, _CELL, _STOP = range(4)
 
 
@@ -83,7 +83,7 @@ def _row_to_take(rows: Array, state: int, word: int, probe: int) -> int:
     return either(found == word, probe, state)
 
 
-@kernel(grain=4)
+@kernel(grain=1)
 def _walk_rows(
     lane: int, width: int, lm: Automaton, start_state: int, ids: Ragged, walks: _Walks
 ) -> None:
@@ -97,6 +97,7 @@ def _walk_rows(
             probe = _first_probe(rows, cursors[at, _STATE], words[np.uint64(cursors[at, _CELL])])
             cursors[at, _PROBE] = probe
             prefetch(rows, probe)
+            prefetch(rows, probe + 1)  # A row may straddle two cache lines.
         for turn in range(active - 1, first - 1, -1):
             at = np.uint64(turn)
             state, cell = cursors[at, _STATE], cursors[at, _CELL]

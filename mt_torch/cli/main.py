@@ -7,10 +7,18 @@ import sys
 import typer
 
 from mt_torch.cli.align import align
+from mt_torch.cli.detokenize import detokenize
+from mt_torch.cli.evaluate import evaluate
 from mt_torch.cli.extract import extract
 from mt_torch.cli.lm import app as lm_app
 from mt_torch.cli.maxent import app as maxent_app
+from mt_torch.cli.moses import export_moses, import_moses
 from mt_torch.cli.parse import parse
+from mt_torch.cli.prepare import prepare
+from mt_torch.cli.recase import app as recase_app
+from mt_torch.cli.segment import segment
+from mt_torch.cli.tokenize import tokenize
+from mt_torch.cli.translate import translate
 from mt_torch.core.errors import InputError
 from mt_torch.core.progress import show_progress_on_terminal
 
@@ -20,8 +28,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(translate)
+app.command()(import_moses)
+app.command()(export_moses)
 app.command()(align)
 app.command()(extract)
+app.command()(prepare)
+app.command()(tokenize)
+app.command()(detokenize)
+app.command()(segment)
+app.add_typer(recase_app, name="recase")
+app.command()(evaluate)
 app.add_typer(lm_app, name="lm")
 app.add_typer(maxent_app, name="maxent")
 app.command()(parse)

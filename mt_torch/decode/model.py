@@ -52,6 +52,9 @@ class LogLinearModel(nn.Module):
         self.parts = nn.ModuleList([*tables.values(), *language_models.values()])
         # How many translations of a source phrase are tried, or None for all.
         self.table_limits = dict.fromkeys(tables, DEFAULT_TABLE_LIMIT) | dict(table_limits or {})
+        for name, limit in self.table_limits.items():
+            if limit is not None and (not isinstance(limit, int) or limit < 1):
+                raise InputError(f"the limit of {name} must be a whole number from 1 up, or none")
         widths = {
             REORDERING: 6,
             DISTORTION: 1,

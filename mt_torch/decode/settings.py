@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mt_torch.core.errors import InputError
 
-DEFAULT_BEAM = 256
+DEFAULT_BEAM = 320
 MAX_BEAM = 1_000_000
 
 

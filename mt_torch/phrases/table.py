@@ -1,5 +1,6 @@
 """A phrase table as flat tensors: a trie over source phrases, and their translations."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -80,6 +81,11 @@ class PhraseTable(nn.Module):
         keys = nodes << WORD_BITS | words.long()
         places = torch.searchsorted(self.trie_keys, keys).clamp_(max=len(self.trie_keys) - 1)
         return torch.where(self.trie_keys[places] == keys, places + 1, -1)
+
+    def respelled(self, respell: Callable[[Vocabulary], Vocabulary]) -> "PhraseTable":
+        """The same table, sharing its memory, with both vocabularies spelled anew."""
+        source, target = respell(self.source_vocabulary), respell(self.target_vocabulary)
+        return PhraseTable(source, target, self.trie_keys, self.pair_offsets, self.pairs)
 
     def save(self, path: StrPath) -> None:
         vocabularies = {

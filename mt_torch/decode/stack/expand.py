@@ -55,7 +55,6 @@ def _expand_hypothesis(
     """Try every phrase that Moses' jump and return rules, and the IBM window, allow."""
     spans, matches, gaps = problem.spans, problem.matches, hypotheses.gaps[parent]
     first_gap, final_node = gaps[0, 0], batch.first_nodes[sentence] + batch.lengths[sentence]
-    owed_weight = max(problem.distortion_weight, 0.0)
     outlook = hypotheses.scores[parent] + _estimate_rest(problem, hypotheses, parent)
     window = problem.ibm_window
     for gap in range(hypotheses.gap_counts[parent]):
@@ -79,7 +78,7 @@ def _expand_hypothesis(
                     if way_back > problem.distortion_limit:
                         continue
                     way_over = distance(spans, start, end) if end != final_node else 0
-                    base -= owed_weight * (way_back + way_over)
+                    base -= problem.owed_weight * (way_back + way_over)
                 orientation = orientation_of(hypotheses, parent, start, end)
                 base += future(spans, end, gap_end) + hypotheses.forward[parent, orientation]
                 slot = slot_of(batch, sentence, stack + end - start)
@@ -89,11 +88,11 @@ def _expand_hypothesis(
 @device_function
 def _estimate_rest(problem: Problem, hypotheses: Hypotheses, parent: int) -> float:
     """The future cost of the gaps and of the jumps between them."""
-    gaps, owed_weight = hypotheses.gaps[parent], max(problem.distortion_weight, 0.0)
+    gaps = hypotheses.gaps[parent]
     estimate = future(problem.spans, gaps[0, 0], gaps[0, 1])
     for gap in range(1, hypotheses.gap_counts[parent]):
         estimate += future(problem.spans, gaps[gap, 0], gaps[gap, 1])
-        estimate -= owed_weight * distance(problem.spans, gaps[gap - 1, 1], gaps[gap, 0])
+        estimate -= problem.owed_weight * distance(problem.spans, gaps[gap - 1, 1], gaps[gap, 0])
     return estimate
 
 

@@ -25,7 +25,7 @@ from mt_torch.decode.stack.spans import FAR, measure_spans
 from mt_torch.decode.stack.state import Batch, Candidates, Hypotheses, Problem, Scored
 from mt_torch.lattice.batch import Lattices
 
-CPU_BATCH_BYTES = 8 << 20
+CPU_BATCH_BYTES = 16 << 20
 MAX_EDGES = 500_000_000  # in one batch, whose edges are numbered in 32 bits
 _EDGE_BYTES, _ITEM_BYTES, _CANDIDATE_BYTES, _HYPOTHESIS_BYTES = 24, 104, 20, 64
 
@@ -77,6 +77,7 @@ class StackSearch:
             REORDERING in model.layout,
             model.weight(INPUT),
             model.weight(DISTORTION),
+            max(model.weight(DISTORTION), 0.0),
             FAR - 1 if limit is None else min(limit, FAR - 1),
             min(settings.ibm_window or FAR, FAR),
         )

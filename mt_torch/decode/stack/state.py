@@ -27,6 +27,7 @@ class Problem(NamedTuple):
     is_lexicalized: bool
     input_weight: float
     distortion_weight: float
+    owed_weight: float  # of the jumps that a hypothesis has yet to make
     distortion_limit: int
     ibm_window: int
 

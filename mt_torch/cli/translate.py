@@ -1,0 +1,75 @@
+"""`mt-torch translate`."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import typer
+
+from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.core.errors import InputError
+
+
+def _setting(help: str, min: int) -> typer.models.OptionInfo:
+    return typer.Option(min=min, help=help, show_default="the system's")
+
+
+def translate(
+    system: Annotated[str, typer.Argument(help="The system's folder.")],
+    input: Annotated[str, typer.Option(help="One sentence per line.")] = "-",
+    output: Annotated[str, typer.Option(help="One translation per line.")] = "-",
+    beam: Annotated[int | None, _setting("Candidates scored per stack.", 1)] = None,
+    distortion_limit: Annotated[int | None, _setting("0 is monotone, -1 unlimited.", -1)] = None,
+    ibm_window: Annotated[
+        int | None, _setting("Start phrases within so many first uncovered words; 0 is off.", 0)
+    ] = None,
+    table_limit: Annotated[int | None, _setting("Translations per phrase; 0 is all.", 0)] = None,
+    unknown: Annotated[
+        Literal["copy", "drop"] | None, typer.Option(help="What becomes of unknown words.")
+    ] = None,
+    captions: Annotated[
+        bool, typer.Option("--captions", help="Capitalize a line only after a sentence's end.")
+    ] = False,
+    nbest: Annotated[int | None, typer.Option(min=1, help="Also list so many per line.")] = None,
+    nbest_file: Annotated[
+        str | None, typer.Option(help="Where the lists go; with -, in place of the translations.")
+    ] = None,
+    distinct: Annotated[bool, typer.Option(help="List each string once.")] = True,
+    segmentation: Annotated[
+        bool, typer.Option("--segmentation", help="Add phrase spans to the lists.")
+    ] = False,
+    alignment: Annotated[
+        bool, typer.Option("--alignment", help="Add word links to the lists.")
+    ] = False,
+    device: DeviceOption = "auto",
+    threads: ThreadsOption = None,
+) -> None:
+    """Translate text, one line for each line of input.
+
+    Example: mt-torch translate ted --input talk.en --nbest 100 --nbest-file talk.nbest
+    """
+    if (nbest is None) != (nbest_file is None):
+        raise InputError("--nbest and --nbest-file go together")
+    if nbest is None and (segmentation or alignment):
+        raise InputError("--segmentation and --alignment need --nbest")
+    chosen = start_torch(device, threads)
+    from mt_torch.decode.decoder import ListSettings
+    from mt_torch.preprocess.casing import CaptionState
+    from mt_torch.system.streaming import translate_file
+    from mt_torch.system.translator import Translator
+
+    translator = Translator.load(system, chosen)
+    search = replace(translator.search, beam=beam or translator.search.beam)
+    if distortion_limit is not None:
+        search = replace(
+            search, distortion_limit=None if distortion_limit < 0 else distortion_limit
+        )
+    if ibm_window is not None:
+        search = replace(search, ibm_window=ibm_window or None)
+    if unknown is not None:
+        search = replace(search, drop_unknown=unknown == "drop")
+    translator.search = search
+    if table_limit is not None:
+        translator.model.table_limits = dict.fromkeys(translator.model.tables, table_limit or None)
+    lists = ListSettings(nbest, distinct, segmentation, alignment) if nbest else None
+    state = CaptionState() if captions else None
+    translate_file(translator, input, output, lists, nbest_file or "-", state)

@@ -1,0 +1,1 @@
+"""Whole translation systems: using, training, storing, and exchanging them with Moses."""

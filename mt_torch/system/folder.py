@@ -1,0 +1,129 @@
+"""A system on disk: `system.json`, and one memory-mapped file per model."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.storage import FORMAT_VERSION
+from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.decode.model import LogLinearModel
+from mt_torch.decode.settings import SearchSettings
+from mt_torch.lm.model import NGramModel
+from mt_torch.nbest.features import Weights
+from mt_torch.phrases.table import PhraseTable
+
+if TYPE_CHECKING:
+    from mt_torch.preprocess.pipeline import TextPipeline
+
+SETTINGS_FILE = "system.json"
+
+
+@dataclass(frozen=True)
+class System:
+    """All that a folder holds. Without pipelines, a system reads and writes tokens."""
+
+    model: LogLinearModel
+    search: SearchSettings
+    source: "TextPipeline | None" = None
+    target: "TextPipeline | None" = None
+
+
+def write_system(system: System, folder: Path) -> None:
+    """Fill an empty folder, which the caller then moves into place."""
+    model = system.model
+    tables, language_models = {}, {}
+    for number, (name, table) in enumerate(model.tables.items()):
+        file = f"table-{number}.safetensors"
+        table.save(folder / file)
+        tables[name] = {"file": file, "limit": model.table_limits[name]}
+    for number, (name, language_model) in enumerate(model.language_models.items()):
+        file = f"lm-{number}.safetensors"
+        language_model.save(folder / file)
+        language_models[name] = {"file": file}
+    languages = {}
+    for side, pipeline in (("source", system.source), ("target", system.target)):
+        if pipeline is not None:
+            pipeline.save(folder, side)
+            languages[side] = pipeline.settings.language
+    settings = {
+        "format_version": FORMAT_VERSION,
+        "languages": languages,
+        "search": asdict(system.search),
+        "tables": tables,
+        "language_models": language_models,
+        "weights": model.weights,
+    }
+    _write_settings(folder, settings)
+
+
+def read_system(path: StrPath) -> System:
+    """Map a system into the CPU's memory."""
+    folder = Path(path)
+    settings = _read_settings(folder)
+    try:
+        table_files = {name: folder / part["file"] for name, part in settings["tables"].items()}
+        limits = {name: part["limit"] for name, part in settings["tables"].items()}
+        lm_files = {
+            name: folder / part["file"] for name, part in settings["language_models"].items()
+        }
+        weights = {name: list(values) for name, values in settings["weights"].items()}
+        search = SearchSettings(**settings["search"])
+        sides = list(settings["languages"])
+    except (KeyError, TypeError, AttributeError, InputError) as error:
+        cause = f"lacks the setting {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"is damaged: {cause}", folder / SETTINGS_FILE) from error
+    tables = {name: PhraseTable.load(file) for name, file in table_files.items()}
+    language_models = {name: NGramModel.load(file) for name, file in lm_files.items()}
+    try:
+        model = LogLinearModel(tables, language_models, weights, limits)
+    except InputError as error:
+        raise InputError(str(error), folder / SETTINGS_FILE) from error
+    source, target = (
+        _read_pipeline(folder, side) if side in sides else None for side in ("source", "target")
+    )
+    return System(model, search, source, target)
+
+
+def read_weights(path: StrPath) -> Weights:
+    """The weights of a saved system, without its models."""
+    weights = _read_settings(Path(path)).get("weights")
+    if not isinstance(weights, dict):
+        raise InputError("is damaged: it has no weights", Path(path, SETTINGS_FILE))
+    return weights
+
+
+def replace_weights(path: StrPath, weights: Weights) -> None:
+    _write_settings(Path(path), _read_settings(Path(path)) | {"weights": weights})
+
+
+def is_system(path: StrPath) -> bool:
+    return Path(path, SETTINGS_FILE).is_file()
+
+
+def _read_pipeline(folder: Path, side: str) -> "TextPipeline":
+    from mt_torch.preprocess.pipeline import TextPipeline
+
+    return TextPipeline.load(folder, side)
+
+
+def _read_settings(folder: Path) -> dict[str, Any]:
+    if not is_system(folder):
+        cause = f"has no {SETTINGS_FILE}" if folder.is_dir() else "is not a folder"
+        raise InputError(f"{cause}; make a system with `train` or `import-moses`", folder)
+    path = folder / SETTINGS_FILE
+    try:
+        settings = json.loads("\n".join(read_lines(path)))
+    except json.JSONDecodeError as error:
+        raise InputError(f"is not valid JSON ({error.msg})", path, error.lineno) from error
+    version = settings.get("format_version") if isinstance(settings, dict) else None
+    if not isinstance(version, int):
+        raise InputError("is damaged: it has no format version", path)
+    if version > FORMAT_VERSION:
+        raise InputError(f"has the newer format version {version}; upgrade mt-torch", path)
+    return settings
+
+
+def _write_settings(folder: Path, settings: dict[str, Any]) -> None:
+    write_lines(folder / SETTINGS_FILE, [json.dumps(settings, indent=2, ensure_ascii=False)])

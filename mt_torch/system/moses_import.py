@@ -1,0 +1,187 @@
+"""Imports a one-factor phrase-based Moses system with text tables.
+
+Whatever would make Moses score differently, and is not implemented, is refused by name.
+"""
+
+import re
+from pathlib import Path
+
+from mt_torch.core.errors import StrPath
+from mt_torch.decode.model import (
+    DEFAULT_TABLE_LIMIT,
+    DISTORTION,
+    INPUT,
+    PHRASE_PENALTY,
+    REORDERING,
+    WORD_PENALTY,
+    LogLinearModel,
+)
+from mt_torch.decode.settings import SearchSettings
+from mt_torch.lm.model import NGramModel
+from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY, Weights
+from mt_torch.phrases.escapes import unescape
+from mt_torch.phrases.moses_format import read_moses_table
+from mt_torch.system.folder import System
+from mt_torch.system.moses_config import Feature, MosesConfig
+
+ESCAPED_MARK = "mt_torch: the words in these models are escaped"
+
+_TABLES = {"PhraseDictionaryMemory", "PhraseDictionaryBinary"}
+_LANGUAGE_MODELS = {"KENLM", "SRILM", "IRSTLM"}
+_BUILT_IN = {
+    "LexicalReordering": REORDERING,
+    "Distortion": DISTORTION,
+    "WordPenalty": WORD_PENALTY,
+    "PhrasePenalty": PHRASE_PENALTY,
+    "InputFeature": INPUT,
+    "UnknownWordPenalty": UNKNOWN_WORD_PENALTY,
+}
+# The values that each option of a feature may have.
+_OPTIONS = {
+    "path|num-features|table-limit|order|lazyken|load|tuneable": ".*",
+    "factor|input-factor|output-factor": "0",
+    "type": "((wbe|phrase)-)?msd-bidirectional-fe(-allff)?",
+    "num-input-features": "1",
+    "real-word-count|oov-feature|per-phrase-table": "0|false",
+}
+_READ_SECTIONS = "feature weight mapping distortion-limit max-phrase-length drop-unknown"
+# These steer only Moses' own pruning, logging and output.
+_IGNORED_SECTIONS = """
+    beam-threshold stack stack-diversity early-discarding-threshold translation-option-threshold
+    max-trans-opt-per-coverage max-partial-trans-opt cube-pruning-pop-limit cube-pruning-diversity
+    cube-pruning-lazy-scoring threads verbose v n-best-list n-best-factor labeled-n-best-list
+    print-alignment-info print-alignment-info-in-n-best report-segmentation recover-input-path
+    output-hypo-score
+"""
+_SECTION_VALUES = {
+    "input-factors": "0",
+    "output-factors": "0",
+    "inputtype": "[012]",
+    "search-algorithm": "[01]",
+    "early-distortion-cost": "0|false",
+    "xml-input": "pass-through",
+}
+
+
+def import_moses(path: StrPath) -> System:
+    """Paths in the configuration are relative to its folder."""
+    config = MosesConfig.read(path)
+    _check_sections(config)
+    features = config.features()
+    for feature in features:
+        _check_feature(config, feature, features)
+    table_features = [feature for feature in features if feature.kind in _TABLES]
+    lm_features = [feature for feature in features if feature.kind in _LANGUAGE_MODELS]
+    if not table_features or not lm_features:
+        raise config.error("[feature] must list a phrase table and a language model")
+    _check_mapping(config, len(table_features))
+    weights, search = _read_weights(config, features), _read_search(config)
+    limits = {table.name: _read_table_limit(config, table) for table in table_features}
+    files = {f.name: _find_file(config, f) for f in features if _needs_file(f)}
+    reordering = next((files[f.name] for f in features if f.kind == "LexicalReordering"), None)
+
+    tables = {
+        table.name: read_moses_table(files[table.name], reordering, len(weights[table.name]))
+        for table in table_features
+    }
+    language_models = {lm.name: NGramModel.load(files[lm.name]) for lm in lm_features}
+    if ESCAPED_MARK in config.comments:
+        tables = {name: table.respelled(unescape) for name, table in tables.items()}
+        language_models = {
+            name: lm.respelled(unescape(lm.vocabulary)) for name, lm in language_models.items()
+        }
+    return System(LogLinearModel(tables, language_models, weights, limits), search)
+
+
+def _check_sections(config: MosesConfig) -> None:
+    for name, section in config.sections.items():
+        if name in _SECTION_VALUES:
+            values = [line.text for line in section.lines] or ["true"]
+            if not re.fullmatch(_SECTION_VALUES[name], " ".join(values)):
+                raise config.error(f"[{name}] {' '.join(values)} is not supported", section.number)
+        elif name not in (_READ_SECTIONS + _IGNORED_SECTIONS).split():
+            raise config.error(f"the section [{name}] is not supported", section.number)
+
+
+def _check_feature(config: MosesConfig, feature: Feature, features: list[Feature]) -> None:
+    kind = feature.kind
+    if kind not in {*_TABLES, *_LANGUAGE_MODELS, *_BUILT_IN}:
+        is_table = kind.startswith("PhraseDictionary") or kind == "ProbingPT"
+        remedy = "; list the text table as PhraseDictionaryMemory" if is_table else ""
+        raise config.error(f"the feature {kind} is not supported{remedy}", feature.line)
+    if kind in _BUILT_IN and feature != next(other for other in features if other.kind == kind):
+        raise config.error(f"a second {kind} feature is not supported", feature.line)
+    if kind not in _BUILT_IN and feature.name in _BUILT_IN.values():
+        raise config.error(f"the name {feature.name} is reserved", feature.line)
+    for key, value in feature.options.items():
+        allowed = (values for keys, values in _OPTIONS.items() if re.fullmatch(keys, key))
+        if not any(re.fullmatch(values, value) for values in allowed):
+            raise config.error(f"{key}={value} of {kind} is not supported", feature.line)
+
+
+def _check_mapping(config: MosesConfig, table_count: int) -> None:
+    """Each table must be a decoding path of its own: "either" mode."""
+    paths, tables = set(), set()
+    for number, text in config.lines("mapping"):
+        step = re.fullmatch(r"(?:(\d+)\s+)?T\s+(\d+)", text)
+        if not step or (step[1] or "0") in paths:
+            cause = f"the step '{text}' is not supported; give each table a path of its own"
+            raise config.error(cause, number)
+        paths.add(step[1] or "0")
+        tables.add(int(step[2]))
+    if "mapping" in config.sections and tables != set(range(table_count)):
+        cause = f"[mapping] must use each of the {table_count} phrase tables"
+        raise config.error(cause, config.sections["mapping"].number)
+
+
+def _read_weights(config: MosesConfig, features: list[Feature]) -> Weights:
+    """Built-in features take their usual names; tables and language models keep theirs."""
+    given, lines = config.weights(features)
+    weights = {UNKNOWN_WORD_PENALTY: [0.0]}
+    for feature in features:
+        values = given.get(feature.name, [1.0] if feature.kind == "UnknownWordPenalty" else [])
+        if not values:
+            raise config.error(f"{feature.name} has no weights in [weight]", feature.line)
+        count = 6 if feature.kind == "LexicalReordering" else 1
+        if feature.kind in _TABLES:
+            declared = feature.options.get("num-features", str(len(values)))
+            count = config.to_integer(declared, "num-features", feature.line)
+        if len(values) != count:
+            cause = f"{feature.name} has {count} scores but {len(values)} weights"
+            raise config.error(cause, lines[feature.name])
+        weights[_BUILT_IN.get(feature.kind, feature.name)] = values
+    return weights
+
+
+def _read_search(config: MosesConfig) -> SearchSettings:
+    limit = config.integer("distortion-limit", -1)
+    phrase_length = config.integer("max-phrase-length", SearchSettings.max_phrase_length)
+    if phrase_length < 1:
+        line = config.sections["max-phrase-length"].number
+        raise config.error("max-phrase-length must be at least 1", line)
+    return SearchSettings(
+        distortion_limit=None if limit < 0 else limit,
+        max_phrase_length=phrase_length,
+        drop_unknown=config.is_on("drop-unknown"),
+    )
+
+
+def _read_table_limit(config: MosesConfig, table: Feature) -> int | None:
+    text = table.options.get("table-limit", str(DEFAULT_TABLE_LIMIT))
+    limit = config.to_integer(text, "table-limit", table.line)
+    return limit if limit > 0 else None
+
+
+def _needs_file(feature: Feature) -> bool:
+    return feature.kind not in _BUILT_IN or feature.kind == "LexicalReordering"
+
+
+def _find_file(config: MosesConfig, feature: Feature) -> Path:
+    """As in Moses, a path may leave out the `.gz`."""
+    if "path" not in feature.options:
+        raise config.error(f"{feature.kind} needs path=", feature.line)
+    path = config.path.parent / feature.options["path"]
+    for candidate in (path, Path(f"{path}.gz")):
+        if candidate.is_file():
+            return candidate
+    raise config.error(f"there is no file {path}", feature.line)

@@ -59,6 +59,7 @@ class _StandardError(logging.Handler):
 def main() -> None:
     # Torch's idle OpenMP threads would otherwise spin on the cores that kernels need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages: big tensors fault far less.
     logger = logging.getLogger("mt_torch")
     logger.addHandler(_StandardError())
     logger.setLevel(logging.INFO)

@@ -1,16 +1,15 @@
 """Parses the fields of n-best lines, one whole column at a time."""
 
-import io
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.numbers import parse_floats
 from mt_torch.core.ragged import Ragged
 from mt_torch.core.text import Text
 from mt_torch.core.tokens import Tokens, byte_tensor, split_words
@@ -18,6 +17,7 @@ from mt_torch.nbest.features import Layout
 
 UNLABELLED = "Features"  # the name of values that come before any label
 
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 LINK = re.compile(r"(\d{1,9})-(\d{1,9})")
 SPANS = re.compile(r"(\d{1,9})(?:-(-?\d{1,9}))?=(\d{1,9})(?:-(-?\d{1,9}))?")
 
@@ -37,19 +37,11 @@ class Column:
         return InputError(cause, self.path, self.line_numbers[row])
 
 
-def is_number(word: str) -> bool:
-    try:
-        float(word)
-    except ValueError:
-        return False
-    return word.isascii() and "_" not in word
-
-
 def parse_totals(column: Column) -> Tensor:
     """One number per line: float64 [H]."""
-    data = column.joined()
-    _require(column, Tokens.split(byte_tensor(data)).offsets.diff() == 1, "needs one total score")
-    return _parse_numbers(column, data, [0]).squeeze(1)
+    tokens = Tokens.split(byte_tensor(column.joined()))
+    _require(column, tokens.offsets.diff() == 1, "needs one total score after its features")
+    return _parse_numbers(column, tokens, [0]).squeeze(1)
 
 
 def parse_features(column: Column) -> tuple[Tensor, Layout]:
@@ -71,8 +63,7 @@ def parse_features(column: Column) -> tuple[Tensor, Layout]:
     _require(column, tokens.offsets.diff() == len(words), mismatch)
     label_hashes = tokens.hashes.view(len(column.cells), len(words))[:, labels]
     _require(column, (label_hashes == label_hashes[0]).all(1), mismatch)
-    values = _parse_numbers(column, data, [place for row in places.values() for place in row])
-    _require(column, values.float().isfinite().all(1), "has a feature value that is too large")
+    values = _parse_numbers(column, tokens, [place for row in places.values() for place in row])
     return values.float(), layout
 
 
@@ -118,20 +109,15 @@ def _parse_tuples(
     return text.ids.with_values(table.index_select(0, text.ids.values))
 
 
-def _parse_numbers(column: Column, data: bytes, places: list[int]) -> Tensor:
+def _parse_numbers(column: Column, tokens: Tokens, places: list[int]) -> Tensor:
     """The words at `places` of each line: float64 [H, len(places)]."""
-    if not places:
-        return torch.zeros((len(column.cells), 0), dtype=torch.float64, device=CPU)
-    try:
-        array = np.loadtxt(io.BytesIO(data), usecols=places, comments=None, ndmin=2)
-    except ValueError as error:
-        for row, line in enumerate(data.decode().split("\n")[:-1]):
-            words = split_words(line)
-            if bad := [words[place] for place in places if not is_number(words[place])]:
-                raise column.error(row, f"has '{bad[0]}' where a number is expected") from None
-        raise column.error(0, f"is followed by unreadable numbers ({error})") from None
-    values = torch.from_numpy(array)
-    _require(column, values.isfinite().all(1), "has a score that is not finite (nan or inf)")
+    among = tokens.offsets[:-1, None] + torch.tensor(places, dtype=torch.int64, device=CPU)
+    values = parse_floats(tokens, among)
+    if not (is_finite := values.float().isfinite()).all():
+        row, place = (~is_finite).nonzero()[0].tolist()
+        token = among[row, place]
+        word = tokens.text[tokens.starts[token] : tokens.ends[token]].numpy().tobytes().decode()
+        raise column.error(row, f"has '{word}' where a finite number is expected")
     return values
 
 

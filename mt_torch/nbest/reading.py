@@ -27,6 +27,7 @@ from mt_torch.nbest.moses_format import SEPARATOR, format_features, unescape_wor
 logger = logging.getLogger(__name__)
 
 MAX_SKIPPED_SENTENCES = 1_000_000
+_WIDTH_CAUSES = "it is cut short, or a hypothesis holds '|||' (write it as '&#124;&#124;&#124;')"
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,10 @@ def read_nbest_blocks(
     `sentences`, if known, is how many lists the file should hold.
     """
     first, layout, skipped, first_skipped = 0, None, 0, 0
+    places: dict[str, int] = {}
     for lines, is_last in _whole_sentences(path, sentences, block_bytes):
         stop = sentences if is_last and sentences is not None else lines.sentences[-1] + 1
-        block = _parse(lines, path, first, stop)
+        block = _parse(lines, path, first, stop, places)
         layout = block.nbest.layout if layout is None else layout
         if list(block.nbest.layout.items()) != list(layout.items()):
             raise InputError(fields.features_mismatch(layout), path, lines.numbers[0])
@@ -93,7 +95,7 @@ def _whole_sentences(
     path: StrPath, sentences: int | None, block_bytes: int
 ) -> Iterator[tuple[_Lines, bool]]:
     """Split lines into fields, holding back each block's last sentence, which may go on."""
-    pending, previous = _Lines([], [], []), 0
+    pending, previous, width, first_line = _Lines([], [], []), 0, 0, 0
     for block in read_blocks(path, block_bytes):
         for number, line in enumerate(block.data.split(b"\n"), block.first_line):
             if not line.strip():
@@ -101,6 +103,11 @@ def _whole_sentences(
             parts = line.split(SEPARATOR)
             if len(parts) < 2 or not parts[0].strip().isdigit() or len(parts[0]) > 99:
                 raise InputError("should start with a sentence id and '|||'", path, number)
+            if not width:
+                width, first_line = len(parts), number
+            if len(parts) != width:
+                cause = f"has {len(parts)} fields, but line {first_line} has {width}"
+                raise InputError(f"{cause}; {_WIDTH_CAUSES}", path, number)
             sentence = int(parts[0])
             if cause := _id_problem(sentence, previous, sentences):
                 raise InputError(cause, path, number)
@@ -127,9 +134,14 @@ def _id_problem(sentence: int, previous: int, sentences: int | None) -> str | No
     return None
 
 
-def _parse(lines: _Lines, path: StrPath, first: int, stop: int) -> NBestBlock:
-    columns = _columns(lines, path)
-    places = _identify(columns)
+def _parse(
+    lines: _Lines, path: StrPath, first: int, stop: int, places: dict[str, int]
+) -> NBestBlock:
+    """`places` says where earlier blocks had each field, and learns from this one."""
+    columns = [
+        fields.Column(cells, path, lines.numbers) for cells in zip(*lines.fields, strict=True)
+    ]
+    _identify(columns, places)
     text = Text.from_bytes(columns[1].joined())
     features, layout = torch.zeros((len(text), 0), dtype=torch.float32, device=CPU), Layout()
     scores = torch.zeros(len(text), dtype=torch.float64, device=CPU)
@@ -148,23 +160,11 @@ def _parse(lines: _Lines, path: StrPath, first: int, stop: int) -> NBestBlock:
     return NBestBlock(nbest, first, lines.fields, places.get("features"))
 
 
-def _columns(lines: _Lines, path: StrPath) -> list[fields.Column]:
-    width = len(lines.fields[0])
-    for parts, number in zip(lines.fields, lines.numbers, strict=True):
-        if len(parts) != width:
-            raise InputError(
-                f"has {len(parts)} fields, but line {lines.numbers[0]} has {width}; the file is "
-                "cut short, or a hypothesis holds '|||' (write it as '&#124;&#124;&#124;')",
-                path,
-                number,
-            )
-    return [fields.Column(cells, path, lines.numbers) for cells in zip(*lines.fields, strict=True)]
-
-
-def _identify(columns: list[fields.Column]) -> dict[str, int]:
-    """The place of each optional field, judged by its first entry. Other fields are ignored."""
-    places: dict[str, int] = {}
+def _identify(columns: list[fields.Column], places: dict[str, int]) -> None:
+    """Place the optional fields, each by its first entry. Fields of other kinds are ignored."""
     for place, column in enumerate(columns[2:], 2):
+        if place in places.values():
+            continue
         words = split_words(next(filter(bytes.strip, column.cells), b"").decode())
         if not words:
             if "total" not in places and _total_follows(columns, place):
@@ -177,13 +177,13 @@ def _identify(columns: list[fields.Column]) -> dict[str, int]:
             continue
         elif len(words) == 1 and (
             "features" in places
-            or (fields.is_number(words[0]) and not _total_follows(columns, place))
+            or (fields.NUMBER.fullmatch(words[0]) and not _total_follows(columns, place))
         ):
             places["total"] = place
         elif not words[0].startswith("WordScores="):  # Marian's, one per word
             places.setdefault("features", place)
-    return places
 
 
 def _total_follows(columns: list[fields.Column], place: int) -> bool:
-    return place + 1 < len(columns) and fields.is_number(columns[place + 1].cells[0].decode())
+    following = columns[place + 1].cells[0] if place + 1 < len(columns) else b""
+    return fields.NUMBER.fullmatch(following.decode().strip()) is not None

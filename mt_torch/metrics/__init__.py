@@ -1,0 +1,1 @@
+"""BLEU statistics as tensors, NIST, reports and significance."""

@@ -1,0 +1,1 @@
+"""Minimum error rate training, and the loop around any decoding function."""

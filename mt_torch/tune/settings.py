@@ -1,0 +1,27 @@
+"""The settings of tuning. Importing them does not load torch."""
+
+from dataclasses import dataclass
+
+from mt_torch.core.errors import InputError
+
+
+@dataclass(frozen=True)
+class TuningSettings:
+    iterations: int = 8  # the most times that weights are optimized and decoded again
+    seed: int = 0
+    # Features that keep their weights. `UnknownWordPenalty0` may be named even where it is absent.
+    frozen: tuple[str, ...] = ("UnknownWordPenalty0",)
+    restarts: int = 16  # searches side by side, whose optima are averaged
+    directions: int = 3  # line searches per restart and weight, in each iteration
+    radius: float = 0.5  # the furthest that one iteration moves, relative to the weights' size
+    length_margin: float = 0.01  # tune as if the references were longer by this share
+    hypotheses: int = 150  # per sentence, the most that one optimization looks at
+
+    def __post_init__(self) -> None:
+        for name in "iterations", "restarts", "directions", "radius", "hypotheses":
+            if not 0 < getattr(self, name) < float("inf"):
+                raise InputError(f"tuning needs {name} above 0, not {getattr(self, name)}")
+        if not -0.5 <= self.length_margin <= 0.5:
+            raise InputError(f"length_margin is a share such as 0.01, not {self.length_margin}")
+        if isinstance(self.frozen, str):
+            raise TypeError("expected a tuple of frozen features, not one string")

@@ -1,0 +1,1 @@
+"""Source trees and heads: CoNLL-U, bracketed trees, and spaCy as a parser."""

@@ -7,15 +7,17 @@ from mt_torch.core.errors import InputError
 
 if TYPE_CHECKING:
     from mt_torch.lm.model import NGramModel
+    from mt_torch.maxent.reordering import ReorderingModel
     from mt_torch.nbest.lists import NBest
     from mt_torch.system.translator import Translator
 
-__all__ = ["InputError", "NBest", "NGramModel", "Translator"]
+__all__ = ["InputError", "NBest", "NGramModel", "ReorderingModel", "Translator"]
 
 # Imported on first use, so that the command line answers without loading torch.
 _MODULES = {
     "NBest": "nbest.lists",
     "NGramModel": "lm.model",
+    "ReorderingModel": "maxent.reordering",
     "Translator": "system.translator",
 }
 

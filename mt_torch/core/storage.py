@@ -53,6 +53,15 @@ def load_tensors(path: StrPath, kind: str) -> tuple[dict[str, Tensor], dict[str,
     return tensors, description["settings"]
 
 
+def stored_kind(path: StrPath) -> str | None:
+    """What a file says that it holds, or None. Only `load_tensors` checks it and explains."""
+    try:
+        with safe_open(str(path), framework="pt", device="cpu") as file:
+            return json.loads((file.metadata() or {})["mt_torch"].split(" ", 1)[1])["kind"]
+    except (OSError, SafetensorError, LookupError, ValueError):
+        return None
+
+
 def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
     digest = xxhash.xxh3_64(header.encode())
     for name in sorted(tensors):

@@ -1,0 +1,60 @@
+"""Lightning checkpoints without pickle: tensors in safetensors, and the rest as JSON."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.plugins.io import CheckpointIO
+from torch import Tensor
+
+from mt_torch.core.storage import load_tensors, save_tensors
+
+_KIND = "MaxEnt checkpoint"
+
+
+class LastCheckpoint(ModelCheckpoint):
+    """Rewrites one file after each epoch."""
+
+    FILE_EXTENSION = ".safetensors"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, "checkpoint", enable_version_counter=False)
+        self.path = folder / f"checkpoint{self.FILE_EXTENSION}"
+
+
+class SafetensorsIO(CheckpointIO):
+    def save_checkpoint(self, checkpoint: dict, path: Any, storage_options: Any = None) -> None:
+        tensors: dict[str, Tensor] = {}
+        outline = _take_tensors(checkpoint, tensors)
+        save_tensors(path, _KIND, tensors, outline)
+
+    def load_checkpoint(
+        self, path: Any, map_location: Any = None, weights_only: bool | None = None
+    ) -> dict:
+        tensors, outline = load_tensors(path, _KIND)
+        return _put_tensors(outline, tensors)
+
+    def remove_checkpoint(self, path: Any) -> None:
+        Path(path).unlink(missing_ok=True)
+
+
+def _take_tensors(value: Any, tensors: dict[str, Tensor]) -> Any:
+    if isinstance(value, Tensor):
+        name = str(len(tensors))
+        tensors[name] = value.detach().clone()
+        return {"tensor": name}
+    if isinstance(value, dict):  # As pairs, since JSON has no integer keys.
+        return {"pairs": [[key, _take_tensors(item, tensors)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_take_tensors(item, tensors) for item in value]
+    return value
+
+
+def _put_tensors(value: Any, tensors: dict[str, Tensor]) -> Any:
+    if isinstance(value, list):
+        return [_put_tensors(item, tensors) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "tensor" in value:
+        return tensors[value["tensor"]].clone()
+    return {key: _put_tensors(item, tensors) for key, item in value["pairs"]}

@@ -76,10 +76,8 @@ def to_nbest(
         **order_features,
     }
     for name, lm in model.language_models.items():
-        scores = lm.score_words(text.ids_in(lm.vocabulary, lm.unknown_word))
-        values[name] = (scores.with_values(scores.values.double()).sum() * LN_10).where(
-            has_source, 0
-        )
+        words = lm.score_words(text.ids_in(lm.vocabulary, lm.unknown_word))
+        values[name] = (words.with_values(words.values.double()).sum() * LN_10).where(has_source, 0)
     for supply, (places, pairs) in zip(
         options.supplies, options.pairs_of(translations.options), strict=True
     ):

@@ -67,7 +67,7 @@ class LogLinearModel(nn.Module):
         }
         present = {*weights, *tables, *language_models, UNKNOWN_WORD_PENALTY}
         self.layout: Layout = {name: width for name, width in widths.items() if name in present}
-        self.weights = {name: list(values) for name, values in weights.items()}
+        self.weights = weights
         for number, table in enumerate(tables.values()):
             lm_words = self.lm_words(table.target_vocabulary)
             self.register_buffer(f"lm_words_{number}", lm_words, persistent=False)
@@ -81,7 +81,7 @@ class LogLinearModel(nn.Module):
         return {name: list(values) for name, values in self._weights.items()}
 
     @weights.setter
-    def weights(self, weights: Weights) -> None:
+    def weights(self, weights: Mapping[str, Sequence[float]]) -> None:
         vector = weight_vector({UNKNOWN_WORD_PENALTY: [1.0], **weights}, self.layout, CPU)
         self._weights = named_weights(vector, self.layout)
 

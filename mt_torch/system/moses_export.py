@@ -12,11 +12,12 @@ from mt_torch.system.folder import System
 from mt_torch.system.moses_import import ESCAPED_MARK
 
 _REORDERING_FILE = "reordering-table.gz"
+_REORDERING_TYPE = "wbe-msd-bidirectional-fe-allff"
 _FACTORS = "input-factor=0 output-factor=0"
 
 
 def export_moses(system: System, path: StrPath) -> None:
-    """Make a folder with `moses.ini`, whose paths are relative to it. Preprocessing stays behind."""
+    """Make a folder with a `moses.ini` of relative paths. Preprocessing stays behind."""
     model, search = system.model, system.search
     if search.ibm_window is not None:
         raise InputError("Moses has no IBM reordering constraints; set ibm_window to null first")
@@ -28,7 +29,7 @@ def export_moses(system: System, path: StrPath) -> None:
         model_lines = _write_tables(model, folder, is_escaped) | _write_lms(
             model, folder, is_escaped
         )
-        sections = {
+        sections: dict[str, list] = {
             "input-factors": [0],
             "mapping": [f"{number} T {number}" for number in range(len(model.tables))],
             "distortion-limit": [
@@ -74,9 +75,7 @@ def _write_lms(model: LogLinearModel, folder: Path, is_escaped: bool) -> dict[st
 
 def _built_in_line(name: str) -> str:
     options = {
-        REORDERING: (
-            f" num-features=6 type=wbe-msd-bidirectional-fe-allff {_FACTORS} path={_REORDERING_FILE}"
-        ),
+        REORDERING: f" num-features=6 type={_REORDERING_TYPE} {_FACTORS} path={_REORDERING_FILE}",
         INPUT: " num-features=1 num-input-features=1 real-word-count=0",
     }
     return f"{name.removesuffix('0')} name={name}{options.get(name, '')}"

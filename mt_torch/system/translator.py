@@ -61,7 +61,7 @@ class Translator(nn.Module):
 
     @weights.setter
     def weights(self, weights: Mapping[str, Sequence[float]]) -> None:
-        self.model.weights = self.model.weights | dict(weights)  # type: ignore[arg-type]
+        self.model.weights = {**self.model.weights, **weights}
 
     def translate(
         self,

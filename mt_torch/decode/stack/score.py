@@ -82,5 +82,5 @@ def hash_forward_scores(option: int, reordering: Array, hashes: Array) -> None:
     digest = 0
     for orientation in range(3):
         score = reordering[option, FORWARD + orientation] + 0.0  # Adding 0 turns -0 into 0.
-        digest = mix(digest, np.float64(score).view(np.int64))
+        digest = mix(digest, np.float64(score).view(np.int64))  # type: ignore[arg-type]
     hashes[option] = digest

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
-from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -104,14 +103,16 @@ class StackSearch:
         nodes = torch.arange(self.lattices.node_count, device=order.device)
         widest = int((matches.ends - matches.starts).max()) if len(matches.ends) else 1
         band = int((self.problem.spans.horizons - nodes).max())
-        lengths = self.lattices.lengths[order].tolist()
+        sorted_lengths = self.lattices.lengths[order]
+        lengths = sorted_lengths.tolist()
         if lengths[0] * beam > MAX_EDGES:
             raise InputError(
                 f"an input of {lengths[0]:,} words needs a beam narrower than {beam:,}"
             )
         budget = min(batch_bytes(order.device, CPU_BATCH_BYTES), MAX_EDGES * _EDGE_BYTES)
-        costs = (n * beam * _EDGE_BYTES + self._room(n, k) * _ITEM_BYTES for n in lengths)
-        spent = list(accumulate(costs, initial=0))
+        spent = offsets_of(
+            sorted_lengths * beam * _EDGE_BYTES + self._room(sorted_lengths, k) * _ITEM_BYTES
+        ).tolist()
         batches, first = [], 0
         while first < len(lengths):
             reach = lengths[first]
@@ -126,9 +127,9 @@ class StackSearch:
             first += max(fitting, 1)
         return batches
 
-    def _room(self, length: int | Tensor, k: int) -> int | Tensor:
+    def _room(self, lengths: Tensor, k: int) -> Tensor:
         """A guess at how many items k-best extraction needs."""
-        return self.settings.beam + (length + 1) * (8 + 4 * k)
+        return self.settings.beam + (lengths + 1) * (8 + 4 * k)
 
     def _search_batch(
         self, sentences: Tensor, sizes: _Sizes, k: int, distinct: bool

@@ -1,0 +1,75 @@
+import json
+
+import datasets
+import pytest
+
+from mt_torch import InputError
+from mt_torch.corpus.huggingface import DatasetPart, load_dataset_corpus
+from mt_torch.corpus.parallel import ParallelCorpus
+
+ROWS = [{"translation": {"en": "Yes\nsir", "fr": "Oui"}}, {"translation": {"en": "No", "fr": None}}]
+EXPECTED = ParallelCorpus(["Yes sir", "No"], [["Oui", ""]])
+CARD = """---
+configs:
+- config_name: de-en
+  data_files: other.jsonl
+- config_name: fr-en
+  data_files: pairs.jsonl
+---
+"""
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch, tmp_path_factory):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "README.md").write_text(CARD)
+    (tmp_path / "pairs.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
+    (tmp_path / "other.jsonl").write_text('{"english": "Yes", "non_english": "Ja", "id": 1}')
+    return tmp_path
+
+
+def test_the_pair_names_the_configuration_in_either_order(folder):
+    assert load_dataset_corpus(folder, "en", "fr") == EXPECTED
+    assert load_dataset_corpus(folder, "de", "en") == ParallelCorpus(["Ja"], [["Yes"]])
+
+
+def test_split_and_data_files_are_passed_on(folder):
+    part = DatasetPart("train[:1]", data_files=["pairs.jsonl"])
+    assert load_dataset_corpus(folder, "en", "fr", part=part) == EXPECTED.select([0])
+
+
+def test_parquet_and_saved_folders(tmp_path):
+    dataset = datasets.Dataset.from_list(ROWS)
+    dataset.to_parquet(tmp_path / "pairs.parquet")
+    datasets.DatasetDict(train=dataset).save_to_disk(tmp_path / "saved")
+    for name in ("pairs.parquet", "saved", "saved/train"):
+        assert load_dataset_corpus(tmp_path / name, "en", "fr") == EXPECTED
+
+
+def test_named_columns_in_which_null_is_a_word(tmp_path, cli):
+    (tmp_path / "t.csv").write_text('b,a\nNULL,"x, y"\n')
+    cli(
+        *("prepare", "--format", "dataset", "--source", tmp_path / "t.csv", "--columns", "a, b"),
+        *("--source-lang", "en", "--target-lang", "fr", "--output", tmp_path / "out"),
+    )
+    assert [path.read_text() for path in sorted(tmp_path.glob("out/*"))] == ["x, y\n", "NULL\n"]
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "split", "message"),
+    [
+        ("pairs.jsonl", ["en", "de"], "train", "no column 'de'.* en, fr"),
+        ("other.jsonl", ["english", "id"], "train", "does not hold sentences"),
+        ("README.md", [], "train", "none of the endings"),
+        (".", [], "test", "cannot be loaded.*test"),
+    ],
+)
+def test_errors_name_the_cause(folder, name, columns, split, message):
+    with pytest.raises(InputError, match=message):
+        load_dataset_corpus(folder / name, "en", "fr", columns, DatasetPart(split))

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from mt_torch.cli.align import align
+from mt_torch.cli.demo import demo
 from mt_torch.cli.detokenize import detokenize
 from mt_torch.cli.evaluate import evaluate
 from mt_torch.cli.extract import extract
@@ -18,7 +19,9 @@ from mt_torch.cli.prepare import prepare
 from mt_torch.cli.recase import app as recase_app
 from mt_torch.cli.segment import segment
 from mt_torch.cli.tokenize import tokenize
+from mt_torch.cli.train import train
 from mt_torch.cli.translate import translate
+from mt_torch.cli.tune import tune
 from mt_torch.core.errors import InputError
 from mt_torch.core.progress import show_progress_on_terminal
 
@@ -28,7 +31,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
+app.command()(train)
 app.command()(translate)
+app.command()(tune)
 app.command()(import_moses)
 app.command()(export_moses)
 app.command()(align)

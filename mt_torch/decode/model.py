@@ -112,3 +112,17 @@ class LogLinearModel(nn.Module):
     def table_lm_words(self, name: str) -> Tensor:
         """`lm_words` of a table's target vocabulary."""
         return self.get_buffer(f"lm_words_{list(self.tables).index(name)}")
+
+
+def initial_weights(
+    tables: Mapping[str, PhraseTable], language_models: Mapping[str, NGramModel]
+) -> Weights:
+    """Moses' weights before tuning."""
+    return {
+        REORDERING: [0.3] * 6,
+        DISTORTION: [0.3],
+        **{name: [0.5 / len(language_models)] for name in language_models},
+        WORD_PENALTY: [-1.0],
+        PHRASE_PENALTY: [0.2],
+        **{name: [0.2] * table.scores.shape[1] for name, table in tables.items()},
+    }

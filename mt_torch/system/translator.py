@@ -71,7 +71,7 @@ class Translator(nn.Module):
     ) -> list[str]:
         """One translation per sentence. With `captions`, case follows on from the line before."""
         search, translations = self._search_with(beam), []
-        for chunk in self._chunks(sentences, 1):
+        for chunk in self.chunks(sentences, 1):
             tokens = decode_best(self.model, self.encode(chunk), search).lines()
             translations += self.finish(tokens, chunk, captions)
         return translations
@@ -90,10 +90,12 @@ class Translator(nn.Module):
     ) -> NBest:
         """Up to `size` translations of each sentence, as the model's tokens, with features."""
         lists = ListSettings(size, distinct, segmentation, alignment)
-        search = self._search_with(beam)
-        chunks = self._chunks(sentences, size)
-        parts = [decode_nbest(self.model, self.encode(chunk), search, lists) for chunk in chunks]
-        return NBest.concatenate(parts)
+        chunks = self.chunks(sentences, size)
+        return NBest.concatenate([self.decode(self.encode(chunk), lists, beam) for chunk in chunks])
+
+    def decode(self, lattices: Lattices, lists: ListSettings, beam: int | None = None) -> NBest:
+        """The lists for one batch of lattices over the model's tokens."""
+        return decode_nbest(self.model, lattices.to(self.device), self._search_with(beam), lists)
 
     def encode(self, sentences: Sequence[str]) -> Lattices:
         """Ordinary text as the decoder reads it."""
@@ -116,7 +118,8 @@ class Translator(nn.Module):
     def _search_with(self, beam: int | None) -> SearchSettings:
         return self.search if beam is None else replace(self.search, beam=beam)
 
-    def _chunks(self, sentences: Iterable[str], list_size: int) -> Iterator[list[str]]:
+    def chunks(self, sentences: Iterable[str], list_size: int = 1) -> Iterator[list[str]]:
+        """Runs of sentences that are decoded together."""
         if isinstance(sentences, str):
             raise InputError("expected a list of sentences, not one string")
         limit = self.chunk_characters(list_size)

@@ -1,0 +1,52 @@
+"""`mt-torch tune`."""
+
+import logging
+from typing import Annotated
+
+import typer
+
+from mt_torch.cli import corpus_options as options
+from mt_torch.cli.options import DeviceOption, SeedOption, ThreadsOption, start_torch
+from mt_torch.tune.settings import TuningSettings
+
+logger = logging.getLogger(__name__)
+
+
+def tune(
+    system: Annotated[str, typer.Argument(help="The system's folder.")],
+    source: options.SourceOption,
+    reference: Annotated[
+        list[str] | None, typer.Option(help="Reference translations; repeat for more.")
+    ] = None,
+    format: options.FormatOption = options.CorpusFormat.TEXT,
+    columns: options.ColumnsOption = None,
+    split: options.SplitOption = "validation",
+    iterations: Annotated[
+        int, typer.Option(min=1, help="The most rounds of decoding and optimizing.")
+    ] = TuningSettings.iterations,
+    freeze: Annotated[
+        list[str] | None, typer.Option(help="A feature that keeps its weights; repeat for more.")
+    ] = None,
+    seed: SeedOption = 0,
+    device: DeviceOption = "auto",
+    threads: ThreadsOption = None,
+) -> None:
+    """Tune a system's weights for BLEU on a dev set, and store them in the system.
+
+    Example: mt-torch tune ted --source dev.en --reference dev.fr
+    """
+    settings = TuningSettings(iterations, seed, (*TuningSettings.frozen, *(freeze or ())))
+    chosen = start_torch(device, threads)
+    from mt_torch.corpus.huggingface import DatasetPart
+    from mt_torch.system.folder import replace_weights
+    from mt_torch.system.translator import Translator
+    from mt_torch.system.tuning import tune_system
+
+    translator = Translator.load(system, chosen)
+    languages = [
+        side.settings.language if side else "" for side in (translator.source, translator.target)
+    ]
+    reader = options.CorpusReader(format, languages[0], languages[1], columns)
+    result = tune_system(translator, reader.read(source, reference, DatasetPart(split)), settings)
+    replace_weights(system, result.weights)
+    logger.info("Dev BLEU went from %.2f to %.2f.", result.history[0].bleu, result.bleu)

@@ -1,0 +1,134 @@
+"""The stages that turn a corpus into models. Each is kept on disk and loaded from there."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+import xxhash
+from torch import Tensor
+
+from mt_torch.align.aligner import Aligner
+from mt_torch.align.links import read_links
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.ragged import Ragged
+from mt_torch.core.steps import Steps, file_checksum
+from mt_torch.core.storage import load_tensors, save_tensors
+from mt_torch.core.text import Text
+from mt_torch.core.tokens import join_lines
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.corpus.filtering import filter_lengths
+from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.lm.kneser_ney import estimate_kneser_ney
+from mt_torch.lm.model import NGramModel
+from mt_torch.phrases.scoring import build_phrase_table
+from mt_torch.phrases.table import PhraseTable
+from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
+from mt_torch.system.settings import TrainingSettings
+
+logger = logging.getLogger(__name__)
+
+_FILE = "tensors.safetensors"
+
+
+def lines_checksum(*sides: Sequence[str]) -> list[str]:
+    return [xxhash.xxh3_64_hexdigest(join_lines(lines)) for lines in sides]
+
+
+class Stages:
+    """An encoded corpus, from any part of which models can be made."""
+
+    def __init__(
+        self, corpus: ParallelCorpus, settings: TrainingSettings, steps: Steps, device: torch.device
+    ) -> None:
+        self.settings, self.steps, self.device = settings, steps, device
+        self.source_folder = self._encode(corpus.source, settings.source_language, "source")
+        self.target_folder = self._encode(corpus.target, settings.target_language, "target")
+        self.source = _load_text(self.source_folder).to(device)
+        self.target = _load_text(self.target_folder).to(device)
+        self.lengths = filter_lengths(self.source, self.target, settings.max_length)
+        if not self.lengths.keep.any():
+            raise InputError(f"there is nothing to train on. {self.lengths}")
+
+    def pipelines(self) -> tuple[TextPipeline, TextPipeline]:
+        source = TextPipeline.load(self.source_folder, "source", self.device)
+        return source, TextPipeline.load(self.target_folder, "target", self.device)
+
+    def align(self, ready: Sequence[StrPath] = ()) -> Path:
+        """One alignment of the kept pairs per heuristic, or per ready file."""
+        settings, kept = self.settings, self.lengths.keep.nonzero().squeeze(1)
+
+        def make(folder: Path) -> None:
+            if ready:
+                found = [read_links(path, self.source, self.target).select(kept) for path in ready]
+            else:
+                sides = self.source.select(kept), self.target.select(kept)
+                _, posteriors = Aligner.fit_with_posteriors(*sides, settings.aligner)
+                found = [posteriors.links(heuristic) for heuristic in settings.heuristics]
+            tensors = {}
+            for number, links in enumerate(found):
+                tensors |= {f"links {number}": links.values, f"offsets {number}": links.offsets}
+            save_tensors(folder / _FILE, "word alignment", tensors, {"count": len(found)})
+
+        method = [*map(file_checksum, ready)] or (settings.aligner, settings.heuristics)
+        inputs = (self.source_folder.name, self.target_folder.name, settings.max_length, method)
+        return self.steps.run("word alignment", inputs, make)
+
+    def aligned_text(self, alignment: Path, used: Tensor) -> tuple[Text, Text, list[Ragged]]:
+        """Both sides and all alignments of the kept pairs among `used` [pairs]."""
+        tensors, stored = load_tensors(alignment / _FILE, "word alignment")
+        pairs = (used & self.lengths.keep).nonzero().squeeze(1)
+        rows = used[self.lengths.keep].nonzero().squeeze(1)
+        links = [
+            Ragged(tensors[f"links {n}"], tensors[f"offsets {n}"]).to(self.device).select(rows)
+            for n in range(stored["count"])
+        ]
+        return self.source.select(pairs), self.target.select(pairs), links
+
+    def phrase_table(self, alignment: Path, used: Tensor) -> tuple[PhraseTable, Path]:
+        def make(folder: Path) -> None:
+            table = build_phrase_table(*self.aligned_text(alignment, used), self.settings.phrases)
+            if len(table) == 0:
+                raise InputError("the word alignment yields no phrase pairs")
+            table.save(folder / _FILE)
+
+        inputs = (alignment.name, _mask_checksum(used), self.settings.phrases)
+        folder = self.steps.run("phrase table", inputs, make)
+        return PhraseTable.load(folder / _FILE).to(self.device), folder
+
+    def language_model(self, used: Tensor) -> tuple[NGramModel, Path]:
+        """It also learns from the pairs that are too long or uneven to align."""
+        order, strip = self.settings.lm_order, self.settings.strip_markers
+
+        def make(folder: Path) -> None:
+            # Unused lines are emptied, not removed, so that a message gives the right line.
+            ids = self.target.ids.filter(used[self.target.ids.row_ids()])
+            text = Text(self.target.vocabulary, ids)
+            model = estimate_kneser_ney(text, order, strip_markers=strip, path="the target text")
+            model.save(folder / _FILE)
+
+        inputs = (self.target_folder.name, _mask_checksum(used), order, strip)
+        folder = self.steps.run("language model", inputs, make)
+        return NGramModel.load(folder / _FILE, self.device), folder
+
+    def _encode(self, lines: list[str], language: str, side: Side) -> Path:
+        tokenized = self.settings.tokenized
+        casing = self.settings.casing or ("keep" if tokenized else "lower")
+        settings = TextSettings(language, tokenized, casing, side)
+
+        def make(folder: Path) -> None:
+            pipeline, text = TextPipeline.fit(lines, settings, self.device)
+            pipeline.save(folder, side)
+            tensors = {"words": text.vocabulary.spellings, **text.ids._asdict()}
+            save_tensors(folder / _FILE, "encoded text", tensors, {})
+
+        return self.steps.run(f"{side} tokens", (lines_checksum(lines), settings), make)
+
+
+def _load_text(folder: Path) -> Text:
+    tensors, _ = load_tensors(folder / _FILE, "encoded text")
+    return Text(Vocabulary(tensors["words"]), Ragged(tensors["values"], tensors["offsets"]))
+
+
+def _mask_checksum(mask: Tensor) -> str:
+    return xxhash.xxh3_64_hexdigest(mask.cpu().numpy().tobytes())

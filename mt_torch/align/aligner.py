@@ -63,7 +63,7 @@ class Aligner(nn.Module):
     ) -> tuple["Aligner", LinkPosteriors]:
         """`fit`, and then `posteriors` of the same text without laying it out again."""
         aligner, grids, lexicon, counts = _fit(source, target, settings)
-        return aligner, _posteriors(grids, Parameters.estimate(lexicon, counts, aligner.jumps))
+        return aligner, _posteriors(grids, Parameters(lexicon.weights(counts), aligner.jumps))
 
     def align(
         self,
@@ -83,7 +83,7 @@ class Aligner(nn.Module):
         pair_words, counts = self._counts_after(grids.pair_words)
         word_counts = (source_counts, target_counts)
         lexicon = Lexicon(grids.vocabularies, word_counts, pair_words, self.settings.stem_length)
-        parameters = Parameters.estimate(lexicon, list(counts), self.jumps.to(grids.device))
+        parameters = Parameters(lexicon.weights(list(counts)), self.jumps.to(grids.device))
         parameters.weights[grids.pair_count] = 0  # The grids' padding.
         return _posteriors(grids, parameters)
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_BATCH_OVERHEAD = 0.15  # The fixed cost of one more batch, as a share of a full one.
+_BATCH_OVERHEAD = 0.1  # The fixed cost of one more batch, as a share of a full one.
 
 
 def plan_batches(lengths: Tensor, max_cells: int) -> list[Tensor]:

@@ -1,14 +1,16 @@
 """The steps of EM that all alignment models share: reading weights, and adding up posteriors."""
 
-import threading
-
+import numpy as np
 import torch
 from torch import Tensor
 
 from mt_torch.align.grids import Grid
+from mt_torch.core.intrinsics import atomic_add, prefetch
 from mt_torch.core.kernels import Array, kernel
 
 ONE_COUNT = 1 << 30  # Expected counts are int64 multiples of 1 / ONE_COUNT.
+_NEGLIGIBLE = 1e-5
+_AHEAD = 32
 
 
 class Counts:
@@ -16,7 +18,6 @@ class Counts:
 
     def __init__(self, size: int, device: torch.device) -> None:
         self._with_padding = torch.zeros(size + 1, dtype=torch.int64, device=device)
-        self._lock = threading.Lock()
 
     @property
     def values(self) -> Tensor:
@@ -24,14 +25,16 @@ class Counts:
 
     def add(self, ids: Tensor, posteriors: Tensor) -> None:
         """Add posteriors to the counts of ids of the same shape. The id `size` is padding."""
-        amounts = (posteriors * ONE_COUNT).to(torch.int64, memory_format=torch.contiguous_format)
-        with self._lock:
-            self._with_padding.index_add_(0, ids.flatten(), amounts.view(-1))
+        _add_posteriors(
+            ids.numel(), ids.view(-1), posteriors.contiguous().view(-1), self._with_padding
+        )
 
 
 def sum_by(ids: Tensor, counts: Tensor, size: int) -> Tensor:
     """The total [size] of the int64 counts [N] of each id [N]."""
-    return counts.new_zeros(size).index_add_(0, ids, counts)
+    totals = counts.new_zeros(size)
+    _add_counts(len(ids), ids, counts, totals)
+    return totals
 
 
 def emissions_of(grid: Grid, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,6 +46,21 @@ def emissions_of(grid: Grid, weights: Tensor) -> tuple[Tensor, Tensor]:
 
 @kernel(grain=65536)
 def _read_weights(cell: int, pairs: Array, weights: Array, forward: Array, reverse: Array) -> None:
+    prefetch(weights, pairs[min(cell + _AHEAD, len(pairs) - 1)])
     pair = pairs[cell]
     forward[cell] = weights[pair, 0]
     reverse[cell] = weights[pair, 1]
+
+
+@kernel(grain=65536)
+def _add_posteriors(cell: int, ids: Array, posteriors: Array, counts: Array) -> None:
+    ahead = min(cell + _AHEAD, len(ids) - 1)
+    prefetch(counts, ids[ahead] * (posteriors[ahead] > _NEGLIGIBLE))
+    if posteriors[cell] > _NEGLIGIBLE:
+        atomic_add(counts, ids[cell], np.int64(posteriors[cell] * ONE_COUNT))
+
+
+@kernel(grain=65536)
+def _add_counts(lane: int, ids: Array, counts: Array, totals: Array) -> None:
+    if counts[lane]:
+        atomic_add(totals, ids[lane], counts[lane])

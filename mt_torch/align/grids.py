@@ -27,7 +27,7 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 # Cells in a batch, and lanes that number word pairs: for a CPU's cache, or to fill a GPU.
-_BATCH_CELLS = {"cpu": 1 << 19, "cuda": 1 << 25}
+_BATCH_CELLS = {"cpu": 1 << 20, "cuda": 1 << 25}
 _NUMBERING_LANES = {"cpu": 64, "cuda": 1024}
 
 

@@ -16,9 +16,12 @@ _SMALLEST = 1e-20  # Keeps a word that nothing explains from dividing by zero.
 
 
 def ibm1_posteriors(emissions: Tensor, null: Tensor) -> tuple[Tensor, Tensor]:
-    """The posterior of each link [J, I, B] and of the null word [J, B], from their weights."""
+    """The posterior of each link [J, I, B] and of the null word [J, B], from their weights.
+
+    `null` broadcasts to [J, B]. The posteriors overwrite `emissions`.
+    """
     totals = emissions.sum(1).add_(null)
-    return emissions / totals[:, None], null / totals
+    return emissions.div_(totals[:, None]), null / totals
 
 
 def train_ibm1(

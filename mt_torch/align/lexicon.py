@@ -6,7 +6,8 @@ With c for counts, u for relative frequency and capitals for stems,
     t(F | E) = (c(E, F) + u(F) + 0.3 [E = F]) / (c(E) + 1)
 
 So a rare or unseen word borrows from its other forms, and names, numbers and cognates start out
-linked. A direction is numbered by its given side: 0 predicts the target, 1 the source.
+linked. The null word emits by u(f), with prior odds of 1 to 9. A direction is numbered by its given
+side: 0 predicts the target, 1 the source.
 """
 
 import unicodedata
@@ -23,7 +24,8 @@ from mt_torch.core.vocabulary import Vocabulary
 _WORD_PRIOR = 10.0
 _STEM_PRIOR = 1.0
 _SAME_STEM = 0.3
-_FLOOR = 1e-12  # Keeps the HMM's products within float32.
+_NULL_ODDS = 0.1 / 0.9
+_FLOOR = 1e-8  # Keeps the HMM's products within float32.
 
 
 def stem_of(word: str, length: int) -> str:
@@ -76,10 +78,10 @@ class Lexicon:
         groups = group_keys(source.long().mul_(self.stem_count).add_(target))
         self.stem_pairs, self.stem_pair_count = groups.inverse().int(), len(groups.keys)
 
-    def probabilities(self, counts: list[Tensor]) -> Tensor:
-        """Both directions' t [P + 1, 2], from each one's counts [P] or from one shared tensor.
+    def weights(self, counts: list[Tensor]) -> Tensor:
+        """Both directions' t over the null word's weight: [P + 1, 2], ending in 0 for padding.
 
-        The last row, for padding, is 0.
+        `counts` holds each direction's counts [P], or one tensor that they share.
         """
         weights = self.sides[0].shares.new_empty((len(self.stem_pairs) + 1, 2))
         weights[-1] = 0
@@ -100,9 +102,7 @@ class Lexicon:
 
 
 @device_function
-def _probability(
-    pair: int, stem_pair: int, given: _Side, predicted: _Side, counts: _Evidence
-) -> float:
+def _weight(pair: int, stem_pair: int, given: _Side, predicted: _Side, counts: _Evidence) -> float:
     e, f = given.pair_words[pair], predicted.pair_words[pair]
     same_stem = _SAME_STEM * (given.stems[e] == predicted.stems[f])
     by_stem = (
@@ -110,7 +110,8 @@ def _probability(
         + _STEM_PRIOR * predicted.frequencies[f]
     ) / (counts.stems[given.stems[e]] / ONE_COUNT + _STEM_PRIOR)
     smoothed = counts.pairs[pair] / ONE_COUNT + _WORD_PRIOR * by_stem
-    return max(smoothed / (counts.words[e] / ONE_COUNT + _WORD_PRIOR), _FLOOR)
+    total = counts.words[e] / ONE_COUNT + _WORD_PRIOR
+    return max(smoothed / (total * _NULL_ODDS * predicted.frequencies[f]), _FLOOR)
 
 
 @kernel(grain=16384)
@@ -123,5 +124,5 @@ def _smooth(
     stem_pairs: Array,
     weights: Array,
 ) -> None:
-    weights[pair, 0] = _probability(pair, stem_pairs[pair], source, target, forward)
-    weights[pair, 1] = _probability(pair, stem_pairs[pair], target, source, reverse)
+    weights[pair, 0] = _weight(pair, stem_pairs[pair], source, target, forward)
+    weights[pair, 1] = _weight(pair, stem_pairs[pair], target, source, reverse)

@@ -4,6 +4,7 @@ Under agreement (Liang, Taskar and Klein 2006) a link is counted by the product 
 posteriors, so both directions share one table of counts.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -18,38 +19,26 @@ from mt_torch.align.lexicon import Lexicon
 from mt_torch.align.settings import AlignerSettings
 from mt_torch.core.progress import progress
 
-_NULL_ODDS = 0.1 / 0.9  # The null word emits by word frequency, with these prior odds.
 _JUMP_PRIOR = 100.0  # So many made-up jumps are added to the counted ones.
+_JUMP_SAMPLE = 0.25  # Jumps have few parameters, so this share of each batch is enough.
 
 
 class Parameters(NamedTuple):
     """Both directions' models, for the word pairs of one corpus."""
 
-    weights: Tensor  # [P + 1, 2]
-    nulls: list[Tensor]  # per direction [V + 1], by predicted word
+    weights: Tensor  # [P + 1, 2] emission weights, relative to the null word's
     jumps: Tensor | None  # [2, 2R + 1], or None for IBM model 1
 
-    @staticmethod
-    def estimate(lexicon: Lexicon, counts: list[Tensor], jumps: Tensor | None) -> "Parameters":
-        nulls = [
-            torch.nn.functional.pad(side.frequencies * _NULL_ODDS, (0, 1), value=1.0)
-            for side in reversed(lexicon.sides)
-        ]
-        return Parameters(lexicon.probabilities(counts), nulls, jumps)
-
-    def expect(self, grid: Grid) -> tuple[Tensor, Tensor, list[Tensor]]:
-        """Each direction's link posteriors [I, J, B], and for HMMs their expected jumps."""
+    def expect(self, grid: Grid, counted: int = 0) -> tuple[Tensor, Tensor, list[Tensor]]:
+        """Each direction's link posteriors [I, J, B], and its jumps in `counted` sentences."""
         posteriors, jump_counts = [], []
         for direction, emissions in enumerate(emissions_of(grid, self.weights)):
-            null, lengths = (
-                self.nulls[direction][grid.words[1 - direction]],
-                grid.lengths[direction],
-            )
-            if self.jumps is None:
-                linked, _ = ibm1_posteriors(emissions, null * lengths)
+            lengths = grid.lengths[direction]
+            if self.jumps is None:  # All jumps weigh 1 / length.
+                linked, _ = ibm1_posteriors(emissions, lengths)
             else:
-                linked, jumps = hmm_posteriors(emissions, null, lengths, self.jumps[direction])
-                jump_counts.append(jumps)
+                linked, taken = hmm_posteriors(emissions, lengths, self.jumps[direction], counted)
+                jump_counts.append(taken)
             posteriors.append(linked)
         return posteriors[0].transpose(0, 1), posteriors[1], jump_counts
 
@@ -63,7 +52,7 @@ def train(grids: Grids, lexicon: Lexicon, settings: AlignerSettings) -> tuple[li
     with progress("Aligning words", len(stages)) as advance:
         for is_hmm in stages:
             values = [table.values for table in counts]
-            parameters = Parameters.estimate(lexicon, values, jumps if is_hmm else None)
+            parameters = Parameters(lexicon.weights(values), jumps if is_hmm else None)
             for table in values:
                 table.zero_()
             jump_counts = grids.map(partial(_count, parameters, counts))
@@ -75,7 +64,9 @@ def train(grids: Grids, lexicon: Lexicon, settings: AlignerSettings) -> tuple[li
 
 
 def _count(parameters: Parameters, counts: list[Counts], grid: Grid) -> list[Tensor]:
-    forward, reverse, jump_counts = parameters.expect(grid)
+    forward, reverse, jump_counts = parameters.expect(
+        grid, math.ceil(len(grid.sentences) * _JUMP_SAMPLE)
+    )
     posteriors = [reverse.mul_(forward)] if len(counts) == 1 else [forward, reverse]
     for table, linked in zip(counts, posteriors, strict=True):
         table.add(grid.pairs, linked)

@@ -60,3 +60,15 @@ def atomic_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
     if array.dtype != types.int64 or array.ndim != 1:
         return None
     return types.void(array, types.intp, types.int64), generate
+
+
+@intrinsic
+def load_int64(_: Any, array: Any, index: Any) -> Any:
+    """The eight bytes from `array[index]` on, however they are aligned. Bounds are not checked."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        address = builder.gep(view.data, [arguments[1]])
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.int64(array, types.int64), generate

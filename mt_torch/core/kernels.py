@@ -8,9 +8,9 @@ A kernel is a function of one lane index and of tensors, numbers and (named) tup
 
     _double(len(values), values, doubled)
 
-Lanes run in any order, so none may read or write a cell that another writes. A kernel allocates
-nothing, raises nothing, and calls only `math`, numpy's scalar types and device functions. A
-computed index is never negative: it does not wrap around.
+Lanes run in any order, so none may read or write a cell that another writes, except through
+`atomic_add`. A kernel allocates nothing, raises nothing, and calls only `math`, numpy's scalar
+types and device functions. A computed index is never negative: it does not wrap around.
 """
 
 from collections.abc import Callable

@@ -28,9 +28,12 @@ UNINITIALIZED = {torch.empty, torch.empty_like, torch.Tensor.new_empty}
 
 def pytest_addoption(parser):
     parser.addoption("--kernel-checks", action="store_true", help=__doc__.splitlines()[0])
+    parser.addoption("--gpu-only", action="store_true", help="only the tests that run on the GPU")
 
 
 def pytest_configure(config):
+    if config.getoption("--gpu-only") and not torch.cuda.is_available():
+        raise pytest.UsageError("--gpu-only needs a GPU, and torch finds none")
     if config.getoption("--kernel-checks"):
         mock.patch.dict("os.environ", NUMBA_BOUNDSCHECK="1").start()
         numba.config.reload_config()
@@ -40,6 +43,11 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--kernel-checks"):
         items[:] = [item for item in items if "device" in item.fixturenames]
+    if config.getoption("--gpu-only"):
+        specs = [getattr(item, "callspec", SimpleNamespace(params={})) for item in items]
+        items[:] = [
+            i for i, s in zip(items, specs, strict=True) if s.params.get("device") == "cuda"
+        ]
 
 
 class StrictTensors(TorchFunctionMode):

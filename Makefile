@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Where there is an NVIDIA GPU, add the CUDA extra.
+EXTRAS ?= dev,chinese$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+BENCH ?=
+
+.PHONY: setup demo test lint kernel-checks bench gpu-check
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	touch $@
+
+demo: setup
+	$(BIN)/mt-torch demo --output runs/phrasebook --overwrite
+
+test: setup
+	$(BIN)/pytest -q
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# What can be proved of the CUDA path without a GPU.
+kernel-checks: setup
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cuda]'
+	$(BIN)/pytest -q --kernel-checks
+
+bench: setup
+	$(BIN)/python -m tests.benchmarks $(BENCH)
+
+# Needs no network once set up. With BIN=..., it uses an environment that is already there.
+gpu-check: $(if $(filter .venv/bin,$(BIN)),setup)
+	$(BIN)/python -m pytest -q --gpu-only
+	$(BIN)/python -m tests.benchmarks --device cuda --repeats 1 $(or $(BENCH),decode)

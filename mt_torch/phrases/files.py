@@ -7,9 +7,9 @@ from typing import Literal
 from mt_torch.align.links import read_links
 from mt_torch.core.atomic import atomic_folder
 from mt_torch.core.devices import Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.errors import StrPath
 from mt_torch.core.text import Text
-from mt_torch.corpus.tokenized import read_text
+from mt_torch.corpus.tokenized import read_parallel_text
 from mt_torch.phrases.escapes import escape, needs_escapes
 from mt_torch.phrases.moses_format import write_moses_table
 from mt_torch.phrases.scoring import score_phrase_pairs
@@ -34,18 +34,11 @@ def extract_files(
     """Make `folder`, with NATIVE_TABLE or the two MOSES_TABLES in it."""
     device = choose_device(device)
     with atomic_folder(folder) as temporary:
-        source, target = (read_text(path).to(device) for path in (source_path, target_path))
-        if len(source) != len(target):
-            raise InputError(
-                f"{source_path} has {len(source)} lines but {target_path} has {len(target)}; "
-                "parallel files need one line for each sentence pair"
-            )
+        source, target = (text.to(device) for text in read_parallel_text(source_path, target_path))
         alignments = [read_links(path, source, target) for path in alignment_paths]
         if table_format == "moses":
-            source, target = (
-                _fit_for_moses(source, source_path),
-                _fit_for_moses(target, target_path),
-            )
+            source = _fit_for_moses(source, source_path)
+            target = _fit_for_moses(target, target_path)
         statistics = count_phrase_pairs(source, target, alignments, settings.max_length)
         table = score_phrase_pairs(statistics, settings)
         if table_format == "moses":

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -17,10 +16,10 @@ from mt_torch.core.kernels import Array, kernel
 from mt_torch.core.numbers import parse_floats
 from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.core.text import Text
-from mt_torch.core.threads import available_threads, map_threads
+from mt_torch.core.threads import stream_threads
 from mt_torch.core.tokens import Tokens, byte_tensor
 from mt_torch.core.vocabulary import Vocabulary
-from mt_torch.corpus.lines import Block, read_blocks
+from mt_torch.corpus.lines import Block, clean_block, raw_blocks
 from mt_torch.phrases.table import (
     LOG_FLOOR,
     MAX_LINK_POSITION,
@@ -156,9 +155,8 @@ class _Pairs(NamedTuple):
 
 
 def _parse_blocks(path: StrPath, parse: Callable[[_Rows], Parsed]) -> Iterator[Parsed]:
-    blocks = read_blocks(path, _BLOCK_BYTES)
-    while batch := list(islice(blocks, 4 * available_threads())):
-        yield from map_threads(lambda block: parse(_Rows(block, path)), batch)
+    blocks = raw_blocks(path, _BLOCK_BYTES)
+    return stream_threads(lambda block: parse(_Rows(clean_block(block, path), path)), blocks)
 
 
 def _parse_pairs(rows: _Rows, score_count: int | None) -> _Pairs:

@@ -13,7 +13,7 @@ from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.progress import progress
 from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.threads import available_threads, map_threads
+from mt_torch.core.threads import stream_threads
 from mt_torch.core.tokens import NEWLINE, SPACE
 from mt_torch.corpus.lines import open_output
 from mt_torch.phrases.table import LOG_FLOOR, PhraseTable
@@ -55,15 +55,11 @@ def write_moses_table(
 
     with ExitStack() as stack, progress("Writing phrase pairs", len(table)) as advance:
         streams = [stack.enter_context(open_output(name)) for name in paths]
-        batch = 2 * available_threads() * _CHUNK_PAIRS
-        for first in range(0, len(table), batch):
-            stop = min(first + batch, len(table))
-            files = zip(*map_threads(format_chunk, range(first, stop, _CHUNK_PAIRS)), strict=True)
-            map_threads(
-                lambda job: job[0].writelines(chunk.numpy().data for chunk in job[1]),
-                list(zip(streams, files, strict=True)),
-            )
-            advance(stop - first)
+        firsts = range(0, len(table), _CHUNK_PAIRS)
+        for first, texts in zip(firsts, stream_threads(format_chunk, firsts), strict=True):
+            for stream, text in zip(streams, texts, strict=True):
+                stream.write(text.numpy().data)
+            advance(min(_CHUNK_PAIRS, len(table) - first))
 
 
 class _Rows(NamedTuple):

@@ -47,6 +47,7 @@ def time_moses(bench):
     if script is None:
         return None
     shutil.rmtree(bench.folder / "moses", ignore_errors=True)
+    (bench.folder / "moses/model").mkdir(parents=True)
     options = (
         f"--first-step 4 --last-step 7 --root-dir moses --corpus {bench.folder}/ted --f en --e fr "
         f"--alignment-file {bench.folder}/ted --alignment align "
@@ -70,7 +71,7 @@ def time_ted(bench):
     if moses:
         rows.append(["Moses, steps 4 to 7", *moses])
     rows = [[*row, moses and moses.seconds / row[1]] for row in rows]
-    print_table("TED, 28,072 sentence pairs", ["Job", "Seconds", "MB", "Times Moses"], rows)
+    print_table(f"TED, {len(source):,} pairs", ["Job", "Seconds", "MB", "Times Moses"], rows)
 
 
 def time_text_tables(bench, ted):

@@ -10,10 +10,10 @@ from mt_torch.align.expectation import ONE_COUNT
 from mt_torch.align.grids import Grid, Grids
 from mt_torch.align.lexicon import Lexicon
 from mt_torch.align.settings import (
+    DEFAULT_HEURISTIC,
     DEFAULT_THRESHOLD,
     LOWEST_THRESHOLD,
     AlignerSettings,
-    Heuristic,
 )
 from mt_torch.align.symmetrize import LinkPosteriors
 from mt_torch.align.table import pair_keys
@@ -69,7 +69,7 @@ class Aligner(nn.Module):
         self,
         source: Text,
         target: Text,
-        heuristic: str = Heuristic.POSTERIOR,
+        heuristic: str = DEFAULT_HEURISTIC,
         threshold: float = DEFAULT_THRESHOLD,
     ) -> Ragged:
         """The links of each pair. One with an empty side or over the length limit has none."""

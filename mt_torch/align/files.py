@@ -4,7 +4,13 @@ from pathlib import Path
 
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import write_links
-from mt_torch.align.settings import DEFAULT_THRESHOLD, AlignerSettings, Heuristic, check_threshold
+from mt_torch.align.settings import (
+    DEFAULT_HEURISTIC,
+    DEFAULT_THRESHOLD,
+    AlignerSettings,
+    Heuristic,
+    check_threshold,
+)
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.tokenized import read_parallel_text
@@ -15,7 +21,7 @@ def align_files(
     target_path: StrPath,
     output: StrPath,
     model: AlignerSettings | StrPath,
-    heuristic: str = Heuristic.POSTERIOR,
+    heuristic: str = DEFAULT_HEURISTIC,
     threshold: float = DEFAULT_THRESHOLD,
     save_model: StrPath | None = None,
     device: Device = "auto",

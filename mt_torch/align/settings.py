@@ -7,7 +7,7 @@ from mt_torch.core.errors import InputError
 
 LONGEST_SENTENCE = 1000  # An HMM's time grows with the cube of the length.
 LOWEST_THRESHOLD = 0.05
-DEFAULT_THRESHOLD = 0.3
+DEFAULT_THRESHOLD = 0.5
 
 
 class Heuristic(StrEnum):
@@ -26,6 +26,9 @@ class Heuristic(StrEnum):
     @classmethod
     def _missing_(cls, value: object) -> None:
         raise InputError(f"unknown alignment heuristic {value!r}; use one of {', '.join(cls)}")
+
+
+DEFAULT_HEURISTIC = Heuristic.GROW_DIAG_FINAL_AND
 
 
 @dataclass(frozen=True)

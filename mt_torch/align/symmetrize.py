@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.align.settings import DEFAULT_THRESHOLD, Heuristic, check_threshold
+from mt_torch.align.settings import DEFAULT_HEURISTIC, DEFAULT_THRESHOLD, Heuristic, check_threshold
 from mt_torch.core.counting import sort_keys
 from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.ragged import Ragged, offsets_of
@@ -32,7 +32,7 @@ class LinkPosteriors:
     reverse: Tensor  # [N] and the other way round
 
     def links(
-        self, heuristic: str = Heuristic.POSTERIOR, threshold: float = DEFAULT_THRESHOLD
+        self, heuristic: str = DEFAULT_HEURISTIC, threshold: float = DEFAULT_THRESHOLD
     ) -> Ragged:
         """`posterior` keeps links whose posteriors' geometric mean exceeds the threshold.
 

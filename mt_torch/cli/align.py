@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mt_torch.align.settings import DEFAULT_THRESHOLD, AlignerSettings, Heuristic
+from mt_torch.align.settings import DEFAULT_HEURISTIC, DEFAULT_THRESHOLD, AlignerSettings, Heuristic
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.core.errors import InputError
 
@@ -15,7 +15,7 @@ def align(
     output: Annotated[str, typer.Option(help="Where the links go.", metavar="FILE")] = "-",
     heuristic: Annotated[
         Heuristic, typer.Option(help="How the two directions become one alignment.")
-    ] = Heuristic.POSTERIOR,
+    ] = DEFAULT_HEURISTIC,
     threshold: Annotated[
         float, typer.Option(help="For the posterior heuristic; lower gives more links.")
     ] = DEFAULT_THRESHOLD,

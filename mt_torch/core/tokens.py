@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mt_torch.core.devices import CPU
 from mt_torch.core.hashing import mix
-from mt_torch.core.intrinsics import trailing_zeros
+from mt_torch.core.intrinsics import load_int64, trailing_zeros
 from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.ragged import offsets_of
 
@@ -65,7 +65,7 @@ class Tokens(NamedTuple):
         blocks, earlier = line_ends >> 6, (1 << (line_ends & 63).view(np.uint64)) - 1
         offsets = np.append(0, tokens_before[blocks] + np.bitwise_count(is_start[blocks] & earlier))
         hashes = torch.empty_like(starts)
-        _hash_tokens(len(hashes), torch.from_numpy(padded.view(np.int64)), starts, ends, hashes)
+        _hash_tokens(len(hashes), torch.from_numpy(padded), starts, ends, hashes)
         return Tokens(text, starts, ends, hashes, torch.from_numpy(offsets))
 
 
@@ -91,22 +91,19 @@ def _list_bits(block: int, mask: Array, offsets: Array, positions: Array) -> Non
 
 
 @device_function
-def _eight_bytes(chunks: Array, start: int, end: int) -> int:
+def _eight_bytes(text: Array, start: int, end: int) -> int:
     """The bytes from `start` as one integer, with zeros from `end` on."""
-    chunk, shift = start >> 3, np.uint64(8 * (start & 7))
-    low, high = np.uint64(chunks[np.uint64(chunk)]), np.uint64(chunks[np.uint64(chunk + 1)])
-    joined = (low >> shift) | (high << np.uint64(1) << (np.uint64(63) - shift))
     half = 4 * min(max(end - start, 0), 8)  # A shift by all 64 bits would be undefined.
-    return np.int64(joined) & ~(-1 << half << half)  # type: ignore[return-value]
+    return load_int64(text, start) & ~(-1 << half << half)
 
 
 @kernel(grain=32768)
-def _hash_tokens(token: int, chunks: Array, starts: Array, ends: Array, hashes: Array) -> None:
+def _hash_tokens(token: int, text: Array, starts: Array, ends: Array, hashes: Array) -> None:
     start, end = starts[token], ends[token]
-    digest = mix((end - start) * _LENGTH_SPREAD, _eight_bytes(chunks, start, end))
+    digest = mix((end - start) * _LENGTH_SPREAD, _eight_bytes(text, start, end))
     while True:  # Nearly every word leaves after one turn, so the branch is predictable.
         start += 8
-        digest = mix(digest, _eight_bytes(chunks, start, end))
+        digest = mix(digest, _eight_bytes(text, start, end))
         if start + 8 >= end:
             break
     hashes[token] = digest

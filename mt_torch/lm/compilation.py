@@ -15,6 +15,9 @@ from mt_torch.lm.automaton import EMPTY, ROOT, SIZE_BITS, filter_bit, word_hash
 from mt_torch.lm.ngrams import NGrams, NGramTable
 
 MAX_ROWS = 2**31 - 1
+_FEW_ARCS = (
+    8  # With more, the filter stops few words, so the table is sparse to end searches early.
+)
 
 
 def compile_automaton(table: NGramTable) -> Tensor:
@@ -83,9 +86,10 @@ def decompile_automaton(rows: Tensor, vocabulary: Vocabulary, order: int) -> NGr
 
 
 def _size_bits(word_count: int, device: torch.device) -> Tensor:
-    """For each number of arcs, log2 of the size of their table. Only the smallest may be full."""
+    """For each number of arcs, log2 of the size of their table."""
     counts = torch.arange(word_count + 1, device=device)
-    return torch.bucketize(counts + (counts - 1) // 2, 1 << torch.arange(32, device=device))
+    wanted = torch.where(counts > _FEW_ARCS, 3 * counts, counts + (counts - 1) // 2)
+    return torch.bucketize(wanted, 1 << torch.arange(32, device=device))
 
 
 def _bits(values: Tensor) -> Tensor:

@@ -143,8 +143,8 @@ def _interpolate(counted: Sequence[CountedNGrams], kept: Sequence[Tensor]) -> li
         offsets = offsets_of(torch.bincount(ngrams.contexts, minlength=len(lower)))
         weights.append(torch.empty_like(lower))
         probabilities.append(lower.new_empty(len(keep)))
-        results = (weights[-1], probabilities[-1])
-        _distribute(len(lower), offsets, ngrams, keep, by_count, lower, *results)
+        inputs = (offsets, ngrams.counts, ngrams.suffixes, keep, by_count, lower)
+        _distribute(len(lower), *inputs, weights[-1], probabilities[-1])
     if fallen_back:
         message = "Too few kinds of counts to estimate discounts for order %s; using %g, %g and %g."
         logger.info(message, ", ".join(fallen_back), *FALLBACK_DISCOUNTS)
@@ -161,7 +161,8 @@ def _interpolate(counted: Sequence[CountedNGrams], kept: Sequence[Tensor]) -> li
 def _distribute(
     context: int,
     offsets: Array,
-    ngrams: CountedNGrams,
+    counts: Array,
+    suffixes: Array,
     kept: Array,
     discounts: Array,
     lower: Array,
@@ -171,11 +172,11 @@ def _distribute(
     """Share out one context's counts. What is discounted or pruned goes to the lower order."""
     total, freed = 0.0, 0.0
     for row in range(offsets[context], offsets[context + 1]):
-        count = ngrams.counts[row]
+        count = counts[row]
         total += count
         freed += discounts[min(count, 3)] if kept[row] else count
     weights[context] = freed / total if total else 1.0
     for row in range(offsets[context], offsets[context + 1]):
-        count = ngrams.counts[row]
+        count = counts[row]
         own = count - discounts[min(count, 3)]
-        probabilities[row] = (own + freed * lower[ngrams.suffixes[row]]) / total
+        probabilities[row] = (own + freed * lower[suffixes[row]]) / total

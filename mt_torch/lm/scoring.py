@@ -23,15 +23,18 @@ from mt_torch.lm.automaton import (
     word_hash,
 )
 
-_CPU_ROWS_PER_LANE = 256
-_STATE, _PROBE, _CELL, _STOP = range(4)
+_CPU_ROWS_PER_LANE = 1024
 
 
 class _Walks(NamedTuple):
     words: Array  # [cells] int32: the sentences, with their ends if those are scored
     scores: Array  # [cells] float32
     offsets: Array  # [R + 1] int64
-    cursors: Array  # [R, 4] int64; a lane keeps its unfinished sentences first
+    # The rest is int64 [R]. A lane keeps its unfinished sentences at the front of its share.
+    states: Array
+    probes: Array
+    cells: Array
+    stops: Array
 
 
 def score_rows(lm: Automaton, ids: Ragged, sentence_markers: bool) -> Ragged:
@@ -41,7 +44,7 @@ def score_rows(lm: Automaton, ids: Ragged, sentence_markers: bool) -> Ragged:
         offsets = offsets + torch.arange(len(offsets), device=ids.device)
     words = ids.values.new_empty(len(ids.values) + sentence_markers * ids.row_count)
     scores = torch.zeros_like(words, dtype=torch.float32)
-    walks = _Walks(words, scores, offsets, offsets.new_empty((ids.row_count, 4)))
+    walks = _Walks(words, scores, offsets, *offsets.new_empty((4, ids.row_count)))
     width = _CPU_ROWS_PER_LANE if ids.device.type == "cpu" else 1
     start_state = lm.start_state if sentence_markers else ROOT
     _walk_rows(-(-ids.row_count // width), width, lm, start_state, ids, walks)
@@ -50,7 +53,7 @@ def score_rows(lm: Automaton, ids: Ragged, sentence_markers: bool) -> Ragged:
 
 @device_function
 def _begin(first: int, stop: int, lm: Automaton, state: int, ids: Ragged, walks: _Walks) -> int:
-    """Lay out the words and cursors of a lane's rows. Returns the end of its cursors."""
+    """Lay out a lane's sentences, and return where the list of its unfinished ones ends."""
     active = first
     for row in range(first, stop):
         start, end = walks.offsets[row], walks.offsets[row + 1]
@@ -59,8 +62,7 @@ def _begin(first: int, stop: int, lm: Automaton, state: int, ids: Ragged, walks:
             shift = start - ids.offsets[row]
             for position in range(ids.offsets[row], ids.offsets[row + 1]):
                 walks.words[np.uint64(position + shift)] = ids.values[np.uint64(position)]
-            walks.cursors[active, _STATE] = state
-            walks.cursors[active, _CELL], walks.cursors[active, _STOP] = start, end
+            walks.states[active], walks.cells[active], walks.stops[active] = state, start, end
             active += 1
     return active
 
@@ -88,26 +90,26 @@ def _walk_rows(
     lane: int, width: int, lm: Automaton, start_state: int, ids: Ragged, walks: _Walks
 ) -> None:
     rows = lm.rows
-    words, scores, _, cursors = walks
+    words, scores, _, states, probes, cells, stops = walks
     first = lane * width
-    active = _begin(first, min(first + width, len(cursors)), lm, start_state, ids, walks)
+    active = _begin(first, min(first + width, len(states)), lm, start_state, ids, walks)
     while active > first:
         for turn in range(first, active):
             at = np.uint64(turn)
-            probe = _first_probe(rows, cursors[at, _STATE], words[np.uint64(cursors[at, _CELL])])
-            cursors[at, _PROBE] = probe
+            word = words[np.uint64(cells[at])]
+            probe = _first_probe(rows, states[at], word)
+            probes[at] = probe
             prefetch(rows, probe)
             prefetch(rows, probe + 1)  # A row may straddle two cache lines.
         for turn in range(active - 1, first - 1, -1):
             at = np.uint64(turn)
-            state, cell = cursors[at, _STATE], cursors[at, _CELL]
-            row = _row_to_take(rows, state, words[np.uint64(cell)], cursors[at, _PROBE])
+            state, cell = states[at], cells[at]
+            row = _row_to_take(rows, state, words[np.uint64(cell)], probes[at])
             scores[np.uint64(cell)] += as_float(rows[np.uint64(row), 1])
             next_state = rows[np.uint64(row), 2]
             prefetch(rows, next_state)
             cell += row != state
-            cursors[at, _STATE], cursors[at, _CELL] = next_state, cell
-            if cell == cursors[at, _STOP]:
+            states[at], cells[at] = next_state, cell
+            if cell == stops[at]:
                 active -= 1
-                for field in range(4):
-                    cursors[at, field] = cursors[active, field]
+                states[at], cells[at], stops[at] = states[active], cells[active], stops[active]

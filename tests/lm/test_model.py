@@ -9,6 +9,7 @@ from mt_torch.core.ragged import Ragged
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.lines import read_lines
+from mt_torch.lm import scoring
 from mt_torch.lm.automaton import ROOT, walk
 from tests.lm.oracles import SMALL_LINES, SMALL_SCORES, arpa_text, parse_arpa, word_scores
 
@@ -44,7 +45,8 @@ def random_case(seed, order, word_count):
 
 
 @pytest.mark.parametrize(("order", "word_count"), [(1, 3), (2, 40), (3, 2), (4, 12), (8, 2)])
-def test_pruned_models_follow_the_back_off_rule(device, tmp_path, order, word_count):
+def test_pruned_models_follow_the_back_off_rule(device, tmp_path, monkeypatch, order, word_count):
+    monkeypatch.setattr(scoring, "_CPU_ROWS_PER_LANE", 7)
     entries, lines = random_case(order, order, word_count)
     (tmp_path / "in.arpa").write_text(arpa_text(entries, order))
     model = NGramModel.load(tmp_path / "in.arpa", device)

@@ -44,7 +44,7 @@ def collect_ngrams(words: Ragged, roots: Tensor, vocabulary_size: int, order: in
 
 
 class _Trie(NamedTuple):
-    index: HashIndex
+    nodes: HashIndex
     vocabulary_size: int
     limits: Array  # [G] int64: the n-gram's highest count in any one reference
 
@@ -131,7 +131,7 @@ def _match_ngrams(
             for last in range(start, min(stop, start + matches.shape[1])):
                 if words.values[last] == ABSENT:
                     break
-                ngram = find_key(trie.index, ngram * trie.vocabulary_size + words.values[last])
+                ngram = find_key(trie.nodes, ngram * trie.vocabulary_size + words.values[last])
                 if ngram == ABSENT:
                     break
                 count = tallies[ngram, 1] + 1 if tallies[ngram, 0] == hypothesis else 1

@@ -109,8 +109,8 @@ def _whole_sentences(
                 cause = f"has {len(parts)} fields, but line {first_line} has {width}"
                 raise InputError(f"{cause}; {_WIDTH_CAUSES}", path, number)
             sentence = int(parts[0])
-            if cause := _id_problem(sentence, previous, sentences):
-                raise InputError(cause, path, number)
+            if problem := _id_problem(sentence, previous, sentences):
+                raise InputError(problem, path, number)
             pending.fields.append(parts)
             pending.sentences.append(sentence)
             pending.numbers.append(number)

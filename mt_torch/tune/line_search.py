@@ -30,6 +30,10 @@ class Intervals(NamedTuple):
     edges: Tensor  # [L, I + 1] float64, ascending from bound to bound
     statistics: Tensor  # [L, I, K] the winners' statistics, summed over sentences
 
+    @property
+    def middles(self) -> Tensor:
+        return (self.edges[:, :-1] + self.edges[:, 1:]) / 2
+
 
 def sweep_lines(lines: Lines, offsets: Tensor, statistics: Tensor) -> Intervals:
     """`offsets` [S + 1] groups the hypotheses by sentence; `statistics` is int32 [H, K]."""
@@ -59,14 +63,14 @@ def sweep_lines(lines: Lines, offsets: Tensor, statistics: Tensor) -> Intervals:
     return Intervals(torch.cat([lines.bounds[:, :1], edges, lines.bounds[:, 1:]], 1), totals)
 
 
-def best_steps(edges: Tensor, values: Tensor, narrowest: float) -> tuple[Tensor, Tensor]:
+def best_steps(intervals: Intervals, values: Tensor, narrowest: float) -> tuple[Tensor, Tensor]:
     """The middle of each line's best interval [L], and its value among `values` [L, I].
 
     Of equally good intervals, the one nearest to step 0 wins. Slivers up to `narrowest` wide are
     passed over, since rounding decides what happens in them.
     """
-    values = values.masked_fill(edges.diff(dim=1) <= narrowest, -torch.inf)
-    middles = (edges[:, :-1] + edges[:, 1:]) / 2
+    values = values.masked_fill(intervals.edges.diff(dim=1) <= narrowest, -torch.inf)
+    middles = intervals.middles
     best = values.amax(1, keepdim=True)
     nearest = middles.abs().masked_fill(values < best, torch.inf).argmin(1, keepdim=True)
     return middles.gather(1, nearest).squeeze(1), best.squeeze(1)

@@ -75,14 +75,17 @@ def tune_weights(
     with progress("Tuning", settings.iterations + 1) as advance:
         pool = record.add(current, decode(named_weights(current, layout)))
         device = pool.offsets.device
+        prior, is_free = current.to(device), is_free.to(device)
         for _ in range(settings.iterations):
             advance(1)
             if record.history[-1].bleu < record.best.bleu - _SETBACK:
                 current, radii = weight_vector(record.best.weights, layout), [radii[0] / 2]
-            start, free = current.to(device), is_free.to(device)
+            start = current.to(device)
             for radius in radii:
                 within = replace(settings, radius=radius)
-                current = optimize_weights(pool, start, free, within, generator, is_scale_free)
+                current = optimize_weights(
+                    pool, start, prior, is_free, within, generator, is_scale_free
+                )
                 if not current.equal(start):
                     break
             else:

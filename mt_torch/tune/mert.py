@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from mt_torch.core.counting import sort_keys
 from mt_torch.core.devices import CPU
@@ -39,6 +40,7 @@ class _Region:
 def optimize_weights(
     pool: Pool,
     weights: Tensor,
+    prior: Tensor,
     is_free: Tensor,
     settings: TuningSettings,
     generator: torch.Generator,
@@ -46,6 +48,7 @@ def optimize_weights(
 ) -> Tensor:
     """Better weights near float64 `weights` [F]. Only those that are free [F] and vary change.
 
+    Straying from the `prior` weights [F] costs `settings.regularization`.
     `keep_norm` keeps the L1 norm of the weights that change. It suits unless frozen weights set
     the scale. `generator` is a CPU generator, so that every device draws the same numbers.
     """
@@ -67,7 +70,9 @@ def optimize_weights(
         unit = (start / size).float()
         shape -= torch.outer(shape @ unit, unit)
     region = _region(pool, features, scores, settings.radius, settings.hypotheses)
-    move = _search(region, shape, settings, generator)
+    home = prior[tuned] * spreads[tuned]
+    home = normalize(home, dim=0) if keep_norm else home / size
+    move = _search(region, shape, (home - start / size).float(), settings, generator)
     if move is None:
         return weights
     moved = (start + size * move) / spreads[tuned]
@@ -113,12 +118,19 @@ def _region(pool: Pool, features: Tensor, scores: Tensor, radius: float, limit: 
 
 
 def _search(
-    region: _Region, shape: Tensor, settings: TuningSettings, generator: torch.Generator
+    region: _Region,
+    shape: Tensor,
+    home: Tensor,
+    settings: TuningSettings,
+    generator: torch.Generator,
 ) -> Tensor | None:
-    """The mean move [T] of the restarts that gain well, or None if none gains."""
+    """The mean move [T] of the restarts that gain well, or None if none gains.
+
+    `home` [T] is the move that would lead to the prior.
+    """
     rounds = settings.directions * len(shape)
     noise = torch.randn(rounds + 1, settings.restarts, len(shape), generator=generator, device=CPU)
-    directions = torch.nn.functional.normalize(noise.to(shape.device) @ shape, dim=2)
+    directions = normalize(noise.to(shape.device) @ shape, dim=2)
     moves = directions[0] * (region.radius / 2)
     moves[0] = 0
     for direction in directions[1:]:
@@ -127,10 +139,13 @@ def _search(
         lines = Lines(intercepts, direction @ region.features, bounds)
         intervals = sweep_lines(lines, region.offsets, region.statistics)
         values = _objective(intervals.statistics, settings.length_margin)
-        steps, reached = best_steps(intervals.edges, values, _NARROWEST)
+        distances = _squared_distances(moves - home, direction, intervals.middles)
+        values -= settings.regularization * distances
+        steps, reached = best_steps(intervals, values, _NARROWEST)
         moves += steps.float()[:, None] * direction
     at_start = region.statistics[region.offsets[:-1]].sum(0)
-    gains = reached - _objective(at_start, settings.length_margin)
+    penalty = settings.regularization * home.square().sum()
+    gains = reached - (_objective(at_start, settings.length_margin) - penalty)
     if gains.max() <= 0:
         return None
     return moves[gains >= gains.max() / 2].double().mean(0)
@@ -141,6 +156,12 @@ def _chords(points: Tensor, directions: Tensor, radius: float) -> Tensor:
     along = (points * directions).sum(1).double()
     half = (along**2 + radius**2 - points.square().sum(1)).clamp(min=0).sqrt()
     return torch.stack([-along - half, -along + half], 1)
+
+
+def _squared_distances(points: Tensor, directions: Tensor, steps: Tensor) -> Tensor:
+    """From the origin, after steps [L, I] from points [L, T] in unit directions: [L, I]."""
+    along = (points * directions).sum(1, keepdim=True)
+    return points.square().sum(1, keepdim=True) + steps * (2 * along + steps)
 
 
 def _objective(statistics: Tensor, length_margin: float) -> Tensor:

@@ -14,6 +14,7 @@ class TuningSettings:
     restarts: int = 16  # searches side by side, whose optima are averaged
     directions: int = 3  # line searches per restart and weight, in each iteration
     radius: float = 0.5  # the furthest that one iteration moves, relative to the weights' size
+    regularization: float = 1.0  # BLEU per squared distance from the starting weights
     length_margin: float = 0.01  # tune as if the references were longer by this share
     hypotheses: int = 150  # per sentence, the most that one optimization looks at
 
@@ -21,6 +22,8 @@ class TuningSettings:
         for name in "iterations", "restarts", "directions", "radius", "hypotheses":
             if not 0 < getattr(self, name) < float("inf"):
                 raise InputError(f"tuning needs {name} above 0, not {getattr(self, name)}")
+        if not 0 <= self.regularization < float("inf"):
+            raise InputError(f"tuning needs regularization from 0 up, not {self.regularization}")
         if not -0.5 <= self.length_margin <= 0.5:
             raise InputError(f"length_margin is a share such as 0.01, not {self.length_margin}")
         if isinstance(self.frozen, str):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mt_torch.core.ragged import offsets_of
 from mt_torch.metrics.bleu import bleu_score
-from mt_torch.tune.line_search import Lines, best_steps, sweep_lines
+from mt_torch.tune.line_search import Intervals, Lines, best_steps, sweep_lines
 
 BOUNDS = [(-1000.0, 1000.0), (-0.5, 1.0), (0.0, 0.3)]
 
@@ -37,8 +37,8 @@ def test_the_sweep_equals_brute_force(device, sizes, seed, with_ties):
     offsets = offsets_of(torch.tensor(sizes))
     bounds = torch.tensor(BOUNDS, dtype=torch.float64)
     lines = Lines(intercepts.to(device), slopes.to(device), bounds.to(device))
-    edges, totals = sweep_lines(lines, offsets.to(device), statistics.to(device))
-    steps, values = best_steps(edges, bleu_score(totals), 1e-9)
+    edges, totals = intervals = sweep_lines(lines, offsets.to(device), statistics.to(device))
+    steps, values = best_steps(intervals, bleu_score(totals), 1e-9)
 
     def found_at(line, step):
         return totals[line, int((edges[line] <= step).sum()) - 1].cpu()
@@ -55,5 +55,5 @@ def test_the_sweep_equals_brute_force(device, sizes, seed, with_ties):
 
 def test_slivers_lose_and_the_nearest_of_equals_wins():
     edges = torch.tensor([[-9.0, -5, 0, 1e-9, 2, 4]], dtype=torch.float64)
-    steps, values = best_steps(edges, torch.tensor([[3.0, 1, 8, 2, 3]]), 1e-6)
+    steps, values = best_steps(Intervals(edges, None), torch.tensor([[3.0, 1, 8, 2, 3]]), 1e-6)
     assert (steps.tolist(), values.tolist()) == ([3], [3])

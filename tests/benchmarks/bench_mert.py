@@ -1,0 +1,89 @@
+"""The optimizer beside Moses' `extractor` and `mert` on the same lists, and the list format."""
+
+import torch
+
+from mt_torch import NBest
+from mt_torch.corpus.lines import read_lines
+from mt_torch.metrics.matching import References
+from mt_torch.nbest.features import weight_vector
+from mt_torch.nbest.moses_format import format_nbest
+from mt_torch.tune.mert import optimize_weights
+from mt_torch.tune.pool import Pool
+from mt_torch.tune.settings import TuningSettings
+from tests.benchmarks.measure import print_table
+
+MOSES_START = {
+    "LexicalReordering0": [0.3] * 6,
+    "Distortion0": [0.3],
+    "LM0": [0.5],
+    "WordPenalty0": [-1.0],
+    "PhrasePenalty0": [0.2],
+    "TranslationModel0": [0.2] * 4,
+}
+COPIES = 12  # of the lists in the large pool
+
+
+def run(bench):
+    path = bench.data("reference/ted-moses/dev2010.nbest.gz")
+    reference = bench.data("reference/ted-moses/dev2010.fr")
+    nbest = NBest.read(path).to(bench.device)
+    start = weight_vector(MOSES_START, nbest.layout, bench.device)
+    references = References.build([read_lines(reference)], device=bench.device)
+    pool = Pool.from_nbest(nbest, references)
+
+    reading = bench.time_call(lambda: NBest.read(path))
+    writing = bench.time_call(lambda: format_nbest(nbest))
+    statistics = bench.time_call(lambda: Pool.from_nbest(nbest, references))
+    optimizing = bench.time_call(lambda: optimize(pool, start))
+    extractor, mert, theirs = run_moses(bench, path, reference, start)
+    print_table(
+        f"One tuning iteration on {len(pool):,} hypotheses",
+        ["Step", "mt_torch", "Moses"],
+        [
+            ["Read the lists and count BLEU statistics, s", reading + statistics, extractor],
+            ["The statistics alone, as in the tuning loop, s", statistics, None],
+            ["Optimize, s", optimizing, mert],
+            [
+                f"BLEU on the lists, from {pool.bleu(start):.2f}",
+                f"{pool.bleu(optimize(pool, start)):.2f}",
+                None if theirs is None else f"{pool.bleu(theirs):.2f}",
+            ],
+            ["Hypotheses read per second", len(pool) / reading, None],
+            ["Hypotheses formatted per second", len(pool) / writing, None],
+        ],
+    )
+    rows = [grown_pool_row(bench, pool, start, extra) for extra in (0, 11)]
+    print_table("Merge and optimize, late in tuning", ["Hypotheses", "Features", "Seconds"], rows)
+
+
+def optimize(pool, start):
+    is_free = torch.ones_like(start, dtype=torch.bool)
+    return optimize_weights(pool, start, start, is_free, TuningSettings(), torch.Generator())
+
+
+def grown_pool_row(bench, pool, start, extra_features):
+    """A synthetic pool: copies of the lists with noise on their features."""
+    torch.manual_seed(0)
+    features = torch.nn.functional.pad(pool.features, (0, extra_features))
+    start = torch.nn.functional.pad(start, (0, extra_features))
+    noisy = features.repeat_interleave(COPIES, 0)
+    noisy += torch.randn_like(noisy) / 2
+    large = Pool(noisy, pool.statistics.repeat_interleave(COPIES, 0), pool.offsets * COPIES)
+    new = Pool(features, pool.statistics, pool.offsets)
+    seconds = bench.time_call(lambda: optimize(large.merge(new), start))
+    return [f"{len(large) + len(new):,}", len(start), seconds]
+
+
+def run_moses(bench, path, reference, start):
+    """Seconds for each program, and the weights found with mert-moses.pl's 20 restarts."""
+    extractor, mert = bench.peer("extractor"), bench.peer("mert")
+    if not extractor or not mert:
+        return None, None, None
+    files = ["--scfile", "scores.dat", "--ffile", "features.dat"]
+    rows = start.tolist(), [0] * len(start), [1] * len(start)
+    (bench.folder / "init.opt").write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
+    extracting = bench.time_process([extractor, "-r", reference, "-n", path, *files], repeats=1)
+    options = ["-d", len(start), "-n", 20, "-r", 1, "--threads", bench.threads]
+    optimizing = bench.time_process([mert, *options, *files, "--ifile", "init.opt"], repeats=1)
+    weights = [float(word) for word in (bench.folder / "weights.txt").read_text().split()]
+    return extracting.seconds, optimizing.seconds, start.new_tensor(weights)

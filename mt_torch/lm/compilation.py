@@ -88,7 +88,7 @@ def decompile_automaton(rows: Tensor, vocabulary: Vocabulary, order: int) -> NGr
 def _size_bits(word_count: int, device: torch.device) -> Tensor:
     """For each number of arcs, log2 of the size of their table."""
     counts = torch.arange(word_count + 1, device=device)
-    wanted = torch.where(counts > _FEW_ARCS, 3 * counts, counts + (counts - 1) // 2)
+    wanted = torch.where(counts > _FEW_ARCS, 2 * counts, counts + (counts - 1) // 2)
     return torch.bucketize(wanted, 1 << torch.arange(32, device=device))
 
 

@@ -18,7 +18,7 @@ from mt_torch.lm.model import NGramModel
 Result = TypeVar("Result")
 
 _DECIMALS = 6
-_BLOCK_BYTES = {"cpu": 1 << 21, "cuda": 1 << 24}
+_BLOCK_BYTES = {"cpu": 1 << 22, "cuda": 1 << 24}
 
 
 @dataclass(frozen=True)

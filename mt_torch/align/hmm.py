@@ -32,7 +32,8 @@ def hmm_posteriors(
     last_jumps = (backward * forward[-1])[:, :counted]
     onward = _backward(emissions, transitions, scales, backward)
 
-    taken = torch.bmm(onward[..., :counted], forward[:-1, :, :counted].mT).sum(0) * transitions
+    taken = torch.einsum("jtb,jfb->tf", onward[..., :counted], forward[:-1, :, :counted])
+    taken *= transitions
     counts = torch.zeros_like(jumps).index_add_(0, distances.flatten(), taken.flatten())
     counts.index_add_(0, last_distances[:, :counted].flatten(), last_jumps.flatten())
     return arriving.mul_(onward), counts

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -26,7 +25,7 @@ class Translations(NamedTuple):
 @device_function
 def translation_probability(table: Translations, given: int, predicted: int) -> float:
     """t(predicted | given), or 0 if the pair is not in the table or either word is ABSENT."""
-    pair = find_key(table.pairs, (np.int64(given) << 32) | np.int64(predicted))
+    pair = find_key(table.pairs, (given << 32) | predicted)
     return 0.0 if pair == ABSENT else table.probabilities[pair]
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
 from mt_torch.core.errors import InputError
 from mt_torch.corpus.huggingface import DatasetPart, load_dataset_corpus
-from mt_torch.corpus.parallel import ParallelCorpus, read_parallel
+from mt_torch.corpus.parallel import FileFormat, ParallelCorpus, read_parallel
 
 
 class CorpusFormat(StrEnum):
@@ -62,7 +62,7 @@ class CorpusReader:
     ) -> ParallelCorpus:
         columns = [name.strip() for name in self.columns.split(",")] if self.columns else []
         if self.format is not CorpusFormat.DATASET:
-            return read_parallel(source, targets or (), self.format.value, columns)
+            return read_parallel(source, targets or (), cast(FileFormat, self.format), columns)
         if targets:
             raise InputError("a data set holds both sides; name no target file", source)
         return load_dataset_corpus(source, self.source_lang, self.target_lang, columns, part)

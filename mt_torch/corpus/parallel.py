@@ -86,7 +86,10 @@ def read_parallel(
         sentences, *references = _read_columns(source, columns)
         if not references:
             raise InputError("needs a source and a target column, separated by a tab", source)
-        return ParallelCorpus(sentences, references)
+        if not columns and any(map(any, references[1:])):
+            count = len(references) + 1
+            raise InputError(f"has {count} columns; choose among them, as in --columns 1,2", source)
+        return ParallelCorpus(sentences, references if columns else references[:1])
     if columns:
         raise InputError(f"the {format} format has no columns; did you mean the tsv format?")
     if not paths:
@@ -138,6 +141,8 @@ def _read_columns(path: StrPath, columns: Sequence[str]) -> list[list[str]]:
         if row and len(row) != len(header):
             cause = f"has {len(row)} tab-separated columns but line {first} has {len(header)}"
             raise InputError(cause, path, number)
+    if len(rows) > 1 and all(_is_quoted(field) for row in rows.values() for field in row):
+        raise InputError("has quotes around every field; save it without quoting", path)
     if all(column.isdecimal() for column in columns):
         header = [str(number) for number in range(1, len(header) + 1)]
     else:
@@ -146,6 +151,10 @@ def _read_columns(path: StrPath, columns: Sequence[str]) -> list[list[str]]:
         raise InputError(f"has no column '{missing[0]}', only {', '.join(header)}", path, first)
     places = [header.index(column) for column in columns or header]
     return [[row[place] if row else "" for row in rows.values()] for place in places]
+
+
+def _is_quoted(field: str) -> bool:
+    return field.startswith('"') and field.endswith('"')
 
 
 def _read_iwslt(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:

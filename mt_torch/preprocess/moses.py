@@ -34,6 +34,7 @@ class ChunkTokenizer(dict[str, str]):
     def __init__(self, language: str) -> None:
         self._rules = _Rules(language)
         self._inert = frozenset(self._rules.IsAlnum + "-")
+        self._abbreviations = frozenset(self._rules.NONBREAKING_PREFIXES)
 
     def tokenize(self, line: str) -> str:
         chunks = line.split()
@@ -46,12 +47,23 @@ class ChunkTokenizer(dict[str, str]):
     def __missing__(self, chunk: str) -> str:
         if len(self) >= _MAX_CHUNKS:
             self.clear()
-        if self._inert.issuperset(chunk) and "DOTMULTI" not in chunk:  # Moses' mark for dots.
-            tokens = chunk
-        else:
-            tokens = self._apply_rules(f"X {chunk} X")[2:-2]
-        self[chunk] = tokens
+        self[chunk] = tokens = self._split_chunk(chunk)
         return tokens
+
+    def _split_chunk(self, chunk: str) -> str:
+        """Most new chunks are a word, alone or before one mark, and need no rules."""
+        stem, last = chunk[:-1], chunk[-1]
+        if self._is_word(chunk):
+            return chunk
+        if last in ',;:?!"' and stem[-1:] in self._inert:
+            return f"{self[stem]} {last}"
+        if last == "." and self._is_word(stem) and stem not in self._abbreviations:
+            return f"{stem} ."
+        return self._apply_rules(f"X {chunk} X")[2:-2]
+
+    def _is_word(self, text: str) -> bool:
+        # DOTMULTI is what Moses' rules write for a run of dots.
+        return bool(text) and self._inert.issuperset(text) and "DOTMULTI" not in text
 
     def _apply_rules(self, text: str) -> str:
         return " ".join(self._rules.tokenize(text, escape=False))

@@ -1,5 +1,6 @@
 """Word segmenters. One takes a raw line and returns it with spaces between its words."""
 
+import re
 from collections.abc import Callable
 
 from mt_torch.core.errors import InputError
@@ -7,13 +8,22 @@ from mt_torch.preprocess.languages import base_language
 
 Segmenter = Callable[[str], str]
 
+_LATIN_WORD = re.compile(r"([0-9A-Za-zÀ-ɏ]+(?:[.'-][0-9A-Za-zÀ-ɏ]+)*)")  # Also 3.5 and e-mail.
+
 
 def _load_chinese() -> Segmenter:
     try:
         import rjieba
     except ImportError:
         raise InputError("Chinese needs rjieba: pip install 'mt-torch[chinese]'") from None
-    return lambda line: " ".join(" ".join(rjieba.cut(line)).split())
+
+    def segment(line: str) -> str:
+        parts = _LATIN_WORD.split(line)
+        # Without its HMM, jieba leaves an unlisted word as characters, which can be translated.
+        parts[::2] = [" ".join(rjieba.cut(part, hmm=False)) for part in parts[::2]]
+        return " ".join(" ".join(parts).split())
+
+    return segment
 
 
 SEGMENTERS: dict[str, Callable[[], Segmenter]] = {"zh": _load_chinese}

@@ -65,7 +65,8 @@ def test_contradictory_arguments(arguments, message):
 
 def test_table_columns_by_position_number_and_name(file):
     path = file("t.tsv", 'en\tfr\tnote\n"Hi\tNULL\tx\n\nb\t\ty\n')
-    assert read_parallel(path, format="tsv").references[1] == ["note", "x", "", "y"]
+    assert read_parallel(path, (), "tsv", "123").references[1] == ["note", "x", "", "y"]
+    assert read_parallel(file("u", "a\tb\t\n"), format="tsv") == ParallelCorpus(["a"], [["b"]])
     assert read_parallel(path, (), "tsv", ["2", "1"]).target == ["en", '"Hi', "", "b"]
     assert read_parallel(path, (), "tsv", ["fr", "en"]) == ParallelCorpus(
         ["NULL", "", ""], [['"Hi', "", "b"]]
@@ -78,6 +79,8 @@ def test_table_columns_by_position_number_and_name(file):
     ("content", "columns", "message"),
     [
         ("a\tb\nc\td\te\n", [], "line 2: has 3 .* line 1 has 2"),
+        ("a\tb\tnote\n", [], "--columns"),
+        ('"a"\t"b"\n"c"\t"d"\n', [], "without quoting"),
         ("a,b\n", [], "separated by a tab"),
         ("a\tb\n", ["1", "3"], "no column '3'"),
         ("a\tb\n", ["a", "fr"], "no column 'fr', only a, b"),

@@ -59,6 +59,7 @@ def test_real_text_equals_sacremoses(real_data, name):
         ("fra", unicodedata.normalize("NFD", "«\xa0L’été\xa0»"), '" L\' été "'),
         ("tr", "İstanbul'da mı?", "İstanbul 'da mı ?"),
         ("zh-CN", "我想预订房间。", "我 想 预订 房间 。"),
+        ("zh", "有3.5个café", "有 3.5 个 café"),
         ("en", " \t", ""),
     ],
 )

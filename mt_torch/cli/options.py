@@ -15,6 +15,12 @@ SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Makes a run repe
 OverwriteOption = Annotated[
     bool, typer.Option("--overwrite", help="Replace the system that is at the output.")
 ]
+TreesOption = Annotated[
+    str | None, typer.Option("--trees", help="Source trees, for the lar and bracket variants.")
+]
+ParserOption = Annotated[
+    str | None, typer.Option("--parser", help="A spaCy pipeline that makes those trees.")
+]
 
 
 def start_torch(device: str, threads: int | None) -> "torch.device":

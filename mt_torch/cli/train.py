@@ -11,15 +11,17 @@ from mt_torch.cli import corpus_options as options
 from mt_torch.cli.options import (
     DeviceOption,
     OverwriteOption,
+    ParserOption,
     SeedOption,
     ThreadsOption,
+    TreesOption,
     start_torch,
 )
 from mt_torch.core.errors import InputError
 from mt_torch.corpus.huggingface import DatasetPart
-from mt_torch.decode.settings import SearchSettings
+from mt_torch.decode.settings import BTG_BEAM, DEFAULT_BEAM, Decoder, SearchSettings
 from mt_torch.phrases.settings import Smoothing
-from mt_torch.system.settings import DEFAULT_PHRASES, TrainingSettings
+from mt_torch.system.settings import DEFAULT_PHRASES, Ingredients, TrainingSettings, Variant
 from mt_torch.tune.settings import TuningSettings
 
 logger = logging.getLogger(__name__)
@@ -73,6 +75,16 @@ def train(
     strip_markers: Annotated[
         bool, typer.Option("--strip-markers", help="Keep literal <s> and </s> out of the LM.")
     ] = False,
+    decoder: Annotated[
+        Decoder, typer.Option(help="Phrase-based stacks, or CKY for a BTG.")
+    ] = "stack",
+    variant: Annotated[
+        Variant | None, typer.Option(help="The BTG's reordering model.", show_default="bound")
+    ] = None,
+    maxent: Annotated[str | None, typer.Option(help="A ready one, from `maxent train`.")] = None,
+    trees: TreesOption = None,
+    dev_trees: Annotated[str | None, typer.Option(help="The dev set's trees.")] = None,
+    parser: ParserOption = None,
     distortion_limit: Annotated[
         int, typer.Option(min=-1, help="0 is monotone, -1 unlimited.")
     ] = SearchSettings.distortion_limit or 0,
@@ -99,6 +111,8 @@ def train(
     """
     if dev_target and not dev_source:
         raise InputError("--dev-target needs --dev-source")
+    if variant and decoder != "btg":
+        raise InputError("--variant needs --decoder btg")
     settings = TrainingSettings(
         source_lang,
         target_lang,
@@ -111,9 +125,13 @@ def train(
         lm_order=lm_order,
         strip_markers=strip_markers,
         search=SearchSettings(
+            beam=BTG_BEAM if decoder == "btg" else DEFAULT_BEAM,
             distortion_limit=None if distortion_limit < 0 else distortion_limit,
             drop_unknown=unknown == "drop",
+            decoder=decoder,
         ),
+        variant=variant or "bound",
+        parser=parser,
         tuning=TuningSettings(seed=seed),
         add_dev=add_dev,
     )
@@ -123,9 +141,9 @@ def train(
     dev = reader.read(dev_source, dev_target, dev_part) if dev_source else None
     chosen = start_torch(device, threads)
     from mt_torch.system.folder import read_weights
-    from mt_torch.system.training import Ingredients, train_system
+    from mt_torch.system.training import train_system
 
     weights = read_weights(weights_from) if weights_from else None
-    ready = Ingredients(alignment or (), lm or (), weights)
+    ready = Ingredients(alignment or (), lm or (), weights, maxent, trees, dev_trees)
     report = train_system(corpus, output, settings, dev, ready, chosen, overwrite)
     logger.info("Saved %s: %s", output, report)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.cli.options import DeviceOption, ParserOption, ThreadsOption, TreesOption, start_torch
 from mt_torch.core.errors import InputError
 
 
@@ -17,7 +17,7 @@ def translate(
     system: Annotated[str, typer.Argument(help="The system's folder.")],
     input: Annotated[str, typer.Option(help="One sentence per line.")] = "-",
     output: Annotated[str, typer.Option(help="One translation per line.")] = "-",
-    beam: Annotated[int | None, _setting("Candidates scored per stack.", 1)] = None,
+    beam: Annotated[int | None, _setting("Candidates per stack or span.", 1)] = None,
     distortion_limit: Annotated[int | None, _setting("0 is monotone, -1 unlimited.", -1)] = None,
     ibm_window: Annotated[
         int | None, _setting("Start phrases within so many first uncovered words; 0 is off.", 0)
@@ -40,6 +40,11 @@ def translate(
     alignment: Annotated[
         bool, typer.Option("--alignment", help="Add word links to the lists.")
     ] = False,
+    bracketing: Annotated[
+        bool, typer.Option("--bracketing", help="Add a BTG system's merges to the lists.")
+    ] = False,
+    trees: TreesOption = None,
+    parser: ParserOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
@@ -49,8 +54,8 @@ def translate(
     """
     if (nbest is None) != (nbest_file is None):
         raise InputError("--nbest and --nbest-file go together")
-    if nbest is None and (segmentation or alignment):
-        raise InputError("--segmentation and --alignment need --nbest")
+    if nbest is None and (segmentation or alignment or bracketing):
+        raise InputError("--segmentation, --alignment and --bracketing need --nbest")
     chosen = start_torch(device, threads)
     from mt_torch.decode.decoder import ListSettings
     from mt_torch.preprocess.casing import CaptionState
@@ -58,6 +63,8 @@ def translate(
     from mt_torch.system.translator import Translator
 
     translator = Translator.load(system, chosen)
+    if translator.search.decoder == "btg" and (distortion_limit, ibm_window) != (None, None):
+        raise InputError("a BTG system has a swap_window in system.json, and no distortion limits")
     search = replace(translator.search, beam=beam or translator.search.beam)
     if distortion_limit is not None:
         search = replace(
@@ -67,9 +74,9 @@ def translate(
         search = replace(search, ibm_window=ibm_window or None)
     if unknown is not None:
         search = replace(search, drop_unknown=unknown == "drop")
-    translator.search = search
+    translator.search, translator.parser = search, parser or translator.parser
     if table_limit is not None:
         translator.model.table_limits = dict.fromkeys(translator.model.tables, table_limit or None)
-    lists = ListSettings(nbest, distinct, segmentation, alignment) if nbest else None
+    lists = ListSettings(nbest, distinct, segmentation, alignment, bracketing) if nbest else None
     state = CaptionState() if captions else None
-    translate_file(translator, input, output, lists, nbest_file or "-", state)
+    translate_file(translator, input, output, lists, nbest_file or "-", state, trees)

@@ -6,7 +6,14 @@ from typing import Annotated
 import typer
 
 from mt_torch.cli import corpus_options as options
-from mt_torch.cli.options import DeviceOption, SeedOption, ThreadsOption, start_torch
+from mt_torch.cli.options import (
+    DeviceOption,
+    ParserOption,
+    SeedOption,
+    ThreadsOption,
+    TreesOption,
+    start_torch,
+)
 from mt_torch.tune.settings import TuningSettings
 
 logger = logging.getLogger(__name__)
@@ -27,6 +34,8 @@ def tune(
     freeze: Annotated[
         list[str] | None, typer.Option(help="A feature that keeps its weights; repeat for more.")
     ] = None,
+    trees: TreesOption = None,
+    parser: ParserOption = None,
     seed: SeedOption = 0,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
@@ -47,6 +56,8 @@ def tune(
         side.settings.language if side else "" for side in (translator.source, translator.target)
     ]
     reader = options.CorpusReader(format, languages[0], languages[1], columns)
-    result = tune_system(translator, reader.read(source, reference, DatasetPart(split)), settings)
+    dev = reader.read(source, reference, DatasetPart(split))
+    translator.parser = parser or translator.parser
+    result = tune_system(translator, dev, settings, trees)
     replace_weights(system, result.weights)
     logger.info("Dev BLEU went from %.2f to %.2f.", result.history[0].bleu, result.bleu)

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 from mt_torch.core.errors import InputError
 from mt_torch.core.text import Text
+from mt_torch.decode.btg.search import BtgSearch
 from mt_torch.decode.derivations import align_words, segment, spell_out, to_nbest
-from mt_torch.decode.model import LogLinearModel
+from mt_torch.decode.inputs import Inputs
+from mt_torch.decode.model import ORDER_FEATURES, LogLinearModel
 from mt_torch.decode.options import build_options
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.stack.search import StackSearch
-from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.lists import NBest
 
 MAX_LIST_SIZE = 1_000_000
@@ -23,29 +24,46 @@ class ListSettings:
     distinct: bool = True  # only the best derivation of each string
     segmentation: bool = False
     alignment: bool = False
+    bracketing: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_LIST_SIZE:
             raise InputError(f"a list holds 1 to {MAX_LIST_SIZE:,} translations, not {self.size}")
 
 
-def decode_best(model: LogLinearModel, lattices: Lattices, settings: SearchSettings) -> Text:
-    options = build_options(model, lattices, settings)
-    return spell_out(options, StackSearch(model, lattices, options, settings).run(1, False))
+def decode_best(model: LogLinearModel, inputs: Inputs, settings: SearchSettings) -> Text:
+    search = _prepare_search(model, inputs, settings)
+    return spell_out(search.options, search.run(1, False))
 
 
 def decode_nbest(
-    model: LogLinearModel, lattices: Lattices, settings: SearchSettings, lists: ListSettings
+    model: LogLinearModel, inputs: Inputs, settings: SearchSettings, lists: ListSettings
 ) -> NBest:
-    options = build_options(model, lattices, settings)
-    search = StackSearch(model, lattices, options, settings)
-    translations = search.run(lists.size, lists.distinct)
+    if lists.bracketing and settings.decoder != "btg":
+        raise InputError("only a system with the BTG decoder has bracketings to list")
+    search = _prepare_search(model, inputs, settings)
+    options, translations = search.options, search.run(lists.size, lists.distinct)
     nbest = to_nbest(model, options, translations, search.order_features(translations))
+    if lists.bracketing:
+        nbest = replace(nbest, bracketing=translations.details[0])
     if not (lists.segmentation or lists.alignment):
         return nbest
-    spans = segment(lattices, options, translations)
+    spans = segment(inputs.lattices, options, translations)
     return replace(
         nbest,
         segmentation=spans if lists.segmentation else None,
         alignment=align_words(options, translations, spans) if lists.alignment else None,
     )
+
+
+def _prepare_search(
+    model: LogLinearModel, inputs: Inputs, settings: SearchSettings
+) -> StackSearch | BtgSearch:
+    for decoder, features in ORDER_FEATURES.items():
+        if decoder != settings.decoder and (foreign := features.keys() & model.layout):
+            raise InputError(f"{min(foreign)} is a feature of the {decoder} decoder only")
+    if settings.decoder == "stack":
+        return StackSearch(model, inputs, build_options(model, inputs.lattices, settings), settings)
+    longest = min(settings.max_phrase_length, settings.swap_window)
+    options = build_options(model, inputs.lattices, replace(settings, max_phrase_length=longest))
+    return BtgSearch(model, inputs, options, settings)

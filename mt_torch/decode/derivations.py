@@ -20,6 +20,7 @@ class Translations(NamedTuple):
     offsets: Tensor  # [B + 1] int64
     steps: Ragged  # H rows of int32 [n, 2]: each phrase's match and option, in target order
     scores: Tensor  # [H] float64
+    details: tuple[Ragged, ...] = ()  # what else the search recorded, in H rows each
 
     @staticmethod
     def concatenate(parts: Sequence["Translations"]) -> "Translations":
@@ -27,12 +28,14 @@ class Translations(NamedTuple):
             offsets_of(torch.cat([part.offsets.diff() for part in parts])),
             Ragged.concatenate([part.steps for part in parts]),
             torch.cat([part.scores for part in parts]),
+            tuple(map(Ragged.concatenate, zip(*(part.details for part in parts), strict=True))),
         )
 
     def select(self, sentences: Tensor) -> "Translations":
         counts = self.offsets.diff()[sentences]
         _, rows = expand_ranges(self.offsets[sentences], counts)
-        return Translations(offsets_of(counts), self.steps.select(rows), self.scores[rows])
+        details = tuple(detail.select(rows) for detail in self.details)
+        return Translations(offsets_of(counts), self.steps.select(rows), self.scores[rows], details)
 
     @property
     def matches(self) -> Tensor:

@@ -27,6 +27,7 @@ _OWNER = 4  # a derivation's node item, or NONE for a node
 _CHILD = 5  # two columns: the derivations of the tails
 _SIZE, _HASH, _POWER = 7, 8, 9  # edges in all (or _PENDING), and the string's polynomial hash
 _COLUMNS = 10
+ITEM_BYTES = 8 * (_COLUMNS + 3)  # with its score and its share of the hash table
 # A node reuses the other columns: the top of its heap, its worst derivation so far, the last one
 # taken from the heap (whose successors are still to be pushed), and the node that asked for more.
 _WAITING, _LAST, _TAKEN, _CALLER = _HEAP, _HEAP + 1, _CHILD, _CHILD + 1
@@ -43,6 +44,16 @@ class Hypergraph(NamedTuple):
     scores: Array  # [E] float64: of the best derivation through the edge
     siblings: Array  # [E] int32, or NONE
     roots: Array  # [B] int32: each sentence's final node, or NONE for an empty sentence
+
+    @staticmethod
+    def allocate(edges: int, arity: int, sentences: int, device: torch.device) -> "Hypergraph":
+        return Hypergraph(
+            tails=torch.empty((edges, arity), dtype=torch.int32, device=device),
+            options=torch.empty(edges, dtype=torch.int32, device=device),
+            scores=torch.empty(edges, dtype=torch.float64, device=device),
+            siblings=torch.empty(edges, dtype=torch.int32, device=device),
+            roots=torch.full((sentences,), NONE, dtype=torch.int32, device=device),
+        )
 
 
 class Derivations(NamedTuple):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError
 from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.decode.settings import Decoder
 from mt_torch.lm.automaton import Automaton
 from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.features import (
@@ -20,11 +22,23 @@ from mt_torch.nbest.features import (
 )
 from mt_torch.phrases.table import PhraseTable
 
+if TYPE_CHECKING:
+    from mt_torch.maxent.reordering import ReorderingModel
+
 REORDERING = "LexicalReordering0"
 DISTORTION = "Distortion0"
 WORD_PENALTY = "WordPenalty0"
 PHRASE_PENALTY = "PhrasePenalty0"
 INPUT = "InputFeature0"
+MAXENT_ORDER = "MaxEntReordering0"  # log p(order), summed over straight and over inverted merges
+INVERSION = "Inversion0"
+BRACKETING = "Bracketing0"
+
+# The features that only one decoder has, and their widths.
+ORDER_FEATURES = {
+    "stack": {REORDERING: 6, DISTORTION: 1},
+    "btg": {MAXENT_ORDER: 2, INVERSION: 1, BRACKETING: 1},
+}
 
 
 DEFAULT_TABLE_LIMIT = 20
@@ -43,12 +57,14 @@ class LogLinearModel(nn.Module):
         language_models: Mapping[str, NGramModel],
         weights: Mapping[str, Sequence[float]],
         table_limits: Mapping[str, int | None] | None = None,
+        maxent: "ReorderingModel | None" = None,
     ) -> None:
         super().__init__()
         if not tables or not language_models:
             raise InputError("a system needs at least one phrase table and one language model")
         self.tables = dict(tables)
         self.language_models = dict(language_models)
+        self.maxent = maxent
         self.parts = nn.ModuleList([*tables.values(), *language_models.values()])
         # How many translations of a source phrase are tried, or None for all.
         self.table_limits = dict.fromkeys(tables, DEFAULT_TABLE_LIMIT) | dict(table_limits or {})
@@ -56,8 +72,8 @@ class LogLinearModel(nn.Module):
             if limit is not None and (not isinstance(limit, int) or limit < 1):
                 raise InputError(f"the limit of {name} must be a whole number from 1 up, or none")
         widths = {
-            REORDERING: 6,
-            DISTORTION: 1,
+            **ORDER_FEATURES["stack"],
+            **ORDER_FEATURES["btg"],
             **dict.fromkeys(language_models, 1),
             WORD_PENALTY: 1,
             PHRASE_PENALTY: 1,
@@ -115,12 +131,21 @@ class LogLinearModel(nn.Module):
 
 
 def initial_weights(
-    tables: Mapping[str, PhraseTable], language_models: Mapping[str, NGramModel]
+    tables: Mapping[str, PhraseTable],
+    language_models: Mapping[str, NGramModel],
+    decoder: Decoder = "stack",
+    maxent: "ReorderingModel | None" = None,
 ) -> Weights:
-    """Moses' weights before tuning."""
+    """Moses' weights before tuning, and like ones for the BTG decoder's features."""
+    if decoder == "stack":
+        order = {REORDERING: [0.3] * 6, DISTORTION: [0.3]}
+    elif maxent is None:
+        order = {INVERSION: [-1.0]}
+    else:
+        order = {MAXENT_ORDER: [0.5, 0.5], INVERSION: [0.0]}
+        order |= {} if maxent.bracketing is None else {BRACKETING: [0.1]}
     return {
-        REORDERING: [0.3] * 6,
-        DISTORTION: [0.3],
+        **order,
         **{name: [0.5 / len(language_models)] for name in language_models},
         WORD_PENALTY: [-1.0],
         PHRASE_PENALTY: [0.2],

@@ -1,4 +1,4 @@
-"""Picking the best of a run of scores, inside a kernel. Ties go to the earlier entry."""
+"""Picking the best of a run of scores, inside a kernel. Ties never depend on the batch."""
 
 import math
 
@@ -66,3 +66,23 @@ def _sift(
 @device_function
 def _is_worse(score: float, item: int, other_score: float, other_item: int) -> bool:
     return (score < other_score) | ((score == other_score) & (item > other_item))
+
+
+@device_function
+def push(keys: Array, items: Array, size: int, key: float, item: int) -> None:
+    """Add an entry to a heap of `size` entries that has its least key on top."""
+    hole = size
+    while hole > 0:
+        parent = (hole - 1) >> 1
+        if not _is_worse(key, item, keys[parent], items[parent]):
+            break
+        keys[hole], items[hole], hole = keys[parent], items[parent], parent
+    keys[hole], items[hole] = key, item
+
+
+@device_function
+def pop_least(keys: Array, items: Array, size: int) -> tuple[float, int]:
+    """Take the top entry off such a heap."""
+    top = keys[0], items[0]
+    _sift(keys, items, 0, size - 1, 0, keys[size - 1], items[size - 1])
+    return top

@@ -61,13 +61,24 @@ def estimate_table(
     markers = Vocabulary.from_words([UNKNOWN, START, END])
     words = _used_words(text) if vocabulary is None else vocabulary
     vocabulary = Vocabulary.union([markers, words])[0]
-    stream = _word_stream(text.ids_in(vocabulary, _UNKNOWN_ID), strip_markers, path)
+    if not strip_markers:
+        refuse_markers(text, path)
+    stream = _word_stream(text.ids_in(vocabulary, _UNKNOWN_ID), path)
     counted = count_ngrams(stream, len(vocabulary), order, _END_ID)
     kept = [ngrams.counts > limit for ngrams, limit in zip(counted, thresholds, strict=True)]
     kept[0][: len(markers) if thresholds[0] else None] = True
     _adjust_counts(counted)
     table = NGramTable(vocabulary, _interpolate(counted, kept))
     return table.filter(kept) if any(thresholds) else table
+
+
+def refuse_markers(text: Text, path: StrPath | None) -> None:
+    """Raise at the first line with a literal `<s>` or `</s>`."""
+    markers = text.vocabulary.find([START, END]).to(text.device)
+    if (markers >= 0).any() and len(places := torch.isin(text.ids.values, markers).nonzero()):
+        cause = f"has {START} or {END}, which training adds by itself"
+        line = int((text.ids.offsets <= places[0]).sum())
+        raise InputError(f"{cause}; remove them, or use --strip-markers", path, line)
 
 
 def pruning_thresholds(order: int, prune: Sequence[int]) -> list[int]:
@@ -99,14 +110,10 @@ def _used_words(text: Text) -> Vocabulary:
     return text.vocabulary.select(counts.nonzero().squeeze(1))
 
 
-def _word_stream(ids: Ragged, strip_markers: bool, path: StrPath | None) -> Tensor:
+def _word_stream(ids: Ragged, path: StrPath | None) -> Tensor:
     """All sentences in a row, each between `<s>` and `</s>`."""
     is_marker = (ids.values == _START_ID) | (ids.values == _END_ID)
     if is_marker.any():
-        if not strip_markers:
-            cause = f"has {START} or {END}, which training adds by itself"
-            line = int((ids.offsets <= is_marker.nonzero()[0]).sum())
-            raise InputError(f"{cause}; remove them, or use --strip-markers", path, line)
         ids = ids.filter(~is_marker)
     lengths = ids.lengths[ids.lengths > 0]
     if len(lengths) == 0:

@@ -25,6 +25,8 @@ class NBest:
     # H rows of int32 [n, 4]: source start, source stop, target start, target stop (exclusive)
     segmentation: Ragged | None = None
     alignment: Ragged | None = None  # H rows of int32 [n, 2]: source word, target word
+    # H rows of int32 [n, 3]: each BTG merge's source start and stop, and 1 if it is inverted
+    bracketing: Ragged | None = None
 
     @staticmethod
     def read(path: StrPath, sentences: int | None = None) -> "NBest":
@@ -61,6 +63,7 @@ class NBest:
             torch.cat([part.scores for part in parts]),
             _concatenate_rows(parts, lambda part: part.segmentation),
             _concatenate_rows(parts, lambda part: part.alignment),
+            _concatenate_rows(parts, lambda part: part.bracketing),
         )
 
     def write(self, path: StrPath) -> None:
@@ -106,6 +109,7 @@ class NBest:
             self.scores.to(device),
             self.segmentation and self.segmentation.to(device),
             self.alignment and self.alignment.to(device),
+            self.bracketing and self.bracketing.to(device),
         )
 
     def best(self) -> list[str]:
@@ -152,6 +156,7 @@ class NBest:
             self.scores[rows],
             self.segmentation and self.segmentation.select(rows),
             self.alignment and self.alignment.select(rows),
+            self.bracketing and self.bracketing.select(rows),
         )
 
 

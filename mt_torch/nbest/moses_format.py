@@ -33,7 +33,11 @@ def format_nbest(nbest: NBest, first_sentence: int = 0) -> bytes:
         (nbest.scores + 0.0).tolist(),
     ]
     template = b"%d ||| %b  ||| %b ||| %g"
-    for rows, spell in (nbest.segmentation, _spell_spans), (nbest.alignment, _spell_link):
+    for rows, spell in (
+        (nbest.segmentation, _spell_spans),
+        (nbest.alignment, _spell_link),
+        (nbest.bracketing, _spell_merge),
+    ):
         if rows is not None:
             fields.append(_format_tuples(rows, spell))
             template += b" ||| %b"
@@ -83,6 +87,10 @@ def _format_tuples(rows: Ragged, spell: Callable[..., str]) -> list[bytes]:
 
 def _spell_link(source: int, target: int) -> str:
     return f"{source}-{target}"
+
+
+def _spell_merge(start: int, stop: int, is_inverted: int) -> str:
+    return f"<{start}-{stop - 1}>" if is_inverted else f"[{start}-{stop - 1}]"
 
 
 def _spell_spans(source_start: int, source_stop: int, target_start: int, target_stop: int) -> str:

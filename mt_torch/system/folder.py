@@ -15,9 +15,11 @@ from mt_torch.nbest.features import Weights
 from mt_torch.phrases.table import PhraseTable
 
 if TYPE_CHECKING:
+    from mt_torch.maxent.reordering import ReorderingModel
     from mt_torch.preprocess.pipeline import TextPipeline
 
 SETTINGS_FILE = "system.json"
+_MAXENT_FILE = "maxent.safetensors"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class System:
     search: SearchSettings
     source: "TextPipeline | None" = None
     target: "TextPipeline | None" = None
+    parser: str | None = None  # the spaCy pipeline that gives source trees, where they are needed
 
 
 def write_system(system: System, folder: Path) -> None:
@@ -42,6 +45,8 @@ def write_system(system: System, folder: Path) -> None:
         file = f"lm-{number}.safetensors"
         language_model.save(folder / file)
         language_models[name] = {"file": file}
+    if model.maxent is not None:
+        model.maxent.save(folder / _MAXENT_FILE)
     languages = {}
     for side, pipeline in (("source", system.source), ("target", system.target)):
         if pipeline is not None:
@@ -53,6 +58,7 @@ def write_system(system: System, folder: Path) -> None:
         "search": asdict(system.search),
         "tables": tables,
         "language_models": language_models,
+        "maxent": None if model.maxent is None else {"file": _MAXENT_FILE, "parser": system.parser},
         "weights": model.weights,
     }
     _write_settings(folder, settings)
@@ -70,20 +76,23 @@ def read_system(path: StrPath) -> System:
         }
         weights = {name: list(values) for name, values in settings["weights"].items()}
         search = SearchSettings(**settings["search"])
+        maxent_file = settings["maxent"] and folder / settings["maxent"]["file"]
+        parser = settings["maxent"] and settings["maxent"]["parser"]
         sides = list(settings["languages"])
     except (KeyError, TypeError, AttributeError, InputError) as error:
         cause = f"lacks the setting {error}" if isinstance(error, KeyError) else error
         raise InputError(f"is damaged: {cause}", folder / SETTINGS_FILE) from error
     tables = {name: PhraseTable.load(file) for name, file in table_files.items()}
     language_models = {name: NGramModel.load(file) for name, file in lm_files.items()}
+    maxent = _read_maxent(maxent_file) if maxent_file else None
     try:
-        model = LogLinearModel(tables, language_models, weights, limits)
+        model = LogLinearModel(tables, language_models, weights, limits, maxent)
     except InputError as error:
         raise InputError(str(error), folder / SETTINGS_FILE) from error
     source, target = (
         _read_pipeline(folder, side) if side in sides else None for side in ("source", "target")
     )
-    return System(model, search, source, target)
+    return System(model, search, source, target, parser)
 
 
 def read_weights(path: StrPath) -> Weights:
@@ -100,6 +109,12 @@ def replace_weights(path: StrPath, weights: Weights) -> None:
 
 def is_system(path: StrPath) -> bool:
     return Path(path, SETTINGS_FILE).is_file()
+
+
+def _read_maxent(path: Path) -> "ReorderingModel":
+    from mt_torch.maxent.reordering import ReorderingModel
+
+    return ReorderingModel.load(path)
 
 
 def _read_pipeline(folder: Path, side: str) -> "TextPipeline":

@@ -19,6 +19,8 @@ _FACTORS = "input-factor=0 output-factor=0"
 def export_moses(system: System, path: StrPath) -> None:
     """Make a folder with a `moses.ini` of relative paths. Preprocessing stays behind."""
     model, search = system.model, system.search
+    if search.decoder != "stack":
+        raise InputError("Moses has no BTG decoder, so only stack systems can be exported")
     if search.ibm_window is not None:
         raise InputError("Moses has no IBM reordering constraints; set ibm_window to null first")
     vocabularies = [lm.vocabulary for lm in model.language_models.values()]

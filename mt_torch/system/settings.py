@@ -1,16 +1,24 @@
 """How a system is trained. Importing this does not load torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
 from mt_torch.align.settings import AlignerSettings, Heuristic
-from mt_torch.core.errors import InputError
+from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.filtering import MAX_LENGTH
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.tune.settings import TuningSettings
 
-DEFAULT_PHRASES = PhraseSettings(smoothing="modified-kneser-ney")
+Variant = Literal["constant", "bound", "lar", "bracket"]
+
+DEFAULT_PHRASES = PhraseSettings(
+    smoothing="modified-kneser-ney",
+    count_features=3,
+    reordering_prior="phrases",
+    reordering_smoothing=5,
+)
 
 
 @dataclass(frozen=True)
@@ -28,11 +36,29 @@ class TrainingSettings:
     lm_order: int = 5
     strip_markers: bool = False  # Drop literal <s> and </s> from the LM's text; else an error.
     search: SearchSettings = field(default_factory=SearchSettings)
+    variant: Variant = "bound"  # the BTG decoder's reordering model
+    parser: str | None = None  # the spaCy pipeline that gives trees where no file does
     tuning: TuningSettings = field(default_factory=TuningSettings)
     add_dev: bool = False  # After tuning, train again with the dev set (I2R 5.4.1).
 
     def __post_init__(self) -> None:
+        if self.variant not in get_args(Variant):
+            raise InputError(
+                f"unknown variant '{self.variant}'; use {', '.join(get_args(Variant))}"
+            )
         if not self.heuristics:
             raise InputError("training needs at least one alignment heuristic")
         for name in self.heuristics:
             Heuristic(name)
+
+
+@dataclass(frozen=True)
+class Ingredients:
+    """Ready parts, each of which takes the place of a stage."""
+
+    alignments: Sequence[StrPath] = ()  # of the tokenized corpus
+    language_models: Sequence[StrPath] = ()  # over the system's tokens
+    weights: dict[str, list[float]] | None = None
+    maxent: StrPath | None = None  # a reordering model for the BTG decoder
+    trees: StrPath | None = None  # of the source, over the system's tokens
+    dev_trees: StrPath | None = None

@@ -18,13 +18,20 @@ from mt_torch.core.text import Text
 from mt_torch.core.tokens import join_lines
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.filtering import filter_lengths
+from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.lm.kneser_ney import estimate_kneser_ney
+from mt_torch.lm.kneser_ney import estimate_kneser_ney, refuse_markers
 from mt_torch.lm.model import NGramModel
+from mt_torch.maxent.reordering import ReorderingModel
+from mt_torch.maxent.settings import ExampleSettings
+from mt_torch.maxent.settings import TrainingSettings as MaxEntSettings
 from mt_torch.phrases.scoring import build_phrase_table
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
+from mt_torch.syntax.reading import read_trees
+from mt_torch.syntax.trees import Trees
 from mt_torch.system.settings import TrainingSettings
+from mt_torch.system.source_side import load_parser
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +43,10 @@ def lines_checksum(*sides: Sequence[str]) -> list[str]:
 
 
 class Stages:
-    """An encoded corpus, from any part of which models can be made."""
+    """An encoded corpus, from any part of which models can be made.
+
+    Each model comes with the name of its step, which changes whenever the model does.
+    """
 
     def __init__(
         self, corpus: ParallelCorpus, settings: TrainingSettings, steps: Steps, device: torch.device
@@ -49,6 +59,7 @@ class Stages:
         self.lengths = filter_lengths(self.source, self.target, settings.max_length)
         if not self.lengths.keep.any():
             raise InputError(f"there is nothing to train on. {self.lengths}")
+        logger.info("%s", self.lengths)
 
     def pipelines(self) -> tuple[TextPipeline, TextPipeline]:
         source = TextPipeline.load(self.source_folder, "source", self.device)
@@ -85,7 +96,7 @@ class Stages:
         ]
         return self.source.select(pairs), self.target.select(pairs), links
 
-    def phrase_table(self, alignment: Path, used: Tensor) -> tuple[PhraseTable, Path]:
+    def phrase_table(self, alignment: Path, used: Tensor) -> tuple[PhraseTable, str]:
         def make(folder: Path) -> None:
             table = build_phrase_table(*self.aligned_text(alignment, used), self.settings.phrases)
             if len(table) == 0:
@@ -94,22 +105,60 @@ class Stages:
 
         inputs = (alignment.name, _mask_checksum(used), self.settings.phrases)
         folder = self.steps.run("phrase table", inputs, make)
-        return PhraseTable.load(folder / _FILE).to(self.device), folder
+        return PhraseTable.load(folder / _FILE).to(self.device), folder.name
 
-    def language_model(self, used: Tensor) -> tuple[NGramModel, Path]:
+    def language_model(self, used: Tensor) -> tuple[NGramModel, str]:
         """It also learns from the pairs that are too long or uneven to align."""
-        order, strip = self.settings.lm_order, self.settings.strip_markers
+        order = self.settings.lm_order
+        if not self.settings.strip_markers:
+            refuse_markers(self.target, "the target text")
 
         def make(folder: Path) -> None:
-            # Unused lines are emptied, not removed, so that a message gives the right line.
-            ids = self.target.ids.filter(used[self.target.ids.row_ids()])
-            text = Text(self.target.vocabulary, ids)
-            model = estimate_kneser_ney(text, order, strip_markers=strip, path="the target text")
-            model.save(folder / _FILE)
+            text = self.target.select(used.nonzero().squeeze(1))
+            estimate_kneser_ney(text, order, strip_markers=True).save(folder / _FILE)
 
-        inputs = (self.target_folder.name, _mask_checksum(used), order, strip)
+        inputs = (self.target_folder.name, _mask_checksum(used), order)
         folder = self.steps.run("language model", inputs, make)
-        return NGramModel.load(folder / _FILE, self.device), folder
+        return NGramModel.load(folder / _FILE, self.device), folder.name
+
+    def trees(self, path: StrPath | None) -> tuple[Trees, str]:
+        """The source's trees, from a file or else from the parser, and what identifies them."""
+        if path is None:
+
+            def make(folder: Path) -> None:
+                parser = load_parser(self.settings.parser, self.device)
+                write_lines(folder / "trees.conllu", parser.conllu(self.source.lines()))
+
+            inputs = (self.source_folder.name, self.settings.parser)
+            path = self.steps.run("source trees", inputs, make) / "trees.conllu"
+        return read_trees(path, self.source), file_checksum(path)
+
+    def maxent(
+        self, alignment: Path, used: Tensor, trees: tuple[Trees, str] | None
+    ) -> tuple[ReorderingModel, str]:
+        """The BTG decoder's reordering model, from the first alignment."""
+        kind = self.settings.variant
+        examples = ExampleSettings(window=max(2, self.settings.search.swap_window))
+
+        def make(folder: Path) -> None:
+            source, target, links = self.aligned_text(alignment, used)
+            pairs = (used & self.lengths.keep).nonzero().squeeze(1)
+            own_trees = trees[0].select(pairs) if trees else None
+            training = MaxEntSettings(held_out=0)
+            ReorderingModel.fit(
+                source,
+                target,
+                links[0],
+                self.device,
+                kind=kind,
+                trees=own_trees,
+                examples=examples,
+                training=training,
+            ).save(folder / _FILE)
+
+        inputs = (alignment.name, _mask_checksum(used), kind, examples, trees and trees[1])
+        folder = self.steps.run("reordering model", inputs, make)
+        return ReorderingModel.load(folder / _FILE, self.device), folder.name
 
     def _encode(self, lines: list[str], language: str, side: Side) -> Path:
         tokenized = self.settings.tokenized

@@ -1,15 +1,17 @@
 """Translates a file or a pipe block by block, in bounded memory."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from mt_torch.core.errors import StrPath
 from mt_torch.core.progress import progress
 from mt_torch.core.tokens import join_lines
-from mt_torch.corpus.lines import open_output, read_blocks
+from mt_torch.corpus.lines import open_output, read_blocks, read_lines
 from mt_torch.decode.decoder import ListSettings
 from mt_torch.nbest.moses_format import format_nbest
+from mt_torch.system.source_side import Chunk, chunk_characters, encode_chunks
 from mt_torch.system.translator import Translator
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ def translate_file(
     lists: ListSettings | None = None,
     lists_output: StrPath = "-",
     captions: "CaptionState | None" = None,
+    trees: StrPath | None = None,
 ) -> None:
     """Write one line per line of `source`. Lists sent to the same place replace those lines."""
     with ExitStack() as stack:
@@ -33,18 +36,31 @@ def translate_file(
         # On a terminal, the translations themselves show the progress.
         on_terminal = output == "-" and sys.stdout.isatty()
         advance = None if on_terminal else stack.enter_context(progress("Translating"))
-        for block in read_blocks(source, translator.chunk_characters(lists.size if lists else 1)):
-            sentences = block.lines()
+        done = 0
+        for sentences, inputs in _read_chunks(
+            translator, source, lists.size if lists else 1, trees
+        ):
             if lists is None:
-                stream.write(join_lines(translator.translate(sentences, captions=captions)))
+                tokens = translator.decode(inputs)
             else:
-                nbest = translator.nbest(
-                    sentences, lists.size, lists.distinct, lists.segmentation, lists.alignment
-                )
-                lists_stream.write(format_nbest(nbest, block.first_line - 1))
-                if lists_stream is not stream:
-                    stream.write(join_lines(translator.finish(nbest.best(), sentences, captions)))
+                nbest = translator.decode_lists(inputs, lists)
+                lists_stream.write(format_nbest(nbest, done))
+                tokens = nbest.best()
+            if lists is None or lists_stream is not stream:
+                stream.write(join_lines(translator.finish(tokens, sentences, captions)))
             if "-" in (output, lists_output):
                 sys.stdout.buffer.flush()
+            done += len(sentences)
             if advance:
                 advance(len(sentences))
+
+
+def _read_chunks(
+    translator: Translator, source: StrPath, list_size: int, trees: StrPath | None
+) -> Iterator[Chunk]:
+    """A pipe's lines are decoded as they arrive. Trees are first checked against the whole text."""
+    if trees is not None:
+        yield from encode_chunks(translator.system, read_lines(source), list_size, trees)
+        return
+    for block in read_blocks(source, chunk_characters(translator.device, list_size)):
+        yield from encode_chunks(translator.system, block.lines(), list_size)

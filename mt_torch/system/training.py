@@ -1,46 +1,30 @@
 """From a parallel corpus to a tuned system."""
 
-import json
 import logging
 import random
 import shutil
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch import Tensor
 
 from mt_torch.core.atomic import refuse_existing
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.steps import Steps, file_checksum
+from mt_torch.core.steps import Steps
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.decode.model import LogLinearModel, initial_weights
-from mt_torch.lm.model import NGramModel
-from mt_torch.nbest.features import Weights
-from mt_torch.system.folder import System, is_system
-from mt_torch.system.settings import TrainingSettings
-from mt_torch.system.stages import Stages, lines_checksum
-from mt_torch.system.translator import Translator
-from mt_torch.system.tuning import tune_system
+from mt_torch.system.assembly import Assembler
+from mt_torch.system.folder import is_system
+from mt_torch.system.settings import Ingredients, TrainingSettings
+from mt_torch.system.stages import Stages
 
 logger = logging.getLogger(__name__)
 
 HELD_OUT_PAIRS = 1000
 HELD_OUT_SHARE = 0.15
 MIN_DEV_PAIRS = 20  # Weights tuned on fewer would be worse than the initial ones.
-_SUSPICIOUS_UNKNOWN_SHARE = 0.1
-
-
-@dataclass(frozen=True)
-class Ingredients:
-    """Ready parts, each of which takes the place of a stage."""
-
-    alignments: Sequence[StrPath] = ()  # of the tokenized corpus
-    language_models: Sequence[StrPath] = ()  # over the system's tokens
-    weights: Weights | None = None
+_NOTHING_READY = Ingredients()
 
 
 @dataclass(frozen=True)
@@ -63,7 +47,7 @@ def train_system(
     output: StrPath,
     settings: TrainingSettings,
     dev: ParallelCorpus | None = None,
-    ready: Ingredients = Ingredients(),
+    ready: Ingredients = _NOTHING_READY,
     device: Device = "auto",
     overwrite: bool = False,
     work_folder: StrPath | None = None,
@@ -75,28 +59,37 @@ def train_system(
     """
     if not (overwrite and is_system(output)):
         refuse_existing(output)
-    if ready.alignments and not settings.tokenized:
-        raise InputError("ready alignments count tokens, so the corpus must be tokenized")
-    if ready.alignments and dev is not None and settings.add_dev:
-        raise InputError("the dev set cannot join training, since the ready alignments lack it")
+    _check_ingredients(ready, settings, dev is not None)
     target = Path(output).resolve()
     steps = Steps(work_folder or target.with_name(f".{target.name}.training"))
+    holds_out = dev is None
     corpus, dev, withheld = _divide(corpus, dev, settings, tunes=ready.weights is None)
-    builder = _Builder(Stages(corpus, settings, steps, choose_device(device)), ready)
-    everything = torch.ones_like(builder.stages.lengths.keep)
+    assembler = Assembler(Stages(corpus, settings, steps, choose_device(device)), ready)
+    everything = torch.ones_like(assembler.stages.lengths.keep)
 
     weights, dev_bleu = ready.weights, None
     if dev is not None:
         used = everything.clone()
         used[withheld] = False
-        weights, dev_bleu = builder.tune(used, dev)
-    translator, _ = builder.assemble(everything, weights)
+        weights, dev_bleu = assembler.tune(used, dev, holds_out)
+    translator, _ = assembler.assemble(everything, weights)
     translator.save(output, overwrite)
     if work_folder is None:
         shutil.rmtree(steps.folder, ignore_errors=True)
-    pairs = int(builder.stages.lengths.keep.sum())
+    pairs = int(assembler.stages.lengths.keep.sum())
     phrase_pairs = sum(map(len, translator.model.tables.values()))
     return TrainingReport(pairs, phrase_pairs, dev_bleu, steps.seconds)
+
+
+def _check_ingredients(ready: Ingredients, settings: TrainingSettings, has_dev: bool) -> None:
+    if ready.alignments and not settings.tokenized:
+        raise InputError("ready alignments count tokens, so the corpus must be tokenized")
+    if (ready.alignments or ready.trees) and has_dev and settings.add_dev:
+        raise InputError("the dev set cannot join training: the ready links or trees lack it")
+    if settings.search.decoder != "btg" and (ready.maxent or ready.trees or settings.parser):
+        raise InputError("trees and MaxEnt reordering models need --decoder btg")
+    if ready.trees and has_dev and not (ready.dev_trees or settings.parser or ready.weights):
+        raise InputError("the dev set needs trees too; give --dev-trees or --parser")
 
 
 def _divide(
@@ -132,51 +125,3 @@ def _hold_out(corpus: ParallelCorpus, settings: TrainingSettings) -> list[int]:
         return []
     logger.info("Holding out %s pairs for tuning; they rejoin training afterwards.", f"{size:,}")
     return sorted(random.Random(settings.tuning.seed).sample(eligible, size))
-
-
-class _Builder:
-    """Puts systems together from the stages and the ready parts."""
-
-    def __init__(self, stages: Stages, ready: Ingredients) -> None:
-        logger.info("%s", stages.lengths)
-        self.stages = stages
-        self.ready_lms = [
-            (self._load_lm(path), file_checksum(path)) for path in ready.language_models
-        ]
-        self.alignment = stages.align(ready.alignments)
-
-    def assemble(self, used: Tensor, weights: Weights | None) -> tuple[Translator, list[str]]:
-        """A system from the pairs in `used` [pairs], and what identifies its models."""
-        table, table_folder = self.stages.phrase_table(self.alignment, used)
-        lms = self.ready_lms
-        if not lms:
-            own, folder = self.stages.language_model(used)
-            lms = [(own, folder.name)]
-        tables = {"TranslationModel0": table}
-        language_models = {f"LM{number}": lm for number, (lm, _) in enumerate(lms)}
-        model = LogLinearModel(tables, language_models, initial_weights(tables, language_models))
-        model.weights = weights or model.weights
-        system = System(model, self.stages.settings.search, *self.stages.pipelines())
-        return Translator(system), [table_folder.name, *(name for _, name in lms)]
-
-    def tune(self, used: Tensor, dev: ParallelCorpus) -> tuple[Weights, float]:
-        translator, models = self.assemble(used, None)
-        settings = self.stages.settings
-
-        def make(folder: Path) -> None:
-            result = tune_system(translator, dev, settings.tuning)
-            (folder / "result.json").write_text(json.dumps([result.weights, result.bleu]))
-
-        dev_checksum = lines_checksum(dev.source, *dev.references)
-        inputs = (models, dev_checksum, settings.search, settings.tuning)
-        folder = self.stages.steps.run("tuned weights", inputs, make)
-        weights, bleu = json.loads((folder / "result.json").read_text())
-        return weights, bleu
-
-    def _load_lm(self, path: StrPath) -> NGramModel:
-        model = NGramModel.load(path, self.stages.device)
-        share = float((self.stages.target.ids_in(model.vocabulary).values < 0).float().mean())
-        if share > _SUSPICIOUS_UNKNOWN_SHARE:
-            message = "%s lacks %.0f%% of the target tokens. Is it tokenized and cased like them?"
-            logger.warning(message, path, 100 * share)
-        return model

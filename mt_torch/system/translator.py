@@ -1,6 +1,6 @@
 """The Translator: a loaded system that turns sentences into translations."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -9,21 +9,17 @@ from torch import nn
 
 from mt_torch.core.atomic import atomic_folder
 from mt_torch.core.devices import Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.text import Text
+from mt_torch.core.errors import StrPath
 from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
+from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.settings import SearchSettings
-from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
 from mt_torch.system.folder import System, is_system, read_system, write_system
+from mt_torch.system.source_side import encode_chunks
 
 if TYPE_CHECKING:
     from mt_torch.preprocess.casing import CaptionState
-
-# How much text shares one table of options. That table is all that grows with it.
-_CHUNK_CHARACTERS = {"cpu": 1 << 18, "cuda": 1 << 22}
-_LIST_SIZE_OF_A_FULL_CHUNK = 100
 
 
 class Translator(nn.Module):
@@ -33,7 +29,7 @@ class Translator(nn.Module):
         super().__init__()
         self.model = system.model
         self.search: SearchSettings = system.search
-        self.source, self.target = system.source, system.target
+        self.source, self.target, self.parser = system.source, system.target, system.parser
         self.recaser = system.target.recaser if system.target else None  # So that it moves along.
 
     @staticmethod
@@ -48,7 +44,7 @@ class Translator(nn.Module):
 
     @property
     def system(self) -> System:
-        return System(self.model, self.search, self.source, self.target)
+        return System(self.model, self.search, self.source, self.target, self.parser)
 
     @property
     def device(self) -> torch.device:
@@ -66,14 +62,15 @@ class Translator(nn.Module):
     def translate(
         self,
         sentences: Iterable[str],
+        *,
         beam: int | None = None,
+        trees: StrPath | None = None,
         captions: "CaptionState | None" = None,
     ) -> list[str]:
         """One translation per sentence. With `captions`, case follows on from the line before."""
-        search, translations = self._search_with(beam), []
-        for chunk in self.chunks(sentences, 1):
-            tokens = decode_best(self.model, self.encode(chunk), search).lines()
-            translations += self.finish(tokens, chunk, captions)
+        translations = []
+        for chunk in encode_chunks(self.system, sentences, trees=trees):
+            translations += self.finish(self.decode(chunk.inputs, beam), chunk.sentences, captions)
         return translations
 
     def forward(self, sentences: Iterable[str]) -> list[str]:
@@ -83,24 +80,25 @@ class Translator(nn.Module):
         self,
         sentences: Iterable[str],
         size: int,
+        *,
         distinct: bool = True,
         segmentation: bool = False,
         alignment: bool = False,
+        bracketing: bool = False,
         beam: int | None = None,
+        trees: StrPath | None = None,
     ) -> NBest:
         """Up to `size` translations of each sentence, as the model's tokens, with features."""
-        lists = ListSettings(size, distinct, segmentation, alignment)
-        chunks = self.chunks(sentences, size)
-        return NBest.concatenate([self.decode(self.encode(chunk), lists, beam) for chunk in chunks])
+        lists = ListSettings(size, distinct, segmentation, alignment, bracketing)
+        chunks = encode_chunks(self.system, sentences, size, trees)
+        return NBest.concatenate([self.decode_lists(chunk.inputs, lists, beam) for chunk in chunks])
 
-    def decode(self, lattices: Lattices, lists: ListSettings, beam: int | None = None) -> NBest:
-        """The lists for one batch of lattices over the model's tokens."""
-        return decode_nbest(self.model, lattices.to(self.device), self._search_with(beam), lists)
+    def decode(self, inputs: Inputs, beam: int | None = None) -> list[str]:
+        """The best translation of each input, as the model's tokens."""
+        return decode_best(self.model, inputs.to(self.device), self._search_with(beam)).lines()
 
-    def encode(self, sentences: Sequence[str]) -> Lattices:
-        """Ordinary text as the decoder reads it."""
-        tokens = self.source.encode(sentences) if self.source else sentences
-        return Lattices.from_text(Text.from_lines(tokens).to(self.device))
+    def decode_lists(self, inputs: Inputs, lists: ListSettings, beam: int | None = None) -> NBest:
+        return decode_nbest(self.model, inputs.to(self.device), self._search_with(beam), lists)
 
     def finish(
         self,
@@ -111,24 +109,5 @@ class Translator(nn.Module):
         """The model's tokens as ordinary text. Copied words take their case from `sources`."""
         return self.target.decode(tokens, sources, captions) if self.target else list(tokens)
 
-    def chunk_characters(self, list_size: int = 1) -> int:
-        """How much text is decoded at a time."""
-        return _CHUNK_CHARACTERS[self.device.type] // -(-list_size // _LIST_SIZE_OF_A_FULL_CHUNK)
-
     def _search_with(self, beam: int | None) -> SearchSettings:
         return self.search if beam is None else replace(self.search, beam=beam)
-
-    def chunks(self, sentences: Iterable[str], list_size: int = 1) -> Iterator[list[str]]:
-        """Runs of sentences that are decoded together."""
-        if isinstance(sentences, str):
-            raise InputError("expected a list of sentences, not one string")
-        limit = self.chunk_characters(list_size)
-        chunk, characters = [], 0
-        for sentence in sentences:
-            chunk.append(sentence)
-            characters += len(sentence) + 1
-            if characters > limit:
-                yield chunk
-                chunk, characters = [], 0
-        if chunk:
-            yield chunk

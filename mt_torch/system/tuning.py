@@ -1,10 +1,12 @@
 """Tunes a loaded system's weights on a dev set."""
 
-from mt_torch.core.errors import InputError
+from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.decoder import ListSettings
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
+from mt_torch.syntax.trees import Trees
+from mt_torch.system.source_side import encode_chunks
 from mt_torch.system.translator import Translator
 from mt_torch.tune.loop import TuningResult, tune_weights
 from mt_torch.tune.settings import TuningSettings
@@ -14,18 +16,21 @@ _DEFAULTS = TuningSettings()
 
 
 def tune_system(
-    translator: Translator, dev: ParallelCorpus, settings: TuningSettings = _DEFAULTS
+    translator: Translator,
+    dev: ParallelCorpus,
+    settings: TuningSettings = _DEFAULTS,
+    trees: Trees | StrPath | None = None,
 ) -> TuningResult:
     """Leave the translator with the best weights found. BLEU is over the model's own tokens."""
     if not any(line.strip() for line in dev.source):
         raise InputError("the dev set is empty")
     lists, target = ListSettings(LIST_SIZE), translator.target
     references = [target.encode(lines) if target else lines for lines in dev.references]
-    inputs = [translator.encode(chunk) for chunk in translator.chunks(dev.source, LIST_SIZE)]
+    chunks = list(encode_chunks(translator.system, dev.source, LIST_SIZE, trees))
 
     def decode(weights: Weights) -> NBest:
         translator.weights = weights
-        return NBest.concatenate([translator.decode(lattices, lists) for lattices in inputs])
+        return NBest.concatenate([translator.decode_lists(chunk.inputs, lists) for chunk in chunks])
 
     best = translator.weights
     try:

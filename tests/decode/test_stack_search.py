@@ -6,9 +6,10 @@ import torch
 
 from mt_torch.core.errors import InputError
 from mt_torch.core.text import Text
+from mt_torch.decode import batching
 from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
+from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.settings import SearchSettings
-from mt_torch.decode.stack import search as stack_search
 from mt_torch.lattice.batch import Lattices
 from tests.decode.toy_models import ToyModel, chain, random_lattice
 
@@ -28,8 +29,8 @@ def random_sentences(seed, lengths):
     return [" ".join(rng.choices("aabbccddu7", k=length)) for length in lengths]
 
 
-def as_lattices(sentences, device="cpu"):
-    return Lattices.from_text(Text.from_lines(sentences).to(device))
+def as_inputs(sentences, device="cpu"):
+    return Inputs(Lattices.from_text(Text.from_lines(sentences).to(device)))
 
 
 def assert_lists_match(nbest, expected_lists, size, distinct):
@@ -54,7 +55,7 @@ def test_unpruned_search_equals_enumeration(device, tmp_path, limits, count):
     expected = [toy.derivations(chain(sentence), search) for sentence in sentences]
     for distinct in (False, True):
         lists = ListSettings(30, distinct)
-        nbest = decode_nbest(model, as_lattices(sentences, device), search, lists)
+        nbest = decode_nbest(model, as_inputs(sentences, device), search, lists)
         assert_lists_match(nbest, expected, 30, distinct)
 
 
@@ -64,7 +65,9 @@ def test_lattices_equal_enumeration_of_their_paths(device, tmp_path, limits):
     toy = ToyModel.random(rng.random(), table_count=2, lm_count=2, translations=1)
     model, search = toy.build(tmp_path).to(device), SearchSettings(NO_PRUNING, **limits)
     lattices = [random_lattice(rng, size) for size in (6, 0, 3, 5)]
-    nbest = decode_nbest(model, Lattices.from_arcs(lattices).to(device), search, ListSettings(20))
+    nbest = decode_nbest(
+        model, Inputs(Lattices.from_arcs(lattices)).to(device), search, ListSettings(20)
+    )
     assert_lists_match(nbest, [toy.derivations(one, search) for one in lattices], 20, True)
 
 
@@ -73,7 +76,7 @@ def test_table_limit_follows_the_weights(device, tmp_path):
     model, sentences = toy.build(tmp_path, table_limit=2).to(device), ["a b c", "d a d"]
     for sign in (1, -1):
         toy.weights = model.weights = toy.weights | {"TM0": [sign, sign], "LM0": [0.2 * sign]}
-        nbest = decode_nbest(model, as_lattices(sentences, device), search, ListSettings(50))
+        nbest = decode_nbest(model, as_inputs(sentences, device), search, ListSettings(50))
         expected = [toy.derivations(chain(sentence), search, 2) for sentence in sentences]
         assert_lists_match(nbest, expected, 50, True)
 
@@ -83,15 +86,15 @@ def test_pruned_search_ignores_batching_and_device(device, tmp_path, monkeypatch
     model, search = ToyModel.random(4, translations=8).build(tmp_path), SearchSettings(beam)
     sentences = random_sentences(4, [12, 3, 25, 0, 9, 17])
     lists = ListSettings(5)
-    alone = [decode_nbest(model, as_lattices([one]), search, lists) for one in sentences]
+    alone = [decode_nbest(model, as_inputs([one]), search, lists) for one in sentences]
     model.to(device)
     for budget in (1, 1 << 30):
-        monkeypatch.setattr(stack_search, "CPU_BATCH_BYTES", budget)
-        together = decode_nbest(model, as_lattices(sentences, device), search, lists)
+        monkeypatch.setattr(batching, "CPU_BATCH_BYTES", budget)
+        together = decode_nbest(model, as_inputs(sentences, device), search, lists)
         expected = torch.cat([nbest.scores for nbest in alone])
         torch.testing.assert_close(together.scores.cpu(), expected, atol=1e-6, rtol=0)
         assert together.tolist() == [nbest.tolist()[0] for nbest in alone]
-        best = decode_best(model, as_lattices(sentences, device), search)
+        best = decode_best(model, as_inputs(sentences, device), search)
         assert best.lines() == together.best()
 
 
@@ -103,7 +106,7 @@ def test_a_narrow_beam_always_finishes_within_the_limit(device, tmp_path, limit,
     sentences = [*random_sentences(5, [90]), "a " * 200, "u " * 200]
     model, search = toy.build(tmp_path).to(device), SearchSettings(12, limit)
     lists = ListSettings(2, segmentation=True)
-    nbest = decode_nbest(model, as_lattices(sentences, device), search, lists)
+    nbest = decode_nbest(model, as_inputs(sentences, device), search, lists)
     for sentence, spans in zip(nbest.sentence_ids(), nbest.segmentation.tolist(), strict=True):
         covered = [word for start, stop, _, _ in spans for word in range(start, stop)]
         assert sorted(covered) == list(range(len(sentences[sentence].split())))
@@ -117,7 +120,7 @@ def test_a_narrow_beam_always_finishes_within_the_limit(device, tmp_path, limit,
 
 def test_scaling_the_weights_changes_no_translation(tmp_path):
     toy, search = ToyModel.random(6, translations=8), SearchSettings(24)
-    model, lattices = toy.build(tmp_path), as_lattices(random_sentences(6, [15] * 8))
+    model, lattices = toy.build(tmp_path), as_inputs(random_sentences(6, [15] * 8))
     before = decode_best(model, lattices, search).lines()
     model.weights = {name: [1024 * w for w in values] for name, values in toy.weights.items()}
     assert decode_best(model, lattices, search).lines() == before
@@ -130,7 +133,9 @@ def test_lattices_with_long_arcs_finish(device, tmp_path):
         lattice[node].append(lattice[node][0]._replace(distance=86))
     model = ToyModel.random(7).build(tmp_path).to(device)
     lists = ListSettings(1, segmentation=True)
-    nbest = decode_nbest(model, Lattices.from_arcs([lattice]).to(device), SearchSettings(8), lists)
+    nbest = decode_nbest(
+        model, Inputs(Lattices.from_arcs([lattice])).to(device), SearchSettings(8), lists
+    )
     spans = sorted(nbest.segmentation.tolist()[0])
     assert [node for start, stop, _, _ in spans for node in range(start, stop)] == [*range(185)]
 
@@ -144,7 +149,7 @@ def test_segmentation_and_alignment(device, tmp_path):
     lists = ListSettings(1, segmentation=True, alignment=True)
     model, search = toy.build(tmp_path).to(device), SearchSettings(max_phrase_length=2)
     model.weights = toy.weights | {"UnknownWordPenalty0": [10]}
-    nbest = decode_nbest(model, as_lattices(["", "a b u"], device), search, lists)
+    nbest = decode_nbest(model, as_inputs(["", "a b u"], device), search, lists)
     assert nbest.best() == ["", "u x y z"]
     assert nbest.segmentation.tolist() == [[], [[2, 3, 0, 1], [0, 2, 1, 4]]]
     assert nbest.alignment.tolist() == [[], [[2, 0], [0, 3]]]
@@ -162,24 +167,24 @@ def test_a_phrase_with_50000_translations(tmp_path):
     model = toy.build(tmp_path)
     for limit, size in ((20, 20), (None, 100)):
         model.table_limits["TM0"] = limit
-        nbest = decode_nbest(model, as_lattices(["a"]), SearchSettings(), ListSettings(100))
+        nbest = decode_nbest(model, as_inputs(["a"]), SearchSettings(), ListSettings(100))
         assert nbest.tolist() == [ranked[:size]]
 
 
 def test_an_all_empty_batch(device, tmp_path):
     model = ToyModel.random(1).build(tmp_path).to(device)
     lists = ListSettings(3, alignment=True)
-    nbest = decode_nbest(model, as_lattices(["", " "], device), SearchSettings(), lists)
+    nbest = decode_nbest(model, as_inputs(["", " "], device), SearchSettings(), lists)
     assert nbest.tolist() == [[""], [""]]
     assert not nbest.features.any() and not nbest.scores.any()
 
 
 def test_searches_past_the_limits_are_refused(tmp_path):
-    model, lattices = ToyModel.random(1).build(tmp_path), as_lattices(["u " * 21_000])
+    model, lattices = ToyModel.random(1).build(tmp_path), as_inputs(["u " * 21_000])
     search = SearchSettings(distortion_limit=None)
     with pytest.raises(InputError, match="21,000 words needs a lower distortion limit"):
         decode_best(model, lattices, search)
-    with pytest.raises(InputError, match="needs a beam narrower"):
+    with pytest.raises(InputError, match="needs a narrower beam"):
         decode_best(model, lattices, replace(search, distortion_limit=6, beam=100_000))
     with pytest.raises(InputError, match="beam must be a whole number"):
         SearchSettings(beam=0)

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.decode.kbest import NONE
 from mt_torch.decode.ranking import FORWARD
+from mt_torch.decode.recombination import recombine
 from mt_torch.decode.selection import sort_best
 from mt_torch.decode.stack.score import cover
 from mt_torch.decode.stack.state import (
@@ -43,7 +43,8 @@ def merge_stack(
     first_entry = slot * candidates.capacity
     first_edge = batch.first_edges[sentence] + (stack - 1) * batch.beam
     winners, priorities = scratch.winners[sentence], scratch.priorities[sentence]
-    count = _recombine(batch, scored, scratch, sentence, first_edge, candidates.counts[slot])
+    fingerprints = scored.fingerprints[sentence * batch.beam :][: candidates.counts[slot]]
+    count = recombine(scored.graph, first_edge, fingerprints, scratch.tables[sentence], winners)
     if stack == batch.lengths[sentence]:
         scored.graph.roots[sentence] = first_edge + winners[0]
         return
@@ -59,33 +60,6 @@ def merge_stack(
         for lm in range(scored.lm_states.shape[1]):
             hypotheses.lm_states[child, lm] = scored.lm_states[sentence * batch.beam + rank, lm]
         _take_step(problem, hypotheses, candidates.steps[first_entry + rank], child)
-
-
-@device_function
-def _recombine(
-    batch: Batch, scored: Scored, scratch: Scratch, sentence: int, first_edge: int, count: int
-) -> int:
-    """List the best candidate of each fingerprint, with the others chained behind its edge."""
-    table, winners = scratch.tables[sentence], scratch.winners[sentence]
-    fingerprints = scored.fingerprints[sentence * batch.beam :]
-    scores, siblings = scored.graph.scores[first_edge:], scored.graph.siblings[first_edge:]
-    size, winner_count = 4 * count, 0
-    for cell in range(size):
-        table[cell] = NONE
-    for rank in range(count):
-        cell = ((fingerprints[rank] & 0x7FFFFFFF) * size) >> 31
-        while table[cell] != NONE and fingerprints[winners[table[cell]]] != fingerprints[rank]:
-            cell = cell + 1 if cell + 1 < size else 0
-        if table[cell] == NONE:
-            table[cell], winners[winner_count] = winner_count, rank
-            winner_count += 1
-            continue
-        rival = winners[table[cell]]
-        if scores[rank] > scores[rival]:
-            winners[table[cell]], siblings[rank] = rank, first_edge + rival
-        else:
-            siblings[rank], siblings[rival] = siblings[rival], first_edge + rank
-    return winner_count
 
 
 @device_function

@@ -4,7 +4,6 @@ import numpy as np
 
 from mt_torch.core.hashing import mix
 from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.decode.kbest import NONE
 from mt_torch.decode.ranking import FORWARD
 from mt_torch.decode.stack.spans import distance
 from mt_torch.decode.stack.state import (
@@ -74,7 +73,7 @@ def score_candidates(
     graph = scored.graph
     graph.scores[edge] = score - problem.distortion_weight * jump
     graph.tails[edge, 0], graph.options[edge] = hypotheses.nodes[parent], option
-    graph.siblings[edge], scored.edge_matches[edge] = NONE, match
+    scored.edge_matches[edge] = match
 
 
 @kernel(grain=16384)

@@ -1,20 +1,19 @@
 """The stack search: one loop over stacks, each step of which covers a whole batch."""
 
-from bisect import bisect_right
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import batch_bytes
-from mt_torch.core.errors import InputError
 from mt_torch.core.ragged import offsets_of
-from mt_torch.core.threads import map_threads
+from mt_torch.decode.batching import search_in_batches
 from mt_torch.decode.derivations import Translations
-from mt_torch.decode.kbest import NONE, Hypergraph, extract_kbest
+from mt_torch.decode.inputs import Inputs
+from mt_torch.decode.kbest import ITEM_BYTES, NONE, Hypergraph, extract_kbest
 from mt_torch.decode.model import DISTORTION, INPUT, REORDERING, LogLinearModel
 from mt_torch.decode.options import Options
 from mt_torch.decode.ranking import FORWARD, MONOTONE
+from mt_torch.decode.recombination import TABLE_CELLS
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.stack.expand import expand_stack
 from mt_torch.decode.stack.features import order_features
@@ -22,11 +21,8 @@ from mt_torch.decode.stack.merge import Scratch, merge_stack
 from mt_torch.decode.stack.score import hash_forward_scores, score_candidates
 from mt_torch.decode.stack.spans import FAR, measure_spans
 from mt_torch.decode.stack.state import Batch, Candidates, Hypotheses, Problem, Scored
-from mt_torch.lattice.batch import Lattices
 
-CPU_BATCH_BYTES = 16 << 20
-MAX_EDGES = 500_000_000  # in one batch, whose edges are numbered in 32 bits
-_EDGE_BYTES, _ITEM_BYTES, _CANDIDATE_BYTES, _HYPOTHESIS_BYTES = 24, 104, 20, 64
+_EDGE_BYTES, _CANDIDATE_BYTES, _HYPOTHESIS_BYTES = 24, 20, 64
 
 
 @dataclass(frozen=True)
@@ -55,9 +51,9 @@ class StackSearch:
     """The search for one batch of lattices and their options."""
 
     def __init__(
-        self, model: LogLinearModel, lattices: Lattices, options: Options, settings: SearchSettings
+        self, model: LogLinearModel, inputs: Inputs, options: Options, settings: SearchSettings
     ) -> None:
-        self.lattices, self.options, self.settings = lattices, options, settings
+        self.lattices, self.options = inputs.lattices, options
         matches, reordering = options.matches, options.reordering
         estimates = reordering[:, :FORWARD] + reordering[:, FORWARD + MONOTONE, None]
         estimates += options.scores[:, None]
@@ -68,7 +64,7 @@ class StackSearch:
         limit = settings.distortion_limit
         self.problem = Problem(
             matches,
-            measure_spans(lattices, matches, match_scores, limit),
+            measure_spans(self.lattices, matches, match_scores, limit),
             options.scores,
             reordering,
             estimates,
@@ -80,61 +76,31 @@ class StackSearch:
             FAR - 1 if limit is None else min(limit, FAR - 1),
             min(settings.ibm_window or FAR, FAR),
         )
+        self.sizes = self._measure(settings.beam)
 
     def run(self, k: int, distinct: bool) -> Translations:
         """The `k` best translations of each lattice, in the lattices' order."""
-        order = self.lattices.lengths.argsort(descending=True, stable=True)
-        batches = self._plan_batches(order, k)
-
-        def search(batch: tuple[Tensor, _Sizes]) -> Translations:
-            return self._search_batch(*batch, k, distinct)
-
-        on_cpu = self.lattices.device.type == "cpu"
-        parts = map_threads(search, batches) if on_cpu else [search(batch) for batch in batches]
-        return Translations.concatenate(parts).select(order.argsort())
+        lengths, sizes = self.lattices.lengths, self.sizes
+        costs = sizes.ring_bytes + lengths * sizes.beam * _EDGE_BYTES
+        costs += self._room(lengths, k) * ITEM_BYTES
+        return search_in_batches(lengths, costs, lambda some: self._search(some, k, distinct))
 
     def order_features(self, translations: Translations) -> dict[str, Tensor]:
         """The values of the features that depend on the order of the phrases."""
         return order_features(self.lattices, self.options, self.problem.spans, translations)
 
-    def _plan_batches(self, order: Tensor, k: int) -> list[tuple[Tensor, _Sizes]]:
-        """Cut the sentences into runs that fit a CPU's cache or a GPU's memory."""
-        matches, beam = self.problem.matches, self.settings.beam
-        nodes = torch.arange(self.lattices.node_count, device=order.device)
+    def _measure(self, beam: int) -> _Sizes:
+        matches, horizons = self.problem.matches, self.problem.spans.horizons
         widest = int((matches.ends - matches.starts).max()) if len(matches.ends) else 1
-        band = int((self.problem.spans.horizons - nodes).max())
-        sorted_lengths = self.lattices.lengths[order]
-        lengths = sorted_lengths.tolist()
-        if lengths[0] * beam > MAX_EDGES:
-            raise InputError(
-                f"an input of {lengths[0]:,} words needs a beam narrower than {beam:,}"
-            )
-        budget = min(batch_bytes(order.device, CPU_BATCH_BYTES), MAX_EDGES * _EDGE_BYTES)
-        spent = offsets_of(
-            sorted_lengths * beam * _EDGE_BYTES + self._room(sorted_lengths, k) * _ITEM_BYTES
-        ).tolist()
-        batches, first = [], 0
-        while first < len(lengths):
-            reach = lengths[first]
-            gaps = min(min(band, reach) // 2, self.problem.ibm_window) + 1
-            sizes = _Sizes(beam, 1 << min(widest, reach).bit_length(), gaps)
-            fitting = bisect_right(
-                range(first + 1, len(lengths) + 1),
-                budget,
-                key=lambda stop: spent[stop] - spent[first] + (stop - first) * sizes.ring_bytes,
-            )
-            batches.append((order[first : first + max(fitting, 1)], sizes))
-            first += max(fitting, 1)
-        return batches
+        band = int((horizons - torch.arange(len(horizons), device=horizons.device)).max())
+        return _Sizes(beam, 1 << widest.bit_length(), min(band // 2, self.problem.ibm_window) + 1)
 
     def _room(self, lengths: Tensor, k: int) -> Tensor:
         """A guess at how many items k-best extraction needs."""
-        return self.settings.beam + (lengths + 1) * (8 + 4 * k)
+        return self.sizes.beam + (lengths + 1) * (8 + 4 * k)
 
-    def _search_batch(
-        self, sentences: Tensor, sizes: _Sizes, k: int, distinct: bool
-    ) -> Translations:
-        lengths = self.lattices.lengths[sentences]
+    def _search(self, sentences: Tensor, k: int, distinct: bool) -> Translations:
+        lengths, sizes = self.lattices.lengths[sentences], self.sizes
         edge_offsets = offsets_of(lengths * sizes.beam)
         batch = Batch(
             self.lattices.node_offsets[sentences],
@@ -207,21 +173,14 @@ class StackSearch:
             steps=empty(slots * sizes.capacity, 3),
             capacity=sizes.capacity,
         )
-        graph = Hypergraph(
-            tails=empty(edges, 1),
-            options=empty(edges),
-            scores=empty(edges, dtype=torch.float64),
-            siblings=empty(edges),
-            roots=empty(sentences).fill_(NONE),
-        )
         scored = Scored(
-            graph,
+            Hypergraph.allocate(edges, 1, sentences, batch.lengths.device),
             edge_matches=empty(edges),
             lm_states=empty(sentences * beam, len(self.options.targets.automata)),
             fingerprints=empty(sentences * beam, dtype=torch.int64),
         )
         scratch = Scratch(
-            tables=empty(sentences, 4 * beam),
+            tables=empty(sentences, TABLE_CELLS * beam),
             winners=empty(sentences, beam),
             priorities=empty(sentences, beam, dtype=torch.float64),
         )

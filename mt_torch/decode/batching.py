@@ -1,0 +1,38 @@
+"""Runs a search over batches of sentences of similar length."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+
+from torch import Tensor
+
+from mt_torch.core.devices import batch_bytes
+from mt_torch.core.errors import InputError
+from mt_torch.core.ragged import offsets_of
+from mt_torch.core.threads import map_threads
+from mt_torch.decode.derivations import Translations
+
+CPU_BATCH_BYTES = 16 << 20  # about what a core can keep in its caches
+MAX_BATCH_BYTES = 12 << 30  # which also keeps a batch's edge numbers within 32 bits
+
+
+def search_in_batches(
+    lengths: Tensor, costs: Tensor, search: Callable[[Tensor], Translations]
+) -> Translations:
+    """`costs` [B] is each sentence's memory in bytes. `search` gets its sentences longest first.
+
+    On a CPU each thread searches batches of its own, so no thread waits for another at a step.
+    """
+    if int(costs.max()) > MAX_BATCH_BYTES:
+        words = int(lengths[costs.argmax()])
+        raise InputError(f"an input of {words:,} words needs a narrower beam or a shorter list")
+    order = lengths.argsort(descending=True, stable=True)
+    spent = offsets_of(costs[order]).tolist()
+    budget = min(batch_bytes(order.device, CPU_BATCH_BYTES), MAX_BATCH_BYTES)
+    batches, first = [], 0
+    while first < len(order):
+        stop = max(bisect_right(spent, spent[first] + budget) - 1, first + 1)
+        batches.append(order[first:stop])
+        first = stop
+    on_cpu = order.device.type == "cpu"
+    parts = map_threads(search, batches) if on_cpu else [search(batch) for batch in batches]
+    return Translations.concatenate(parts).select(order.argsort())

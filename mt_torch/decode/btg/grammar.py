@@ -1,0 +1,63 @@
+"""Lays out the scores of a batch's BTG rules, so that a kernel only adds them up."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, pad
+
+from mt_torch.core.errors import InputError
+from mt_torch.core.ragged import offsets_of
+from mt_torch.decode.btg.state import BRACKET, Grammar
+from mt_torch.decode.inputs import Inputs
+from mt_torch.decode.model import BRACKETING, INVERSION, MAXENT_ORDER, LogLinearModel
+from mt_torch.decode.options import Options
+from mt_torch.decode.settings import SearchSettings
+
+# No inversion may span one of these: the paper's marks, in their Chinese and other spellings.
+PUNCTUATION = frozenset("，、：；「」《》（）“”" + ',:;()"«»،؛')
+
+
+def build_grammar(
+    model: LogLinearModel, inputs: Inputs, options: Options, settings: SearchSettings
+) -> Grammar:
+    lattices, device = inputs.lattices, inputs.lattices.device
+    starts = lattices.starts()
+    if len(starts) != int(lattices.lengths.sum()) or (lattices.ends != starts + 1).any():
+        raise InputError("the BTG decoder translates text; lattices need the stack decoder")
+
+    def by_node(values: Tensor) -> Tensor:
+        """From a row per word to a row per node."""
+        rows = values.new_zeros((lattices.node_count, *values.shape[1:]))
+        return rows.index_copy_(0, starts, values)
+
+    is_mark = [
+        settings.punctuation_restriction and w in PUNCTUATION for w in lattices.vocabulary.words
+    ]
+    marks = by_node(torch.tensor(is_mark, dtype=torch.bool, device=device)[lattices.words])
+    source = torch.zeros((len(lattices.vocabulary), 4), device=device)
+    target, bias = torch.zeros((len(options.text.vocabulary), 4), device=device), 0.0
+    if model.maxent is not None:
+        source, target, bias = model.maxent.boundary_tables(
+            lattices.vocabulary, options.text.vocabulary
+        )
+    spans = torch.zeros((4, lattices.node_count, settings.swap_window), device=device)
+    if model.maxent is not None and model.maxent.needs_trees:
+        if inputs.trees is None:
+            raise InputError(f"a {model.maxent.kind} system needs source trees or a parser")
+        planes = model.maxent.span_scores(inputs.trees, settings.swap_window)
+        spans = torch.stack([by_node(plane) for plane in planes])
+        spans[BRACKET, :, 1:] = logsigmoid(spans[BRACKET, :, 1:].double())
+    straight, inverted = model.weights.get(MAXENT_ORDER, [0.0, 0.0])
+    return Grammar(
+        options.matches,
+        options.targets,
+        options.text.ids.values,
+        options.scores,
+        offsets_of(marks),
+        by_node(source[lattices.words]),
+        pad(target, (0, 0, 0, 1)),
+        spans,
+        bias,
+        (straight, inverted),
+        model.weight(INVERSION),
+        model.weight(BRACKETING),
+    )

@@ -1,0 +1,17 @@
+"""What the decoder is given to translate."""
+
+from typing import NamedTuple
+
+from mt_torch.core.devices import Device
+from mt_torch.lattice.batch import Lattices
+from mt_torch.syntax.trees import Trees
+
+
+class Inputs(NamedTuple):
+    lattices: Lattices
+    trees: Trees | None = None  # of the same sentences, for the BTG variants that use syntax
+
+    def to(self, device: Device) -> "Inputs":
+        return Inputs(
+            self.lattices.to(device), None if self.trees is None else self.trees.to(device)
+        )

@@ -1,0 +1,84 @@
+"""Turns a user's sentences into the decoder's inputs, a chunk at a time."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+import torch
+
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.text import Text
+from mt_torch.decode.inputs import Inputs
+from mt_torch.lattice.batch import Lattices
+from mt_torch.syntax.parser import SpacyParser
+from mt_torch.syntax.reading import parse_trees, read_trees
+from mt_torch.syntax.trees import Trees
+from mt_torch.system.folder import System
+
+# How much text shares one table of options. That table is all that grows with it.
+_CHUNK_CHARACTERS = {"cpu": 1 << 18, "cuda": 1 << 22}
+_LIST_SIZE_OF_A_FULL_CHUNK = 100
+
+
+class Chunk(NamedTuple):
+    sentences: list[str]  # as the user gave them
+    inputs: Inputs
+
+
+def chunk_characters(device: torch.device, list_size: int) -> int:
+    return _CHUNK_CHARACTERS[device.type] // -(-list_size // _LIST_SIZE_OF_A_FULL_CHUNK)
+
+
+def encode_chunks(
+    system: System,
+    sentences: Iterable[str],
+    list_size: int = 1,
+    trees: Trees | StrPath | None = None,
+) -> Iterator[Chunk]:
+    """`trees`, or the file that it names, covers all the sentences in the system's own tokens."""
+    if isinstance(sentences, str):
+        raise InputError("expected a list of sentences, not one string")
+    maxent, all_trees, first = system.model.maxent, None, 0
+    needs_trees = maxent is not None and maxent.needs_trees
+    if trees is not None:
+        if not needs_trees:
+            raise InputError("this system does not use source trees")
+        sentences = list(sentences)
+        all_trees = (
+            trees if isinstance(trees, Trees) else read_trees(trees, _tokenize(system, sentences))
+        )
+    for run in _runs(sentences, chunk_characters(system.model.device, list_size)):
+        if all_trees is None:
+            text = _tokenize(system, run)
+            own_trees = (
+                parse_trees(load_parser(system.parser, text.device), text) if needs_trees else None
+            )
+        else:
+            rows = torch.arange(first, first + len(run), device=system.model.device)
+            own_trees = all_trees.select(rows)
+            text, first = own_trees.words, first + len(run)
+        yield Chunk(run, Inputs(Lattices.from_text(text), own_trees))
+
+
+@cache
+def load_parser(pipeline: str | None, device: torch.device) -> SpacyParser:
+    if pipeline is None:
+        raise InputError("this BTG variant needs source trees; give --trees or --parser")
+    return SpacyParser(pipeline, device)
+
+
+def _tokenize(system: System, sentences: list[str]) -> Text:
+    tokens = system.source.encode(sentences) if system.source else sentences
+    return Text.from_lines(tokens).to(system.model.device)
+
+
+def _runs(sentences: Iterable[str], most_characters: int) -> Iterator[list[str]]:
+    run, characters = [], 0
+    for sentence in sentences:
+        run.append(sentence)
+        characters += len(sentence) + 1
+        if characters > most_characters:
+            yield run
+            run, characters = [], 0
+    if run:
+        yield run

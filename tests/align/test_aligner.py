@@ -138,7 +138,7 @@ def test_the_command_saves_and_reuses_a_model(cli, files, tmp_path, aligner):
     [
         (["--model", "m", "--independent"], "keeps its settings"),
         (["--heuristic", "union", "--threshold", "0.7"], "applies only"),
-        (["--threshold", "30"], "below 1"),
+        (["--heuristic", "posterior", "--threshold", "30"], "below 1"),
         (["--max-length", "5000"], "from 1 to 1000"),
         (["--hmm-iterations", "0"], "at least 1"),
         (["--output", "target"], "would be overwritten"),

@@ -7,14 +7,14 @@ from mt_torch.core.errors import InputError
 
 @dataclass(frozen=True)
 class TuningSettings:
-    iterations: int = 8  # the most times that weights are optimized and decoded again
+    iterations: int = 6  # the most times that weights are optimized and decoded again
     seed: int = 0
     # Features that keep their weights. `UnknownWordPenalty0` may be named even where it is absent.
     frozen: tuple[str, ...] = ("UnknownWordPenalty0",)
     restarts: int = 16  # searches side by side, whose optima are averaged
-    directions: int = 3  # line searches per restart and weight, in each iteration
+    directions: int = 2  # line searches per restart and weight, in each iteration
     radius: float = 0.5  # the furthest that one iteration moves, relative to the weights' size
-    regularization: float = 1.0  # BLEU per squared distance from the starting weights
+    regularization: float = 2.0  # BLEU per squared distance from the starting weights
     length_margin: float = 0.01  # tune as if the references were longer by this share
     hypotheses: int = 150  # per sentence, the most that one optimization looks at
 

@@ -96,7 +96,7 @@ def train(
         model = ReorderingModel.fit(
             *corpus[:3], chosen, kind=kind, trees=corpus.trees, examples=examples, training=training
         )
-    if processes == 1 or os.environ.get("RANK", os.environ.get("LOCAL_RANK", "0")) == "0":
+    if processes == 1 or os.environ.get("LOCAL_RANK", "0") == "0":
         model.save(output)
         _print_reports(model.held_out, "Held out")
 

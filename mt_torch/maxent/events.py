@@ -1,6 +1,7 @@
 """Labelled, weighted examples: what the trainer reads."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -24,7 +25,14 @@ class Events:
     def device(self) -> torch.device:
         return self.labels.device
 
+    @cached_property
+    def signs(self) -> Tensor:
+        """For two classes, 1 for the first and -1 for the second: float32 [N]."""
+        return 1 - 2 * self.labels.float()
+
     def to(self, device: Device) -> "Events":
+        if torch.device(device) == self.device:
+            return self  # With what it has cached.
         moved = self.features.to(device), self.labels.to(device), self.weights.to(device)
         return Events(*moved, self.classes)
 

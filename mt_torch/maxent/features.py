@@ -23,6 +23,7 @@ _SHIFTS, _BITS = (0, 28, 42), (28, 14, 14)  # Only the first id may be a word's.
 
 EDGES = ("left.first", "left.last", "right.first", "right.last")
 NODES = ("left", "right", "parent")
+_SOURCE_WORDS = ("source", "head_word", "first_word", "last_word")
 _SYNTAX = {
     "head_word": ("head_word",),
     "head_tag": ("head_tag",),
@@ -45,6 +46,7 @@ class Template(NamedTuple):
 TEMPLATES = (
     *(Template(side, edge, (side,)) for side in ("source", "target") for edge in EDGES),
     *(Template(node, *item) for node in (*NODES, "span") for item in _SYNTAX.items()),
+    *(Template("span", word, (word,)) for word in ("first_word", "last_word")),
 )
 
 
@@ -68,7 +70,7 @@ class Lexicon:
         return f"{template.group}.{template.name}={','.join(words)}"
 
     def _spell_part(self, part: str, number: int) -> str:
-        vocabularies = {"source": self.source, "head_word": self.source, "target": self.target}
+        vocabularies = {"target": self.target, **dict.fromkeys(_SOURCE_WORDS, self.source)}
         return str(number) if part == "width" else vocabularies.get(part, self.labels).words[number]
 
 
@@ -84,7 +86,7 @@ def annotate(lexicon: Lexicon, trees: Trees, spans: Spans) -> dict[str, Tensor]:
     words = trees.words.vocabulary.ids_in(lexicon.source).to(spans.starts.device)
     labels = trees.labels.ids_in(lexicon.labels).to(spans.starts.device)
     for name in columns.keys() - {"width"}:
-        columns[name] = (words if name == "head_word" else labels).index_select(0, columns[name])
+        columns[name] = (words if name in _SOURCE_WORDS else labels).index_select(0, columns[name])
     return columns
 
 

@@ -15,10 +15,10 @@ from mt_torch.maxent.model import MaxEntModel
 from mt_torch.maxent.settings import TrainingSettings
 
 ITERATIONS_PER_EPOCH = 10
-_HISTORY = 10
-_ADAGRAD_RATE = 0.2
+_HISTORY = 6
+_ADAGRAD_RATE = 0.3
 _BIAS_VARIANCE = 1e4  # As good as no prior, yet a class without examples gets a finite bias.
-_POWER = 0.25
+_SCALING_POWER = -0.25  # Features overlap, so the Hessian's own -0.5 takes twice the iterations.
 
 
 class MaxEntModule(LightningModule):
@@ -31,7 +31,6 @@ class MaxEntModule(LightningModule):
     ) -> None:
         super().__init__()
         self.settings, self.classes, self.held_out = settings, events.classes, held_out
-        self.event_count = len(events)
         counts = events.class_weights()
         self.shares = ((counts + 0.5) / (counts + 0.5).sum()).float()
         self.fingerprint = _fingerprint(events, settings)
@@ -45,13 +44,12 @@ class MaxEntModule(LightningModule):
 
     def _choose_scales(self, events: Events) -> Tensor:
         """Precondition L-BFGS, for which frequent features are far more curved than rare ones."""
-        squares = torch.cat(
-            [events.features.column_squares(events.weights), events.weights.sum()[None]]
-        )
+        features, weights = events.features, events.weights
         if self.settings.batch_size:
-            return torch.ones_like(squares)[:, None]
+            return weights.new_ones((features.width + 1, 1))
+        squares = torch.cat([features.column_squares(weights), weights.sum()[None]])
         spread = (self.shares * (1 - self.shares)).mean()
-        return (squares * spread + 1 / self.settings.variance).pow(-_POWER)[:, None]
+        return (squares * spread + 1 / self.settings.variance).pow(_SCALING_POWER)[:, None]
 
     def fitted(self) -> MaxEntModel:
         """The current weights, as a model that needs no Lightning."""
@@ -64,8 +62,7 @@ class MaxEntModule(LightningModule):
         weights = self.scaled * self.scales
         logits = events.features @ weights[:-1] + weights[-1]
         if logits.shape[1] == 1:
-            logits = logits.squeeze(1)
-            losses = functional.softplus(logits) - logits * events.labels
+            losses = functional.softplus(logits.squeeze(1) * events.signs)
         else:
             losses = functional.cross_entropy(logits, events.labels, reduction="none")
         return (losses * events.weights).sum()
@@ -144,17 +141,17 @@ class EventData(LightningDataModule):
         generator = torch.Generator().manual_seed(self.trainer.current_epoch)
         order = torch.randperm(count, generator=generator, device="cpu").to(events.device)
         batches: Any = order.tensor_split(math.ceil(count / self.batch_size))
-        return DataLoader(
-            batches, batch_size=None, collate_fn=lambda rows: events.select(rows[rank::processes])
-        )
 
-    def transfer_batch_to_device(self, batch: Events, device: torch.device, _: int) -> Events:
-        return batch if batch.device == device else batch.to(device)  # Keeps its transpose.
+        def load(rows: Any) -> Events:
+            return events.select(rows[rank::processes])
+
+        return DataLoader(batches, batch_size=None, collate_fn=load)
 
 
 def _fingerprint(events: Events, settings: TrainingSettings) -> list:
     """Enough of the problem to tell that a checkpoint belongs to another."""
     columns = events.features.columns
-    sizes = [len(events), events.features.width, len(columns.values), int(columns.values.sum())]
+    sample = columns.values[:: 1 + len(columns.values) // 100_003]
+    sizes = [len(events), events.features.width, len(columns.values), int(sample.sum())]
     labels = int((events.labels * columns.offsets[1:]).sum())
     return [*sizes, labels, settings.variance, settings.batch_size]

@@ -235,7 +235,7 @@ def _find_examples(
         keys = features.syntax_keys(
             "span", features.annotate(lexicon, _require(trees, kind), spans)
         )
-        weights = torch.ones_like(labels, dtype=torch.float32)
+        weights = 1 / (spans.ends - spans.starts)  # Wide spans overlap, and repeat their evidence.
         yield "bracketing", spans.sentences, KeyedExamples(keys, labels, weights, BRACKETINGS)
 
 

@@ -28,7 +28,7 @@ class ExampleSettings:
     """
 
     window: int = 15  # The most source words in the two blocks together.
-    per_gap: int = 8
+    per_gap: int = 4
 
     def __post_init__(self) -> None:
         if not 2 <= self.window <= MAX_WINDOW:

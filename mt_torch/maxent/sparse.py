@@ -1,6 +1,6 @@
 """A sparse matrix of events by features, and its differentiable product with weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
+from mt_torch.core.counting import group_keys, sort_keys
 from mt_torch.core.devices import Device
 from mt_torch.core.hashing import ABSENT
 from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.ragged import Ragged
+from mt_torch.core.threads import map_threads
 
+_BLOCK_ROWS = 1 << 14  # So many rows are transposed at once, within the cache.
 _PIECE = 512  # A frequent feature's events are summed in pieces, so that lanes stay even.
 
 
@@ -40,6 +42,8 @@ class SparseMatrix:
         return _Product.apply(dense, self)
 
     def to(self, device: Device) -> "SparseMatrix":
+        if torch.device(device) == self.columns.device:
+            return self  # With its transpose.
         values = None if self.values is None else self.values.to(device)
         return SparseMatrix(self.columns.to(device), self.width, values)
 
@@ -59,10 +63,10 @@ class SparseMatrix:
 
     def column_squares(self, row_weights: Tensor) -> Tensor:
         """Each column's sum of squared entries, weighted by [N]: [F]."""
-        entries = row_weights.repeat_interleave(self.columns.lengths)
-        if self.values is not None:
-            entries *= self.values.square()
-        return entries.new_zeros(self.width).index_add_(0, self.columns.values, entries)
+        pieces, features = self._transposed
+        if pieces.values is not None:
+            pieces = replace(pieces, values=pieces.values.square())
+        return (features @ (pieces @ row_weights[:, None])).squeeze(1)
 
     def _without_absent(self) -> "SparseMatrix":
         is_present = self.columns.values != ABSENT
@@ -72,19 +76,23 @@ class SparseMatrix:
         return SparseMatrix(self.columns.filter(is_present), self.width, values)
 
     def _multiply(self, dense: Tensor) -> Tensor:
-        product = dense.new_empty((len(self), dense.shape[1]))
+        product = dense.new_empty((dense.shape[1], len(self)))
         values = dense.new_empty(0) if self.values is None else self.values
-        _multiply_rows(len(self), self.columns, values, dense.detach().contiguous(), product)
-        return product
+        for vector, output in zip(dense.detach().T.contiguous(), product, strict=True):
+            _multiply_rows(len(self), self.columns, values, vector, output)
+        return product.T
 
     @cached_property
     def _transposed(self) -> tuple["SparseMatrix", "SparseMatrix"]:
         """The transpose as two factors: pieces by events, and features by pieces."""
         device = self.columns.device
-        order = sort_keys(self.columns.values.long())[1]
-        rows = torch.repeat_interleave(self.columns.lengths.int()).index_select(0, order)
-        values = None if self.values is None else self.values.index_select(0, order)
-        offsets = offsets_of(self.column_counts())
+        blocks = map_threads(self._transpose_block, range(0, max(len(self), 1), _BLOCK_ROWS))
+        columns, order = sort_keys(torch.cat([block[0] for block in blocks]))
+        rows, offsets = Ragged.concatenate([block[1] for block in blocks]).select(order)
+        values = None
+        if self.values is not None:
+            values = Ragged.concatenate([block[2] for block in blocks]).select(order).values
+        offsets = offsets[torch.searchsorted(columns, torch.arange(self.width + 1, device=device))]
         cuts = torch.cat([offsets, torch.arange(0, len(rows), _PIECE, device=device)]).sort().values
         pieces = torch.arange(len(cuts) - 1, dtype=torch.int32, device=device)
         first_pieces = torch.searchsorted(cuts, offsets)
@@ -92,6 +100,14 @@ class SparseMatrix:
             SparseMatrix(Ragged(rows, cuts), len(self), values),
             SparseMatrix(Ragged(pieces, first_pieces), len(pieces)),
         )
+
+    def _transpose_block(self, first: int) -> tuple[Tensor, Ragged, Ragged]:
+        """The columns that a block of rows uses, and for each of them its rows and its values."""
+        block = self.columns.slice(first, first + _BLOCK_ROWS)
+        columns, order, offsets = group_keys(block.values.long())
+        rows = (block.row_ids().int() + first).index_select(0, order)
+        values = None if self.values is None else self.values[self.columns.offsets[first] + order]
+        return columns, Ragged(rows, offsets), Ragged(values, offsets)
 
 
 class _Product(torch.autograd.Function):
@@ -109,14 +125,14 @@ class _Product(torch.autograd.Function):
 
 
 @kernel(grain=16384)
-def _multiply_rows(row: int, columns: Ragged, values: Array, dense: Array, product: Array) -> None:
-    first, stop = columns.offsets[row], columns.offsets[row + 1]
-    for output in range(dense.shape[1]):
-        total = np.float32(0)
-        if len(values):
-            for entry in range(first, stop):
-                total += values[entry] * dense[columns.values[entry], output]
-        else:
-            for entry in range(first, stop):
-                total += dense[columns.values[entry], output]
-        product[row, output] = total
+def _multiply_rows(row: int, columns: Ragged, values: Array, vector: Array, product: Array) -> None:
+    ids, entry, stop = columns.values, columns.offsets[row], columns.offsets[row + 1]
+    total = np.float32(0)
+    while len(values) == 0 and entry + 4 <= stop:  # In fours, so that the loads overlap.
+        pair = vector[ids[entry]] + vector[ids[entry + 1]]
+        total += pair + (vector[ids[entry + 2]] + vector[ids[entry + 3]])
+        entry += 4
+    while entry < stop:
+        total += vector[ids[entry]] * (values[entry] if len(values) else np.float32(1))
+        entry += 1
+    product[row] = total

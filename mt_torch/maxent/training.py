@@ -10,6 +10,7 @@ import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError
@@ -62,7 +63,7 @@ def _build_trainer(
         strategy="ddp" if settings.processes > 1 else "auto",
         max_epochs=settings.max_epochs,
         callbacks=callbacks,
-        plugins=[SafetensorsIO()],
+        plugins=[SafetensorsIO(), LightningEnvironment()],  # Even within a SLURM job.
         logger=CSVLogger(settings.run_folder, "curves") if settings.run_folder else False,
         enable_checkpointing=bool(settings.run_folder),
         enable_progress_bar=False,

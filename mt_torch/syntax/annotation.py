@@ -12,7 +12,7 @@ from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.ragged import Ragged
 from mt_torch.syntax.trees import CROSSING, END, EXACT, INSIDE, LABEL, NONE, PARENT, START, Trees
 
-# Apart from the head word and the width, these are labels, and NONE where there is none.
+# Apart from the words and the width, these are labels, and NONE where there is none.
 ANNOTATIONS = (
     "head_word",
     "head_tag",
@@ -26,6 +26,8 @@ ANNOTATIONS = (
     "last_tag",
     "next_tag",
     "width",
+    "first_word",
+    "last_word",
 )
 
 
@@ -92,3 +94,4 @@ def _annotate(
     table[9, span] = nodes[end - 1 - first, LABEL]
     table[10, span] = nodes[end - first, LABEL] if end < stop else NONE
     table[11, span] = end - start
+    table[12, span], table[13, span] = words.values[start], words.values[end - 1]

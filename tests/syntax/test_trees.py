@@ -36,7 +36,8 @@ def read(tmp_path_factory):
 def describe(trees):
     """(sentence, start, end) to its annotations, spelled out."""
     spans = list_spans(trees.words.ids, 1, 99)
-    spellings = {"head_word": trees.words.vocabulary.words, "width": range(100)}
+    spellings = {name: trees.words.vocabulary.words for name in ANNOTATIONS if "word" in name}
+    spellings["width"] = range(100)
     offsets, result = trees.words.ids.offsets.tolist(), {}
     rows = annotate_spans(trees, *spans).T.tolist()
     for row, (sentence, start, end) in zip(rows, torch.stack(spans, 1).tolist(), strict=True):
@@ -80,7 +81,16 @@ def annotate_by_sets(heads, start, end):
         shape = "<inside>" if len(set(map(lowest_around, pieces))) == 1 else "<crossing>"
         place = shape, nodes.get(lowest_around(span), NONE), nodes[pieces[0]], nodes[pieces[-1]]
     edges = [f"T{w}" if w in words else NONE for w in (start - 1, start, end - 1, end)]
-    values = [str(head), f"T{head}", f"r{head}", *place, *edges, end - start]
+    values = [
+        str(head),
+        f"T{head}",
+        f"r{head}",
+        *place,
+        *edges,
+        end - start,
+        str(start),
+        str(end - 1),
+    ]
     return dict(zip(ANNOTATIONS, values, strict=True))
 
 

@@ -61,15 +61,16 @@ def optimize_weights(
     if len(tuned) == 0:
         return weights
     start = weights[tuned] * spreads[tuned]
-    size = float(start.norm()) or 1.0
+    scores = scores - scores[leaders]
+    # Frozen weights may outweigh the tuned ones, which must then be able to catch up.
+    size = max(float(start.norm()), 0 if keep_norm else -float(scores.median())) or 1.0
     features = differences[:, tuned].div_(spreads[tuned].float())
-    scores = (scores - scores[leaders]) / size
     shape = _direction_shape(features)
     # A short step along the weights would only rescale them.
     if keep_norm and settings.radius < 1 and len(tuned) > 1:
         unit = (start / size).float()
         shape -= torch.outer(shape @ unit, unit)
-    region = _region(pool, features, scores, settings.radius, settings.hypotheses)
+    region = _region(pool, features, scores / size, settings.radius, settings.hypotheses)
     home = prior[tuned] * spreads[tuned]
     home = normalize(home, dim=0) if keep_norm else home / size
     move = _search(region, shape, (home - start / size).float(), settings, generator)

@@ -31,7 +31,8 @@ class Steps:
         digest = xxhash.xxh3_64_hexdigest(repr((FORMAT_VERSION, inputs)).encode())
         result = self.folder / f"{name.replace(' ', '-')}-{digest}"
         if result.is_dir():
-            logger.info("Reusing the %s of an earlier run.", name)
+            if name not in self.seconds:
+                logger.info("Reusing the %s of an earlier run.", name)
             return result
         logger.info("Making the %s.", name)
         start = time.perf_counter()

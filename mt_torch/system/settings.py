@@ -31,7 +31,7 @@ class TrainingSettings:
     )
     max_length: int = MAX_LENGTH  # tokens a side, in a pair that the table learns from
     aligner: AlignerSettings = field(default_factory=AlignerSettings)
-    heuristics: tuple[str, ...] = (Heuristic.POSTERIOR.value,)  # one table from all of them
+    heuristics: tuple[str, ...] = ("grow", "grow-diag")  # one table from all (I2R 5.4.2)
     phrases: PhraseSettings = DEFAULT_PHRASES
     lm_order: int = 5
     strip_markers: bool = False  # Drop literal <s> and </s> from the LM's text; else an error.

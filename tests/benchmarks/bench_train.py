@@ -1,0 +1,86 @@
+"""`train` from raw text: test BLEU over three seeds, and time and memory beside Moses."""
+
+import os
+import re
+import shutil
+import statistics
+
+import sacrebleu
+
+from mt_torch import Translator
+from mt_torch.corpus.lines import read_lines
+from mt_torch.corpus.parallel import read_parallel
+from mt_torch.system.settings import TrainingSettings
+from mt_torch.system.training import train_system
+from mt_torch.tune.settings import TuningSettings
+from tests.benchmarks.measure import print_table
+from tests.benchmarks.moses_pipeline import time_moses_pipeline
+
+SEEDS = (0, 1, 2)
+CORPORA = ("ted-en-fr", "tatoeba-ar-en", "tatoeba-tr-en", "tatoeba-zh-en")
+
+
+def run(bench):
+    time_ted(bench)
+    rows = []
+    for name in CORPORA:
+        source, target = name.split("-")[1:]
+        scores = []
+        for seed in SEEDS:
+            settings = TrainingSettings(source, target, tuning=TuningSettings(seed=seed))
+            scores.append(score_on_test(bench, name, train(bench, name, settings)))
+        rows.append([name, *summarize(scores)])
+    print_table("Test BLEU", ["Corpus", "Mean", "By seed"], rows)
+
+
+def read_part(bench, name, part):
+    if name.startswith("ted"):
+        part = {"dev": "dev2010", "test": "tst2010"}.get(part, part)
+    return read_parallel(
+        *(bench.data(f"data/{name}/{part}.{side}") for side in name.split("-")[1:])
+    )
+
+
+def train(bench, name, settings):
+    """Stages that do not depend on the seed are shared between runs."""
+    corpus, dev = (read_part(bench, name, part) for part in ("train", "dev"))
+    system, work = bench.folder / name, bench.folder / "work"
+    train_system(
+        corpus, system, settings, dev, device=bench.device, overwrite=True, work_folder=work
+    )
+    return Translator.load(system, bench.device)
+
+
+def score_on_test(bench, name, translator):
+    test = read_part(bench, name, "test")
+    return sacrebleu.corpus_bleu(translator(test.source), test.references, lowercase=True).score
+
+
+def summarize(scores):
+    return f"{statistics.mean(scores):.2f}", ", ".join(f"{score:.2f}" for score in scores)
+
+
+def time_ted(bench):
+    ted, system = bench.data("data/ted-en-fr"), bench.folder / "timed"
+    options = f"--source {ted}/train.en --target {ted}/train.fr --source-lang en --target-lang fr"
+    options += f" --dev-source {ted}/dev2010.en --dev-target {ted}/dev2010.fr --output {system}"
+    bench.time_process(bench.command("demo", "--overwrite"), repeats=1)  # Compiles the kernels.
+    shutil.rmtree(system, ignore_errors=True)
+    log = bench.folder / "train.log"
+    command = ["sh", "-c", 'exec "$@" 2>&1', "sh", *bench.command("train", *options.split())]
+    usage = bench.time_process(command, os.devnull, log, repeats=1)
+    stages = re.findall(r"^  (\D+?) +([\d.]+) s$", log.read_text(), re.MULTILINE)
+    ours = {stage: float(seconds) for stage, seconds in stages} | {"all": usage.seconds}
+    theirs = time_moses_pipeline(bench, bench.data("reference/ted-moses")) or {}
+    theirs["all"] = sum(theirs.values()) or None
+    rows = [
+        [stage, seconds, theirs.get(stage), theirs.get(stage) and theirs[stage] / seconds]
+        for stage, seconds in ours.items()
+    ]
+    print_table("TED, seconds", ["Stage", "mt-torch train", "Moses", "Times faster"], rows)
+    print(f"\nPeak memory: {usage.megabytes:,.0f} MB")
+
+    translator, lines = Translator.load(system, bench.device), read_lines(ted / "tst2010.en")
+    words = sum(len(line.split()) for line in translator.source.encode(lines))
+    seconds = bench.time_call(lambda: translator.translate(lines))
+    print(f"Raw text through the full table: {words / seconds:,.0f} words/s")

@@ -17,6 +17,7 @@ from mt_torch.cli.moses import export_moses, import_moses
 from mt_torch.cli.parse import parse
 from mt_torch.cli.prepare import prepare
 from mt_torch.cli.recase import app as recase_app
+from mt_torch.cli.rescore import app as rescore_app
 from mt_torch.cli.segment import segment
 from mt_torch.cli.tokenize import tokenize
 from mt_torch.cli.train import train
@@ -47,6 +48,7 @@ app.add_typer(recase_app, name="recase")
 app.command()(evaluate)
 app.add_typer(lm_app, name="lm")
 app.add_typer(maxent_app, name="maxent")
+app.add_typer(rescore_app, name="rescore")
 app.command()(parse)
 
 

@@ -1,0 +1,5 @@
+"""`mt-torch rescore`: train rescoring models, and add their features to n-best lists."""
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, help="Score and rerank n-best lists from any decoder.")

@@ -1,0 +1,28 @@
+"""Joins subwords back into words."""
+
+import re
+from dataclasses import replace
+
+from mt_torch.core.errors import InputError
+from mt_torch.core.text import Text
+from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.settings import Subwords
+
+_BPE_JOINT = re.compile(rb"(?m)@@(?: |$)")
+_UNDO = {
+    "bpe": lambda text: _BPE_JOINT.sub(b"", text),
+    "sentencepiece": lambda text: text.replace(b" ", b"").replace("▁".encode(), b" "),
+    "wordpiece": lambda text: text.replace(b" ##", b""),
+}
+
+
+def undo_subwords(nbest: NBest, scheme: Subwords | None) -> NBest:
+    """The same lists in whole words. Whatever counted subwords, as links do, is dropped."""
+    if scheme is None:
+        return nbest
+    if scheme not in _UNDO:
+        raise InputError(f"unknown subword scheme '{scheme}'; use {', '.join(_UNDO)}")
+    pieces = nbest.hypotheses
+    text = pieces.vocabulary.spell(pieces.ids).values.numpy().tobytes()
+    words = Text.from_bytes(_UNDO[scheme](text)).to(nbest.device)
+    return replace(nbest, hypotheses=words, segmentation=None, alignment=None, bracketing=None)

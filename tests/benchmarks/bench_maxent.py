@@ -27,7 +27,7 @@ from tests.benchmarks.measure import print_table
 # Liblinear has a prior on the bias, which scaling weakens. The other solvers are far slower.
 SOLVERS = {
     "newton-cg": {"tol": 2e-5},
-    "liblinear": {"tol": 1e-3, "intercept_scaling": 10},
+    "liblinear": {"tol": 5e-4, "intercept_scaling": 5},
     "lbfgs": {"tol": 1e-6, "max_iter": 1000},
 }
 

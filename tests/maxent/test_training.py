@@ -46,7 +46,8 @@ def optimum(events, dense, variance=1.0):
 
 
 @pytest.mark.parametrize("has_values", [False, True])
-def test_product_and_gradient_equal_the_dense_ones(device, has_values):
+def test_product_and_gradient_equal_the_dense_ones(device, has_values, monkeypatch):
+    monkeypatch.setattr("mt_torch.maxent.sparse._BLOCK_ROWS", 400)
     events, dense = problem(has_values=has_values)
     weight = torch.linspace(-1, 1, 120, device=device).view(40, 3).requires_grad_()
     products = events.features.to(device) @ weight, torch.tensor(dense, device=device) @ weight

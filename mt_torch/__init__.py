@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 from mt_torch.core.errors import InputError
 
 if TYPE_CHECKING:
+    from mt_torch.lattice.batch import Lattices
     from mt_torch.lm.model import NGramModel
     from mt_torch.maxent.reordering import ReorderingModel
     from mt_torch.nbest.lists import NBest
     from mt_torch.system.translator import Translator
 
-__all__ = ["InputError", "NBest", "NGramModel", "ReorderingModel", "Translator"]
+__all__ = ["InputError", "Lattices", "NBest", "NGramModel", "ReorderingModel", "Translator"]
 
 # Imported on first use, so that the command line answers without loading torch.
 _MODULES = {
+    "Lattices": "lattice.batch",
     "NBest": "nbest.lists",
     "NGramModel": "lm.model",
     "ReorderingModel": "maxent.reordering",

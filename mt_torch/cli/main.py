@@ -11,6 +11,7 @@ from mt_torch.cli.demo import demo
 from mt_torch.cli.detokenize import detokenize
 from mt_torch.cli.evaluate import evaluate
 from mt_torch.cli.extract import extract
+from mt_torch.cli.lattice import lattice
 from mt_torch.cli.lm import app as lm_app
 from mt_torch.cli.maxent import app as maxent_app
 from mt_torch.cli.moses import export_moses, import_moses
@@ -44,6 +45,7 @@ app.command()(prepare)
 app.command()(tokenize)
 app.command()(detokenize)
 app.command()(segment)
+app.command()(lattice)
 app.add_typer(recase_app, name="recase")
 app.command()(evaluate)
 app.add_typer(lm_app, name="lm")

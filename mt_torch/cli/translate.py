@@ -5,6 +5,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from mt_torch.cli.lattice_options import (
+    InputFormat,
+    InputFormatOption,
+    LogScoresOption,
+    refuse_for_text,
+)
 from mt_torch.cli.options import DeviceOption, ParserOption, ThreadsOption, TreesOption, start_torch
 from mt_torch.core.errors import InputError
 
@@ -15,8 +21,13 @@ def _setting(help: str, min: int) -> typer.models.OptionInfo:
 
 def translate(
     system: Annotated[str, typer.Argument(help="The system's folder.")],
-    input: Annotated[str, typer.Option(help="One sentence per line.")] = "-",
+    input: Annotated[str, typer.Option(help="One sentence per line, or lattices.")] = "-",
     output: Annotated[str, typer.Option(help="One translation per line.")] = "-",
+    input_format: InputFormatOption = InputFormat.TEXT,
+    log_scores: LogScoresOption = False,
+    lattice_weight: Annotated[
+        float | None, typer.Option(help="The weight of arc scores.", show_default="the system's")
+    ] = None,
     beam: Annotated[int | None, _setting("Candidates per stack or span.", 1)] = None,
     distortion_limit: Annotated[int | None, _setting("0 is monotone, -1 unlimited.", -1)] = None,
     ibm_window: Annotated[
@@ -48,7 +59,7 @@ def translate(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Translate text, one line for each line of input.
+    """Translate text or lattices, one line for each input.
 
     Example: mt-torch translate ted --input talk.en --nbest 100 --nbest-file talk.nbest
     """
@@ -56,8 +67,11 @@ def translate(
         raise InputError("--nbest and --nbest-file go together")
     if nbest is None and (segmentation or alignment or bracketing):
         raise InputError("--segmentation, --alignment and --bracketing need --nbest")
+    refuse_for_text(input_format, "--log-scores", log_scores)
+    refuse_for_text(input_format, "--lattice-weight", lattice_weight is not None)
     chosen = start_torch(device, threads)
     from mt_torch.decode.decoder import ListSettings
+    from mt_torch.decode.model import INPUT
     from mt_torch.preprocess.casing import CaptionState
     from mt_torch.system.streaming import translate_file
     from mt_torch.system.translator import Translator
@@ -77,6 +91,11 @@ def translate(
     translator.search, translator.parser = search, parser or translator.parser
     if table_limit is not None:
         translator.model.table_limits = dict.fromkeys(translator.model.tables, table_limit or None)
-    lists = ListSettings(nbest, distinct, segmentation, alignment, bracketing) if nbest else None
+    if lattice_weight is not None:
+        translator.weights = {INPUT: [lattice_weight]}
+    fields = segmentation, alignment, bracketing, input_format is not InputFormat.TEXT
+    lists = ListSettings(nbest, distinct, *fields) if nbest else None
     state = CaptionState() if captions else None
-    translate_file(translator, input, output, lists, nbest_file or "-", state, trees)
+    translate_file(
+        translator, input, output, lists, nbest_file or "-", state, trees, input_format, log_scores
+    )

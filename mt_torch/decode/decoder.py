@@ -10,6 +10,7 @@ from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.model import ORDER_FEATURES, LogLinearModel
 from mt_torch.decode.options import build_options
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.decode.source_paths import trace_paths
 from mt_torch.decode.stack.search import StackSearch
 from mt_torch.nbest.lists import NBest
 
@@ -25,6 +26,7 @@ class ListSettings:
     segmentation: bool = False
     alignment: bool = False
     bracketing: bool = False
+    source_paths: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.size <= MAX_LIST_SIZE:
@@ -46,13 +48,20 @@ def decode_nbest(
     nbest = to_nbest(model, options, translations, search.order_features(translations))
     if lists.bracketing:
         nbest = replace(nbest, bracketing=translations.details[0])
+    paths = None
+    if lists.source_paths or (lists.alignment and not inputs.lattices.is_text):
+        paths = trace_paths(options, translations)
+        nbest = replace(nbest, source_paths=paths.words if lists.source_paths else None)
     if not (lists.segmentation or lists.alignment):
         return nbest
     spans = segment(inputs.lattices, options, translations)
+    corners = spans.values[:, ::2].clone()
+    if paths is not None:  # Spans count a lattice's nodes, but links count the path's words.
+        corners[:, 0] = paths.positions
     return replace(
         nbest,
         segmentation=spans if lists.segmentation else None,
-        alignment=align_words(options, translations, spans) if lists.alignment else None,
+        alignment=align_words(options, translations, corners) if lists.alignment else None,
     )
 
 

@@ -108,10 +108,12 @@ def segment(lattices: Lattices, options: Options, translations: Translations) ->
     return translations.steps.with_values(torch.stack(columns, 1).int())
 
 
-def align_words(options: Options, translations: Translations, segmentation: Ragged) -> Ragged:
-    """The phrases' own links, moved into place: H rows of int32 [n, 2]."""
+def align_words(options: Options, translations: Translations, corners: Tensor) -> Ragged:
+    """The phrases' own links, moved to their first source and target words [N, 2].
+
+    The result is H rows of int32 [n, 2].
+    """
     places, pairs = zip(*options.pairs_of(translations.options), strict=True)
     parts = [s.pairs.links.select(p) for s, p in zip(options.supplies, pairs, strict=True)]
     links = Ragged.concatenate(parts).select(torch.cat(places).argsort())
-    corners = segmentation.values[:, ::2][links.row_ids()]
-    return translations.join(links.with_values(links.values + corners))
+    return translations.join(links.with_values(links.values + corners[links.row_ids()]))

@@ -10,8 +10,8 @@ from mt_torch.syntax.trees import Trees
 class Inputs(NamedTuple):
     lattices: Lattices
     trees: Trees | None = None  # of the same sentences, for the BTG variants that use syntax
+    is_scored: bool = False  # whether the user gave lattices, whose arc scores must count
 
     def to(self, device: Device) -> "Inputs":
-        return Inputs(
-            self.lattices.to(device), None if self.trees is None else self.trees.to(device)
-        )
+        trees = None if self.trees is None else self.trees.to(device)
+        return self._replace(lattices=self.lattices.to(device), trees=trees)

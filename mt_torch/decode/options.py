@@ -14,14 +14,18 @@ from mt_torch.core.kernels import Array
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
-from mt_torch.decode.model import LogLinearModel
+from mt_torch.decode.model import INPUT, LogLinearModel
 from mt_torch.decode.ranking import Ranking, rank_translations
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.targets import Targets, walk_targets
-from mt_torch.lattice.batch import Lattices
+from mt_torch.lattice.batch import EPSILON, Lattices
+from mt_torch.lattice.epsilons import fold_epsilons
+from mt_torch.lattice.paths import PathBeam
 from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY
-from mt_torch.phrases.lookup import Paths, find_phrases
+from mt_torch.phrases.lookup import Paths, SourcePhrases, find_phrases
 from mt_torch.phrases.table import LOG_FLOOR, TRIE_ROOT, PhrasePairs
+
+_LEAST_PATHS = 32  # that are followed from a lattice node, however narrow the beam
 
 
 class Matches(NamedTuple):
@@ -39,6 +43,7 @@ class Supply(NamedTuple):
 
     name: str  # the feature that holds the table's scores
     pairs: PhrasePairs
+    sources: SourcePhrases
     vocabulary: Vocabulary
     ranking: Ranking
     paths: Paths  # `phrases` numbers the rows of the ranking
@@ -67,14 +72,18 @@ class Options:
 
 
 def build_options(model: LogLinearModel, lattices: Lattices, settings: SearchSettings) -> Options:
-    supplies = []
+    supplies, beam = [], None
+    if not lattices.is_text:
+        beam = PathBeam.over(lattices, max(settings.beam // 2, _LEAST_PATHS), model.weight(INPUT))
+        lattices = fold_epsilons(lattices, beam)
     for name, table in model.tables.items():
-        paths = find_phrases(table, lattices, settings.max_phrase_length)
+        paths = find_phrases(table, lattices, settings.max_phrase_length, beam)
         phrases = group_keys(paths.phrases)
         ranges = table.pair_offsets[torch.stack([phrases.keys, phrases.keys + 1])]
         ranking = rank_translations(model, name, table.pairs, model.table_lm_words(name), ranges)
         paths = paths._replace(phrases=phrases.inverse())
-        supplies.append(Supply(name, table.pairs, table.target_vocabulary, ranking, paths))
+        sources = SourcePhrases(table.source_vocabulary, table.trie_keys, table.pair_offsets)
+        supplies.append(Supply(name, table.pairs, sources, table.target_vocabulary, ranking, paths))
     supplies.append(_supply_unknown_words(model, lattices, settings.drop_unknown))
     text = Text.concatenate([_target_text(supply) for supply in supplies])
     return Options(
@@ -88,26 +97,30 @@ def build_options(model: LogLinearModel, lattices: Lattices, settings: SearchSet
 
 
 def _supply_unknown_words(model: LogLinearModel, lattices: Lattices, drop: bool) -> Supply:
-    """An option for each arc whose word, on its own, has no translation in any table."""
+    """An option for each arc whose word, on its own, has no translation in any table.
+
+    Pair 0 has no words and no penalty. It translates a path that is all epsilons.
+    """
     device, vocabulary = lattices.device, lattices.vocabulary
     unknown = torch.ones(len(vocabulary), dtype=torch.bool, device=device)
     for table in model.tables.values():
         words = vocabulary.ids_in(table.source_vocabulary).to(device)
         phrases = table.follow(torch.full_like(words, TRIE_ROOT, dtype=torch.int64), words)
         unknown &= (phrases < 0) | (table.pair_offsets[phrases + 1] == table.pair_offsets[phrases])
-    arcs = unknown[lattices.words].nonzero().squeeze(1)
-    distinct = group_keys(lattices.words[arcs].long())
-    vocabulary = vocabulary.select(distinct.keys)
+    arcs = torch.cat([unknown, unknown.new_ones(1)])[lattices.words].nonzero().squeeze(1)
+    distinct = group_keys(torch.cat([arcs.new_zeros(1), lattices.words[arcs] - EPSILON]))
+    vocabulary = vocabulary.select(distinct.keys[1:] + EPSILON)
 
-    numbers = torch.arange(len(vocabulary) + 1, device=device)
-    targets = Ragged(numbers[:-1].int(), numbers)
+    numbers = torch.arange(len(vocabulary) + 2, device=device)
+    sources = SourcePhrases(vocabulary, numbers[:-2], numbers)
+    targets = Ragged(numbers[:-2].int(), (numbers - 1).clamp_(min=0))
     if drop:
         has_digit = [not set(word).isdisjoint("0123456789") for word in vocabulary.words]
         targets = targets.filter(torch.tensor(has_digit, dtype=torch.bool, device=device))
     pairs = PhrasePairs(
         targets,
-        torch.full((len(vocabulary), 1), LOG_FLOOR, dtype=torch.float32, device=device),
-        torch.empty((len(vocabulary), 0), dtype=torch.float32, device=device),
+        LOG_FLOOR * (numbers[:-1, None] > 0).float(),
+        torch.empty((targets.row_count, 0), dtype=torch.float32, device=device),
         targets.with_values(targets.values.new_zeros((len(targets.values), 2), dtype=torch.uint8)),
     )
     ranges = torch.stack([numbers[:-1], numbers[1:]])
@@ -115,8 +128,8 @@ def _supply_unknown_words(model: LogLinearModel, lattices: Lattices, drop: bool)
         model, UNKNOWN_WORD_PENALTY, pairs, model.lm_words(vocabulary), ranges
     )
     scores = lattices.scores[arcs].double()
-    paths = Paths(lattices.starts()[arcs], lattices.ends[arcs], distinct.inverse(), scores)
-    return Supply(UNKNOWN_WORD_PENALTY, pairs, vocabulary, ranking, paths)
+    paths = Paths(lattices.starts()[arcs], lattices.ends[arcs], distinct.inverse()[1:], scores)
+    return Supply(UNKNOWN_WORD_PENALTY, pairs, sources, vocabulary, ranking, paths)
 
 
 def _target_text(supply: Supply) -> Text:
@@ -135,7 +148,7 @@ def _merge_matches(supplies: list[Supply], node_count: int) -> Matches:
         bounds = torch.stack([supply.paths.phrases, supply.paths.phrases + 1], 1)
         ranges.append(supply.ranking.pairs.offsets[bounds] + first_option)
         first_option += len(supply.ranking.scores)
-    paths = Paths(*map(torch.cat, zip(*(supply.paths for supply in supplies), strict=True)))
+    paths = Paths.concatenate([supply.paths for supply in supplies])
     _, order = sort_keys(paths.starts * node_count + paths.ends)
     paths = paths.select(order)
     offsets = offsets_of(torch.bincount(paths.starts, minlength=node_count))

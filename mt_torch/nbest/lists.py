@@ -27,6 +27,7 @@ class NBest:
     alignment: Ragged | None = None  # H rows of int32 [n, 2]: source word, target word
     # H rows of int32 [n, 3]: each BTG merge's source start and stop, and 1 if it is inverted
     bracketing: Ragged | None = None
+    source_paths: Text | None = None  # H rows: the words that each took through its lattice
 
     @staticmethod
     def read(path: StrPath, sentences: int | None = None) -> "NBest":
@@ -55,6 +56,7 @@ class NBest:
         for part in parts:
             if list(part.layout.items()) != list(layout.items()):
                 raise InputError(f"cannot join lists with the features {layout} and {part.layout}")
+        paths = [part.source_paths for part in parts if part.source_paths is not None]
         return NBest(
             Text.concatenate([part.hypotheses for part in parts]),
             offsets_of(torch.cat([part.sizes for part in parts])),
@@ -64,6 +66,7 @@ class NBest:
             _concatenate_rows(parts, lambda part: part.segmentation),
             _concatenate_rows(parts, lambda part: part.alignment),
             _concatenate_rows(parts, lambda part: part.bracketing),
+            Text.concatenate(paths) if len(paths) == len(parts) else None,
         )
 
     def write(self, path: StrPath) -> None:
@@ -110,6 +113,7 @@ class NBest:
             self.segmentation and self.segmentation.to(device),
             self.alignment and self.alignment.to(device),
             self.bracketing and self.bracketing.to(device),
+            None if self.source_paths is None else self.source_paths.to(device),
         )
 
     def best(self) -> list[str]:
@@ -157,6 +161,7 @@ class NBest:
             self.segmentation and self.segmentation.select(rows),
             self.alignment and self.alignment.select(rows),
             self.bracketing and self.bracketing.select(rows),
+            None if self.source_paths is None else self.source_paths.select(rows),
         )
 
 

@@ -41,6 +41,9 @@ def format_nbest(nbest: NBest, first_sentence: int = 0) -> bytes:
         if rows is not None:
             fields.append(_format_tuples(rows, spell))
             template += b" ||| %b"
+    if (paths := nbest.source_paths) is not None:
+        fields.append(_lines(_escape_words(paths.vocabulary).spell(paths.ids)))
+        template += b" ||| %b"
     return b"".join(map((template + b"\n").__mod__, zip(*fields, strict=True)))
 
 

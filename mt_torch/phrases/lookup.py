@@ -1,13 +1,20 @@
 """Finds every phrase of a table in a batch of lattices."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from mt_torch.core.ragged import expand_ranges
+from mt_torch.core.text import Text
+from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lattice.batch import Lattices
+from mt_torch.lattice.paths import PathBeam
 from mt_torch.phrases.table import TRIE_ROOT, PhraseTable
+from mt_torch.phrases.trie import trie_phrases
+
+_MAX_EXTENSIONS = 1 << 20  # tried at once
 
 
 class Paths(NamedTuple):
@@ -18,27 +25,65 @@ class Paths(NamedTuple):
     phrases: Tensor  # [K] int64 trie nodes
     scores: Tensor  # [K] float64: the sum of the arcs' scores
 
+    @staticmethod
+    def concatenate(parts: Sequence["Paths"]) -> "Paths":
+        return Paths(*map(torch.cat, zip(*parts, strict=True)))
+
     def select(self, kept: Tensor) -> "Paths":
         return Paths(*(field.index_select(0, kept) for field in self))
 
 
-def find_phrases(table: PhraseTable, lattices: Lattices, max_length: int) -> Paths:
-    """The paths of up to `max_length` arcs that have translations. All grow an arc at a time."""
-    known_words = lattices.vocabulary.ids_in(table.source_vocabulary).to(lattices.device)
-    arc_words = known_words[lattices.words]
-    arc_counts = lattices.arc_offsets.diff()
+class SourcePhrases(NamedTuple):
+    """The source side of a table, in the layout of `PhraseTable`."""
+
+    vocabulary: Vocabulary
+    trie_keys: Tensor
+    pair_offsets: Tensor
+
+    def of_pairs(self, pairs: Tensor) -> Text:
+        """The source phrase of each pair [K]."""
+        nodes = torch.searchsorted(self.pair_offsets, pairs, right=True) - 1
+        return Text(self.vocabulary, trie_phrases(self.trie_keys, nodes))
+
+
+def find_phrases(
+    table: PhraseTable, lattices: Lattices, max_length: int, beam: PathBeam | None = None
+) -> Paths:
+    """The paths of up to `max_length` arcs that have translations. All grow an arc at a time.
+
+    The beam prunes the paths of each length. Single words are all found, so every path is covered.
+    """
+    words = lattices.words_in(table.source_vocabulary)
     nodes = torch.arange(lattices.node_count, device=lattices.device)
     paths = Paths(nodes, nodes, torch.full_like(nodes, TRIE_ROOT), torch.zeros_like(nodes).double())
-    found = []
-    for _ in range(max_length):
-        parents, arcs = expand_ranges(lattices.arc_offsets[paths.ends], arc_counts[paths.ends])
-        phrases = table.follow(paths.phrases[parents], arc_words[arcs])
-        scores = paths.scores[parents] + lattices.scores[arcs]
-        paths = Paths(paths.starts[parents], lattices.ends[arcs], phrases, scores)
-        paths = paths.select((phrases >= 0).nonzero().squeeze(1))
+    found = [_extend(paths, table, lattices, words)]
+    paths = found[0] if beam is None else found[0].select(beam.keep(*found[0]))
+    while len(paths.starts) and len(found) < max_length:
+        if beam is None:
+            paths = _extend(paths, table, lattices, words)
+        else:
+            longer = (_extend(part, table, lattices, words) for part in _split(paths, lattices))
+            paths = Paths.concatenate([part.select(beam.keep(*part)) for part in longer])
         found.append(paths)
-        if len(paths.starts) == 0:
-            break
-    paths = Paths(*map(torch.cat, zip(*found, strict=True)))
+    paths = Paths.concatenate(found)
     translated = table.pair_offsets[paths.phrases + 1] > table.pair_offsets[paths.phrases]
     return paths.select(translated.nonzero().squeeze(1))
+
+
+def _extend(paths: Paths, table: PhraseTable, lattices: Lattices, words: Tensor) -> Paths:
+    """Follow each arc whose word [A] continues a phrase."""
+    first_arcs = lattices.arc_offsets[paths.ends]
+    parents, arcs = expand_ranges(first_arcs, lattices.arc_offsets[paths.ends + 1] - first_arcs)
+    phrases = table.follow(paths.phrases[parents], words[arcs])
+    kept = (phrases >= 0).nonzero().squeeze(1)
+    parents, arcs = parents[kept], arcs[kept]
+    scores = paths.scores[parents] + lattices.scores[arcs]
+    return Paths(paths.starts[parents], lattices.ends[arcs], phrases[kept], scores)
+
+
+def _split(paths: Paths, lattices: Lattices) -> list[Paths]:
+    """Cut paths that are sorted by start into parts with few extensions, between start nodes."""
+    counts = lattices.arc_offsets[paths.ends + 1] - lattices.arc_offsets[paths.ends]
+    parts = counts.cumsum(0)[torch.searchsorted(paths.starts, paths.starts)] // _MAX_EXTENSIONS
+    sizes = parts.unique_consecutive(return_counts=True)[1].tolist()
+    return [Paths(*part) for part in zip(*(field.split(sizes) for field in paths), strict=True)]

@@ -75,11 +75,11 @@ class TextPipeline:
             pipeline = replace(pipeline, truecaser=_fit_truecaser(tokens, pipeline._language))
         if is_target and settings.casing == "lower":
             pipeline = replace(pipeline, recaser=_fit_recaser(tokens, pipeline._language, device))
-        return pipeline, Text.from_lines(pipeline._apply_casing(tokens)).to(device)
+        return pipeline, Text.from_lines(pipeline.apply_casing(tokens)).to(device)
 
     def encode(self, lines: Iterable[str]) -> list[str]:
         """Raw lines to the tokens that the models know."""
-        return self._apply_casing(self._tokenize(lines))
+        return self.apply_casing(self._tokenize(lines))
 
     def decode(
         self,
@@ -148,7 +148,7 @@ class TextPipeline:
             return join_lines(lines).decode().split("\n")[:-1]
         return tokenize(lines, self._language, self.settings.side == "source", available_threads())
 
-    def _apply_casing(self, lines: list[str]) -> list[str]:
+    def apply_casing(self, lines: list[str]) -> list[str]:
         if self.settings.casing == "lower":
             language = self._language
             return [lowercase(line, language) for line in lines]

@@ -14,14 +14,16 @@ from mt_torch.syntax.parser import SpacyParser
 from mt_torch.syntax.reading import parse_trees, read_trees
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.folder import System
+from mt_torch.system.lattice_side import spell_as_source, split_lattices
 
 # How much text shares one table of options. That table is all that grows with it.
 _CHUNK_CHARACTERS = {"cpu": 1 << 18, "cuda": 1 << 22}
 _LIST_SIZE_OF_A_FULL_CHUNK = 100
+_CHARACTERS_PER_ARC = 5
 
 
 class Chunk(NamedTuple):
-    sentences: list[str]  # as the user gave them
+    sentences: list[str]  # as the user gave them; of a lattice, all its words
     inputs: Inputs
 
 
@@ -31,11 +33,16 @@ def chunk_characters(device: torch.device, list_size: int) -> int:
 
 def encode_chunks(
     system: System,
-    sentences: Iterable[str],
+    sentences: Iterable[str] | Lattices,
     list_size: int = 1,
     trees: Trees | StrPath | None = None,
 ) -> Iterator[Chunk]:
     """`trees`, or the file that it names, covers all the sentences in the system's own tokens."""
+    if isinstance(sentences, Lattices):
+        if trees is not None:
+            raise InputError("lattices have no source trees")
+        yield from _encode_lattices(system, sentences, list_size)
+        return
     if isinstance(sentences, str):
         raise InputError("expected a list of sentences, not one string")
     maxent, all_trees, first = system.model.maxent, None, 0
@@ -65,6 +72,14 @@ def load_parser(pipeline: str | None, device: torch.device) -> SpacyParser:
     if pipeline is None:
         raise InputError("this BTG variant needs source trees; give --trees or --parser")
     return SpacyParser(pipeline, device)
+
+
+def _encode_lattices(system: System, lattices: Lattices, list_size: int) -> Iterator[Chunk]:
+    device = system.model.device
+    most_arcs = chunk_characters(device, list_size) // _CHARACTERS_PER_ARC
+    for run in split_lattices(lattices.to(device), most_arcs):
+        spelled = spell_as_source(run, system.source, system.model) if system.source else run
+        yield Chunk(run.arc_words().lines(), Inputs(spelled, is_scored=True))
 
 
 def _tokenize(system: System, sentences: list[str]) -> Text:

@@ -10,6 +10,7 @@ from mt_torch.core.progress import progress
 from mt_torch.core.tokens import join_lines
 from mt_torch.corpus.lines import open_output, read_blocks, read_lines
 from mt_torch.decode.decoder import ListSettings
+from mt_torch.lattice.files import read_lattices
 from mt_torch.nbest.moses_format import format_nbest
 from mt_torch.system.source_side import Chunk, chunk_characters, encode_chunks
 from mt_torch.system.translator import Translator
@@ -26,8 +27,10 @@ def translate_file(
     lists_output: StrPath = "-",
     captions: "CaptionState | None" = None,
     trees: StrPath | None = None,
+    input_format: str = "text",
+    log_scores: bool = False,
 ) -> None:
-    """Write one line per line of `source`. Lists sent to the same place replace those lines."""
+    """Write one line per input in `source`. Lists sent to the same place replace those lines."""
     with ExitStack() as stack:
         stream = stack.enter_context(open_output(output))
         lists_stream = stream
@@ -37,9 +40,9 @@ def translate_file(
         on_terminal = output == "-" and sys.stdout.isatty()
         advance = None if on_terminal else stack.enter_context(progress("Translating"))
         done = 0
-        for sentences, inputs in _read_chunks(
-            translator, source, lists.size if lists else 1, trees
-        ):
+        size = lists.size if lists else 1
+        chunks = _read_chunks(translator, source, size, trees, input_format, log_scores)
+        for sentences, inputs in chunks:
             if lists is None:
                 tokens = translator.decode(inputs)
             else:
@@ -56,9 +59,18 @@ def translate_file(
 
 
 def _read_chunks(
-    translator: Translator, source: StrPath, list_size: int, trees: StrPath | None
+    translator: Translator,
+    source: StrPath,
+    list_size: int,
+    trees: StrPath | None,
+    input_format: str,
+    log_scores: bool,
 ) -> Iterator[Chunk]:
     """A pipe's lines are decoded as they arrive. Trees are first checked against the whole text."""
+    if input_format != "text":
+        for lattices in read_lattices(source, input_format, log_scores):
+            yield from encode_chunks(translator.system, lattices, list_size, trees)
+        return
     if trees is not None:
         yield from encode_chunks(translator.system, read_lines(source), list_size, trees)
         return

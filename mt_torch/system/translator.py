@@ -12,10 +12,13 @@ from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import StrPath
 from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
 from mt_torch.decode.inputs import Inputs
+from mt_torch.decode.model import INPUT, LogLinearModel
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
 from mt_torch.system.folder import System, is_system, read_system, write_system
+from mt_torch.system.lattice_side import with_arc_scores
 from mt_torch.system.source_side import encode_chunks
 
 if TYPE_CHECKING:
@@ -57,11 +60,13 @@ class Translator(nn.Module):
 
     @weights.setter
     def weights(self, weights: Mapping[str, Sequence[float]]) -> None:
-        self.model.weights = {**self.model.weights, **weights}
+        model = with_arc_scores(self.model) if INPUT in weights else self.model
+        model.weights = {**model.weights, **weights}
+        self.model = model
 
     def translate(
         self,
-        sentences: Iterable[str],
+        sentences: Iterable[str] | Lattices,
         *,
         beam: int | None = None,
         trees: StrPath | None = None,
@@ -73,12 +78,12 @@ class Translator(nn.Module):
             translations += self.finish(self.decode(chunk.inputs, beam), chunk.sentences, captions)
         return translations
 
-    def forward(self, sentences: Iterable[str]) -> list[str]:
+    def forward(self, sentences: Iterable[str] | Lattices) -> list[str]:
         return self.translate(sentences)
 
     def nbest(
         self,
-        sentences: Iterable[str],
+        sentences: Iterable[str] | Lattices,
         size: int,
         *,
         distinct: bool = True,
@@ -89,16 +94,19 @@ class Translator(nn.Module):
         trees: StrPath | None = None,
     ) -> NBest:
         """Up to `size` translations of each sentence, as the model's tokens, with features."""
-        lists = ListSettings(size, distinct, segmentation, alignment, bracketing)
+        has_paths = isinstance(sentences, Lattices)
+        lists = ListSettings(size, distinct, segmentation, alignment, bracketing, has_paths)
         chunks = encode_chunks(self.system, sentences, size, trees)
         return NBest.concatenate([self.decode_lists(chunk.inputs, lists, beam) for chunk in chunks])
 
     def decode(self, inputs: Inputs, beam: int | None = None) -> list[str]:
         """The best translation of each input, as the model's tokens."""
-        return decode_best(self.model, inputs.to(self.device), self._search_with(beam)).lines()
+        model = self._model_for(inputs)
+        return decode_best(model, inputs.to(self.device), self._search_with(beam)).lines()
 
     def decode_lists(self, inputs: Inputs, lists: ListSettings, beam: int | None = None) -> NBest:
-        return decode_nbest(self.model, inputs.to(self.device), self._search_with(beam), lists)
+        model = self._model_for(inputs)
+        return decode_nbest(model, inputs.to(self.device), self._search_with(beam), lists)
 
     def finish(
         self,
@@ -108,6 +116,9 @@ class Translator(nn.Module):
     ) -> list[str]:
         """The model's tokens as ordinary text. Copied words take their case from `sources`."""
         return self.target.decode(tokens, sources, captions) if self.target else list(tokens)
+
+    def _model_for(self, inputs: Inputs) -> LogLinearModel:
+        return with_arc_scores(self.model) if inputs.is_scored else self.model
 
     def _search_with(self, beam: int | None) -> SearchSettings:
         return self.search if beam is None else replace(self.search, beam=beam)

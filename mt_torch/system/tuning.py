@@ -1,12 +1,16 @@
 """Tunes a loaded system's weights on a dev set."""
 
+from collections.abc import Sequence
+
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.decoder import ListSettings
+from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
 from mt_torch.syntax.trees import Trees
-from mt_torch.system.source_side import encode_chunks
+from mt_torch.system.lattice_side import with_arc_scores
+from mt_torch.system.source_side import Chunk, encode_chunks
 from mt_torch.system.translator import Translator
 from mt_torch.tune.loop import TuningResult, tune_weights
 from mt_torch.tune.settings import TuningSettings
@@ -24,9 +28,40 @@ def tune_system(
     """Leave the translator with the best weights found. BLEU is over the model's own tokens."""
     if not any(line.strip() for line in dev.source):
         raise InputError("the dev set is empty")
-    lists, target = ListSettings(LIST_SIZE), translator.target
-    references = [target.encode(lines) if target else lines for lines in dev.references]
     chunks = list(encode_chunks(translator.system, dev.source, LIST_SIZE, trees))
+    return _tune(translator, chunks, dev.references, settings)
+
+
+def tune_on_lattices(
+    translator: Translator,
+    lattices: Lattices,
+    references: Sequence[Sequence[str]],
+    settings: TuningSettings = _DEFAULTS,
+) -> TuningResult:
+    """Like `tune_system`, with one list of lines per reference set. Arc scores gain a weight."""
+    if len(lattices.words) == 0:
+        raise InputError("the dev set is empty")
+    if not references:
+        raise InputError("tuning needs at least one reference for each lattice")
+    for number, lines in enumerate(references, 1):
+        if len(lines) != len(lattices):
+            raise InputError(
+                f"there are {len(lattices):,} lattices, but reference {number} has "
+                f"{len(lines):,} lines; it needs one line per lattice"
+            )
+    chunks = list(encode_chunks(translator.system, lattices, LIST_SIZE))
+    translator.model = with_arc_scores(translator.model)
+    return _tune(translator, chunks, references, settings)
+
+
+def _tune(
+    translator: Translator,
+    chunks: list[Chunk],
+    raw_references: Sequence[Sequence[str]],
+    settings: TuningSettings,
+) -> TuningResult:
+    lists, target = ListSettings(LIST_SIZE), translator.target
+    references = [target.encode(lines) if target else lines for lines in raw_references]
 
     def decode(weights: Weights) -> NBest:
         translator.weights = weights

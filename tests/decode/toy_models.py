@@ -138,10 +138,10 @@ class ToyModel:
             found = [(words * kept, {"UnknownWordPenalty0": [-100]}, [1] * 6)]
         return found
 
-    def derivations(self, lattice, search, table_limit=None):
+    def derivations(self, lattice, search, table_limit=None, among=None):
         """(score, string, features) of every derivation that Moses' rules allow, best first."""
         found = []
-        for path in paths(lattice):
+        for path in paths(lattice) if among is None else among:
             for spans in orderings(lattice, path, search):
                 choices = [
                     self.options(tuple(a.word for _, a in span), table_limit, search.drop_unknown)

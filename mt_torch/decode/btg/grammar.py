@@ -21,7 +21,7 @@ def build_grammar(
 ) -> Grammar:
     lattices, device = inputs.lattices, inputs.lattices.device
     starts = lattices.starts()
-    if len(starts) != int(lattices.lengths.sum()) or (lattices.ends != starts + 1).any():
+    if inputs.is_scored or not lattices.is_text:
         raise InputError("the BTG decoder translates text; lattices need the stack decoder")
 
     def by_node(values: Tensor) -> Tensor:

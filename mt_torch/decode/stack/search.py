@@ -41,6 +41,11 @@ class _Sizes:
     def capacity(self) -> int:
         return 2 * self.beam
 
+    def within(self, length: int) -> "_Sizes":
+        """What is enough for inputs of up to this length."""
+        ring, gaps = min(self.ring, 1 << length.bit_length()), min(self.gaps, length // 2 + 1)
+        return _Sizes(self.beam, ring, gaps)
+
     @property
     def ring_bytes(self) -> int:
         hypotheses = self.stack_size * (_HYPOTHESIS_BYTES + 8 * self.gaps)
@@ -81,7 +86,9 @@ class StackSearch:
     def run(self, k: int, distinct: bool) -> Translations:
         """The `k` best translations of each lattice, in the lattices' order."""
         lengths, sizes = self.lattices.lengths, self.sizes
-        costs = sizes.ring_bytes + lengths * sizes.beam * _EDGE_BYTES
+        distinct_lengths, rows = lengths.unique(return_inverse=True)
+        rings = [sizes.within(length).ring_bytes for length in distinct_lengths.tolist()]
+        costs = lengths.new_tensor(rings)[rows] + lengths * sizes.beam * _EDGE_BYTES
         costs += self._room(lengths, k) * ITEM_BYTES
         return search_in_batches(lengths, costs, lambda some: self._search(some, k, distinct))
 
@@ -100,7 +107,8 @@ class StackSearch:
         return self.sizes.beam + (lengths + 1) * (8 + 4 * k)
 
     def _search(self, sentences: Tensor, k: int, distinct: bool) -> Translations:
-        lengths, sizes = self.lattices.lengths[sentences], self.sizes
+        lengths = self.lattices.lengths[sentences]
+        sizes = self.sizes.within(int(lengths[0]))
         edge_offsets = offsets_of(lengths * sizes.beam)
         batch = Batch(
             self.lattices.node_offsets[sentences],

@@ -2,4 +2,7 @@
 
 import typer
 
+from mt_torch.cli.rerank import add_commands
+
 app = typer.Typer(no_args_is_help=True, help="Score and rerank n-best lists from any decoder.")
+add_commands(app)

@@ -56,7 +56,7 @@ def optimize_weights(
     winners = pool.winners(scores)
     leaders = winners[pool.sentence_ids()]
     differences = pool.features.index_select(0, leaders).neg_().add_(pool.features)
-    spreads = _spreads(differences, pool.features[winners], pool.offsets)
+    spreads = feature_spreads(differences, pool.features[winners], pool.offsets)
     tuned = (is_free & (spreads > 0)).nonzero().squeeze(1)
     if len(tuned) == 0:
         return weights
@@ -82,7 +82,7 @@ def optimize_weights(
     return weights.index_put((tuned,), moved)
 
 
-def _spreads(differences: Tensor, winning: Tensor, offsets: Tensor) -> Tensor:
+def feature_spreads(differences: Tensor, winning: Tensor, offsets: Tensor) -> Tensor:
     """By how much each feature typically differs from the winner's when it does, or else 0: [F].
 
     Counting the cases where it does not would let a rare feature's weight run wild.

@@ -1,0 +1,1 @@
+"""Minimum Bayes risk, n-gram expansion and weighted voting."""

@@ -1,0 +1,73 @@
+"""Maximizes expected BLEU by gradient, with a Gaussian prior on the weights.
+
+Weights give each list a distribution, and so the corpus has expected BLEU statistics. Their BLEU
+is smooth in the weights, unlike MERT's, and every hypothesis has a say in it.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from mt_torch.core.ragged import Ragged
+from mt_torch.metrics.bleu import LENGTH, MATCHES, REFERENCE_LENGTH, TOTALS
+from mt_torch.tune.mert import feature_spreads
+from mt_torch.tune.pool import Pool
+from mt_torch.tune.reranking_settings import RerankingSettings
+
+_STEPS = 100
+_LENGTH_NOISE = 0.005  # Rounds off the corner of the brevity penalty.
+_PSEUDO_COUNT = 0.1  # Keeps an order without matches from ending all gradients.
+
+
+def list_posteriors(scores: Tensor, offsets: Tensor) -> Tensor:
+    """The softmax of scores [H] within each of the lists that `offsets` [S + 1] marks: [H]."""
+    if len(scores) == 0:
+        return scores
+    sentences = Ragged(scores, offsets).row_ids()
+    highest = torch.segment_reduce(scores, "max", offsets=offsets, unsafe=True)
+    masses = (scores - highest.index_select(0, sentences)).exp()
+    return masses / Ragged(masses, offsets).sum().index_select(0, sentences)
+
+
+def typical_gap(scores: Tensor, offsets: Tensor) -> float:
+    """The median distance of scores [H] from the first of their list, where there is any."""
+    gaps = (scores - scores[offsets[Ragged(scores, offsets).row_ids()]]).abs()
+    return float(gaps[gaps > 0].median()) if gaps.any() else 1.0
+
+
+def maximize_expected_bleu(pool: Pool, prior: Tensor, settings: RerankingSettings) -> Tensor:
+    """Float64 weights [F], drawn towards a multiple of `prior` [F]."""
+    sentences, firsts = pool.sentence_ids(), pool.features[pool.offsets[:-1]]
+    differences = pool.features - firsts.index_select(0, sentences)
+    spreads = feature_spreads(differences, firsts, pool.offsets)
+    varies = spreads > 0
+    features = differences[:, varies].double() / spreads[varies]
+    statistics = pool.statistics.double()
+    home = (prior * spreads)[varies]
+    home *= settings.sharpness / typical_gap(features @ home, pool.offsets)
+    weights = home.clone()
+    strength = settings.regularization / pool.sentence_count
+
+    def loss() -> Tensor:
+        posteriors = list_posteriors(features @ weights, pool.offsets)
+        with torch.enable_grad():
+            expected = (posteriors @ statistics).requires_grad_()
+            bleu = _smooth_bleu(expected, settings.length_margin)
+        gains = statistics @ torch.autograd.grad(bleu, expected)[0]
+        gains -= Ragged(posteriors * gains, pool.offsets).sum().index_select(0, sentences)
+        weights.grad = 2 * strength * (weights - home) - (posteriors * gains) @ features
+        return strength * (weights - home).square().sum() - bleu.detach()
+
+    if varies.any():
+        optimizer = torch.optim.LBFGS(
+            [weights], max_iter=_STEPS, tolerance_change=1e-5, line_search_fn="strong_wolfe"
+        )
+        optimizer.step(loss)
+    return torch.zeros_like(prior).masked_scatter_(varies, weights / spreads[varies])
+
+
+def _smooth_bleu(statistics: Tensor, length_margin: float) -> Tensor:
+    statistics = statistics + _PSEUDO_COUNT
+    precision = (statistics[MATCHES] / statistics[TOTALS]).log().mean()
+    shortfall = (1 + length_margin) * statistics[REFERENCE_LENGTH] / statistics[LENGTH] - 1
+    return 100 * (precision - softplus(shortfall, 1 / _LENGTH_NOISE)).exp()

@@ -1,0 +1,52 @@
+"""Oracle BLEU: how good n-best lists could be, if the references chose among them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mt_torch.metrics.bleu import bleu_score
+from mt_torch.nbest.lists import NBest
+from mt_torch.tune.comparison import AS_GIVEN, Comparison
+from mt_torch.tune.pool import Pool
+
+_MAX_ROUNDS = 100
+
+
+class Oracle(NamedTuple):
+    lines: list[str]  # the chosen hypothesis of each sentence
+    bleu: float
+    first_bleu: float  # of the first hypotheses
+
+
+def find_oracle(
+    nbest: NBest, references: Sequence[Sequence[str]], comparison: Comparison = AS_GIVEN
+) -> Oracle:
+    """Choose for corpus BLEU until no single other choice raises it, which is a local optimum."""
+    pool = comparison.pool(nbest, references)
+    comparison.warn_of_mismatch(nbest.best(), references)
+    firsts = pool.offsets[:-1]
+    chosen = _climb(pool, firsts)
+    is_chosen = torch.zeros_like(nbest.scores)
+    is_chosen[(chosen - firsts + nbest.offsets[:-1])[nbest.sizes > 0]] = 1
+    return Oracle(nbest.ranked_by(is_chosen).best(), _bleu(pool, chosen), _bleu(pool, firsts))
+
+
+def _climb(pool: Pool, chosen: Tensor) -> Tensor:
+    """All sentences change at once while that helps, and then only the one that gains most."""
+    sentences = pool.sentence_ids()
+    for _ in range(_MAX_ROUNDS):
+        current = pool.statistics[chosen]
+        if_swapped = bleu_score(current.sum(0) - current[sentences] + pool.statistics)
+        bleu, row = _bleu(pool, chosen), if_swapped.argmax()
+        if if_swapped[row] <= bleu + 1e-9:
+            break
+        together = pool.winners(if_swapped)
+        alone = chosen.index_put((sentences[row],), row)
+        chosen = together if _bleu(pool, together) >= if_swapped[row] else alone
+    return chosen
+
+
+def _bleu(pool: Pool, rows: Tensor) -> float:
+    return float(bleu_score(pool.statistics[rows].sum(0)))

@@ -1,0 +1,29 @@
+"""The settings of tuning on fixed lists. Importing them does not load torch."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from mt_torch.core.errors import InputError
+
+Method = Literal["expected-bleu", "mert"]
+
+
+@dataclass(frozen=True)
+class RerankingSettings:
+    method: Method = "expected-bleu"
+    regularization: float = 10.0  # BLEU times sentences, per squared distance from the prior
+    sharpness: float = 2.0  # the prior's typical log-odds between a first hypothesis and another
+    length_margin: float = 0.01  # tune as if the references were longer by this share
+
+    def __post_init__(self) -> None:
+        if self.method not in get_args(Method):
+            raise InputError(f"unknown method '{self.method}'; use {', '.join(get_args(Method))}")
+        for name in "regularization", "sharpness":
+            if not 0 < getattr(self, name) < math.inf:
+                raise InputError(f"tuning needs {name} above 0, not {getattr(self, name)}")
+        if not -0.5 <= self.length_margin <= 0.5:
+            raise InputError(f"length_margin is a share such as 0.01, not {self.length_margin}")
+
+
+DEFAULT_RERANKING = RerankingSettings()

@@ -10,9 +10,18 @@ if TYPE_CHECKING:
     from mt_torch.lm.model import NGramModel
     from mt_torch.maxent.reordering import ReorderingModel
     from mt_torch.nbest.lists import NBest
+    from mt_torch.rescore.rescorer import Rescorer
     from mt_torch.system.translator import Translator
 
-__all__ = ["InputError", "Lattices", "NBest", "NGramModel", "ReorderingModel", "Translator"]
+__all__ = [
+    "InputError",
+    "Lattices",
+    "NBest",
+    "NGramModel",
+    "ReorderingModel",
+    "Rescorer",
+    "Translator",
+]
 
 # Imported on first use, so that the command line answers without loading torch.
 _MODULES = {
@@ -20,6 +29,7 @@ _MODULES = {
     "NBest": "nbest.lists",
     "NGramModel": "lm.model",
     "ReorderingModel": "maxent.reordering",
+    "Rescorer": "rescore.rescorer",
     "Translator": "system.translator",
 }
 

@@ -7,6 +7,7 @@ import sys
 import typer
 
 from mt_torch.cli.align import align
+from mt_torch.cli.cluster import cluster
 from mt_torch.cli.demo import demo
 from mt_torch.cli.detokenize import detokenize
 from mt_torch.cli.evaluate import evaluate
@@ -49,6 +50,7 @@ app.command()(lattice)
 app.add_typer(recase_app, name="recase")
 app.command()(evaluate)
 app.add_typer(lm_app, name="lm")
+app.command()(cluster)
 app.add_typer(maxent_app, name="maxent")
 app.add_typer(rescore_app, name="rescore")
 app.command()(parse)

@@ -1,8 +1,134 @@
 """`mt-torch rescore`: train rescoring models, and add their features to n-best lists."""
 
+import logging
+from typing import Annotated
+
 import typer
 
+from mt_torch.cli import corpus_options as options
+from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOption, SubwordsOption
+from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.cli.rerank import add_commands
+from mt_torch.core.atomic import refuse_existing
+from mt_torch.core.errors import InputError
+from mt_torch.corpus.huggingface import DatasetPart
+from mt_torch.nbest.settings import ListFormat
+from mt_torch.rescore.settings import Casing, RescorerSettings
+
+logger = logging.getLogger(__name__)
 
 app = typer.Typer(no_args_is_help=True, help="Score and rerank n-best lists from any decoder.")
+
+_CAUSAL_LM = "CausalLM"
+
+
+@app.command()
+def train(
+    source_lang: options.SourceLangOption,
+    target_lang: options.TargetLangOption,
+    output: Annotated[str, typer.Option(help="The new models' folder.")],
+    source: Annotated[
+        str | None, typer.Option(help="Source file; or the table or data set with both sides.")
+    ] = None,
+    target: Annotated[str | None, typer.Option(help="Target file.")] = None,
+    format: options.FormatOption = options.CorpusFormat.TEXT,
+    columns: options.ColumnsOption = None,
+    split: options.SplitOption = "train",
+    config: options.ConfigOption = None,
+    revision: options.RevisionOption = None,
+    data_files: options.DataFilesOption = None,
+    tokenized: Annotated[
+        bool, typer.Option("--tokenized", help="The text is tokens, now and in scoring.")
+    ] = False,
+    casing: Annotated[Casing, typer.Option(help="The models' casing.")] = "lower",
+    lm: Annotated[
+        list[str] | None,
+        typer.Option(help="A ready LM, beside the corpus's own or alone; repeat for more."),
+    ] = None,
+    lm_order: Annotated[int, typer.Option(help="Of the word LM.")] = RescorerSettings.lm_order,
+    class_lm_order: Annotated[
+        int, typer.Option(help="Of the class LM.")
+    ] = RescorerSettings.class_lm_order,
+    classes: Annotated[
+        int, typer.Option(help="The number of word classes.")
+    ] = RescorerSettings.classes,
+    max_length: Annotated[
+        int, typer.Option(help="Pairs with more tokens on a side train only the LMs.")
+    ] = RescorerSettings.max_length,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the models that are at the output.")
+    ] = False,
+    device: DeviceOption = "auto",
+    threads: ThreadsOption = None,
+) -> None:
+    """Train the rescoring models from parallel text, or take ready language models.
+
+    \b
+    Example:
+      mt-torch rescore train --source train.en --target train.fr \\
+          --source-lang en --target-lang fr --output models
+    """
+    if target and not source:
+        raise InputError("--target needs --source")
+    settings = RescorerSettings(
+        source_lang, target_lang, tokenized, casing, lm_order, class_lm_order, classes, max_length
+    )
+    chosen = start_torch(device, threads)
+    from mt_torch.rescore.folder import is_rescorer
+    from mt_torch.rescore.rescorer import Rescorer
+
+    if not (overwrite and is_rescorer(output)):
+        refuse_existing(output)
+    reader = options.CorpusReader(format, source_lang, target_lang, columns)
+    part = DatasetPart(split, config, revision, data_files or ())
+    corpus = reader.read(source, [target] if target else None, part) if source else None
+    rescorer = Rescorer.fit(corpus, settings, lm or (), chosen)
+    rescorer.save(output, overwrite)
+    logger.info("Saved %s, with the features %s.", output, ", ".join(rescorer.feature_names))
+
+
+@app.command()
+def score(
+    models: Annotated[str, typer.Argument(help="A folder from `rescore train`.")],
+    source: Annotated[str, typer.Option(help="The sentences that the lists translate.")],
+    nbest: NBestOption,
+    features: Annotated[
+        str | None,
+        typer.Option(metavar="NAME,...", help="Such as WordLM,IBM1.", show_default="all"),
+    ] = None,
+    nbest_format: ListFormatOption = "moses",
+    list_size: ListSizeOption = None,
+    subwords: SubwordsOption = None,
+    tokenized: Annotated[
+        bool, typer.Option("--tokenized", help="Never tokenize the source or the hypotheses.")
+    ] = False,
+    causal_lm: Annotated[
+        str | None, typer.Option(help=f"A Hugging Face model, as the feature {_CAUSAL_LM}.")
+    ] = None,
+    output: Annotated[str, typer.Option(help="Where to write the lists.")] = "-",
+    device: DeviceOption = "auto",
+    threads: ThreadsOption = None,
+) -> None:
+    """Append features to n-best lists, and keep the rest of each line.
+
+    \b
+    Example:
+      mt-torch rescore score models --source dev.en --nbest dev.nbest --output dev.scored
+    """
+    list_format = ListFormat(nbest_format, list_size, subwords)
+    names = None if features is None else features.replace(",", " ").split()
+    chosen = start_torch(device, threads)
+    from mt_torch.rescore.files import score_file
+    from mt_torch.rescore.rescorer import Rescorer
+
+    rescorer = Rescorer.load(models, chosen, names)
+    if causal_lm is not None:
+        from mt_torch.rescore.causal_lm import CausalLM
+
+        language = rescorer.settings.target_language
+        rescorer.add_feature(_CAUSAL_LM, CausalLM(causal_lm, chosen, language))
+        names = None if names is None else [*names, _CAUSAL_LM]
+    score_file(rescorer, source, nbest, output, names, list_format, tokenized)
+
+
 add_commands(app)

@@ -1,0 +1,117 @@
+"""Turns sources and hypotheses into the models' tokens, and counts those the models do not know."""
+
+import logging
+from collections import Counter
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from mt_torch.core.devices import CPU
+from mt_torch.core.errors import InputError
+from mt_torch.core.hashing import ABSENT
+from mt_torch.core.text import Text
+from mt_torch.core.tokens import byte_tensor
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.preprocess.casing import lowercase
+from mt_torch.preprocess.languages import base_language
+from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
+from mt_torch.rescore.settings import RescorerSettings
+
+logger = logging.getLogger(__name__)
+
+MAX_TOKENS = 10_000  # in a sentence; time and memory grow with the product of a pair's lengths
+SUSPICIOUS_RATE = 0.1
+
+
+def text_settings(settings: RescorerSettings) -> tuple[TextSettings, TextSettings]:
+    """Of the source and of the target."""
+    return (
+        TextSettings(settings.source_language, settings.tokenized, settings.casing, "source"),
+        TextSettings(settings.target_language, settings.tokenized, settings.casing, "target"),
+    )
+
+
+def encode(text: Text, settings: TextSettings, known: Vocabulary) -> tuple[Text, Tensor]:
+    """The models' tokens, and whether each line kept its words [L]. All is on the CPU.
+
+    A line that is in the models' tokens already is left alone, since tokenizing twice does harm.
+    """
+    spellings = text.vocabulary.spellings.numpy().tobytes().decode()
+    if settings.casing == "lower":
+        spellings = lowercase(spellings, base_language(settings.language))
+    words = Text.from_bytes(spellings.encode())
+    cased = Text(words.vocabulary, text.ids.with_values(words.ids.values[text.ids.values]))
+    is_kept = torch.ones(len(text), dtype=torch.bool, device=CPU)
+    if settings.tokenized:
+        return cased, is_kept
+    pipeline = TextPipeline(settings)
+    is_kept[_raw_lines(text, Vocabulary(byte_tensor(spellings.encode())), pipeline, known)] = False
+    raw = (~is_kept).nonzero().squeeze(1)
+    tokens = Text.from_lines(pipeline.encode(text.select(raw).lines()))
+    order = torch.arange(len(text), device=CPU)
+    order[raw] = len(text) + torch.arange(len(raw), device=CPU)
+    return Text.concatenate([cased, tokens]).select(order), is_kept
+
+
+def _raw_lines(text: Text, cased: Vocabulary, pipeline: TextPipeline, known: Vocabulary) -> Tensor:
+    """The lines in which the tokenizer would change an unknown word, or split off the full stop.
+
+    `cased` spells the text's words in the models' casing.
+    """
+    ids = text.ids
+    is_unknown = cased.ids_in(known) == ABSENT
+    has_stop = cased.spellings[cased.tokens.ends - 1] == ord(".")
+    asked = (is_unknown | has_stop).nonzero().squeeze(1)
+    pairs = zip(
+        pipeline.encode(text.vocabulary.select(asked).words), cased.select(asked).words, strict=True
+    )
+    changes = torch.zeros_like(is_unknown)
+    changes[asked] = changes.new_tensor([tokens != word for tokens, word in pairs])
+    is_raw = (changes & is_unknown)[ids.values]
+    lasts = ids.offsets[1:][ids.lengths > 0] - 1
+    is_raw[lasts] = changes[ids.values[lasts]]
+    return torch.searchsorted(ids.offsets, is_raw.nonzero().squeeze(1), right=True) - 1
+
+
+def refuse_long(text: Text, sentences: Tensor, what: str) -> None:
+    """`sentences` [L] numbers the lines for the message."""
+    lengths = text.ids.lengths
+    if (lengths > MAX_TOKENS).any():
+        line = lengths.argmax()
+        raise InputError(
+            f"{what} of sentence id {int(sentences[line])} has {int(lengths[line]):,} tokens, "
+            f"and the limit is {MAX_TOKENS:,}; split the text into sentences"
+        )
+
+
+@dataclass
+class UnknownWords:
+    """Token counts, by the name of a text and the model that reads it."""
+
+    unknown: Counter[str] = field(default_factory=Counter)
+    total: Counter[str] = field(default_factory=Counter)
+
+    def count(self, name: str, text: Text, known: Vocabulary) -> None:
+        counts = text.ids.values.bincount(minlength=len(text.vocabulary))
+        self.unknown[name] += int(counts[text.vocabulary.ids_in(known) == ABSENT].sum())
+        self.total[name] += len(text.ids.values)
+
+    def update(self, other: "UnknownWords") -> None:
+        self.unknown.update(other.unknown)
+        self.total.update(other.total)
+
+    @property
+    def rates(self) -> dict[str, float]:
+        return {name: self.unknown[name] / total for name, total in self.total.items() if total}
+
+    def report(self) -> None:
+        rates = ", ".join(f"{rate:.1%} of the {name}" for name, rate in self.rates.items())
+        if max(self.rates.values(), default=0) > SUSPICIOUS_RATE:
+            logger.warning(
+                "Many words are unknown: %s. Check the languages, the tokenization and the casing "
+                "against the models'; subwords need --subwords.",
+                rates,
+            )
+        elif rates:
+            logger.info("Unknown words: %s.", rates)

@@ -1,0 +1,80 @@
+"""Rescoring models on disk: `rescorer.json`, the two vocabularies, and each model's files."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from mt_torch.core.atomic import atomic_folder
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.storage import FORMAT_VERSION, load_tensors, save_tensors
+from mt_torch.core.threads import map_threads
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.rescore.batch import Vocabularies
+from mt_torch.rescore.features import FEATURES, MODELS
+from mt_torch.rescore.model import Model
+from mt_torch.rescore.settings import RescorerSettings
+
+SETTINGS_FILE = "rescorer.json"
+_WORDS_FILE, _WORDS_KIND = "words.safetensors", "pair of vocabularies"
+_SIDES = ("source", "target")
+
+
+def is_rescorer(path: StrPath) -> bool:
+    return Path(path, SETTINGS_FILE).is_file()
+
+
+def write_models(
+    path: StrPath,
+    settings: RescorerSettings,
+    vocabularies: Vocabularies,
+    models: Sequence[Model],
+    overwrite: bool,
+) -> None:
+    description = {
+        "format_version": FORMAT_VERSION,
+        "settings": asdict(settings),
+        "models": [model.name for model in models],
+    }
+    # A copy, since safetensors refuses tensors that share memory.
+    words = {side: v.spellings.clone() for side, v in zip(_SIDES, vocabularies, strict=True)}
+    with atomic_folder(path, replace=overwrite and is_rescorer(path)) as folder:
+        save_tensors(folder / _WORDS_FILE, _WORDS_KIND, words, {})
+        for model in models:
+            model.save(folder)
+        write_lines(folder / SETTINGS_FILE, [json.dumps(description, indent=2)])
+
+
+def read_models(
+    path: StrPath, features: Sequence[str] | None
+) -> tuple[RescorerSettings, Vocabularies, list[Model]]:
+    """Map the models that these features need, or all, into the CPU's memory."""
+    folder = Path(path)
+    settings, families = _read_description(folder)
+    needed = {
+        model for name in features or () if name in FEATURES for model in FEATURES[name].models
+    }
+    # A name that is not built in may be a mistake, whose message lists all that there is.
+    if features is not None and all(name in FEATURES for name in features):
+        families = [family for family in families if family in needed]
+    words, _ = load_tensors(folder / _WORDS_FILE, _WORDS_KIND)
+    vocabularies = Vocabulary(words["source"]), Vocabulary(words["target"])
+    models = map_threads(lambda family: family.load(folder, vocabularies), families)
+    return settings, vocabularies, models
+
+
+def _read_description(folder: Path) -> tuple[RescorerSettings, list[type[Model]]]:
+    if not is_rescorer(folder):
+        cause = f"has no {SETTINGS_FILE}" if folder.is_dir() else "is not a folder"
+        raise InputError(f"{cause}; make rescoring models with `rescore train`", folder)
+    path = folder / SETTINGS_FILE
+    lines = read_lines(path)
+    try:
+        description = json.loads("\n".join(lines))
+        if (version := description["format_version"]) <= FORMAT_VERSION:
+            families = [MODELS[name] for name in description["models"]]
+            return RescorerSettings(**description["settings"]), families
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"is damaged ({error}); restore or rebuild it", path) from error
+    raise InputError(f"has the newer format version {version}; upgrade mt-torch", path)

@@ -1,0 +1,249 @@
+"""The rescorer that users hold: it adds named features to n-best lists from any decoder."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple, TypeVar, cast
+
+import torch
+from torch import Tensor, nn
+
+from mt_torch.align.table import TranslationTable
+from mt_torch.core.devices import CPU, Device, choose_device
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.text import Text
+from mt_torch.core.threads import stream_threads
+from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.lm.model import NGramModel
+from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.settings import Subwords
+from mt_torch.nbest.subwords import undo_subwords
+from mt_torch.rescore.batch import Batch, Vocabularies
+from mt_torch.rescore.encoding import UnknownWords, encode, refuse_long, text_settings
+from mt_torch.rescore.features import FEATURES
+from mt_torch.rescore.folder import read_models, write_models
+from mt_torch.rescore.ibm import IBM1
+from mt_torch.rescore.language_models import WordLMs
+from mt_torch.rescore.model import Model
+from mt_torch.rescore.settings import RescorerSettings
+
+# Takes H sources and their H hypotheses, and gives [H] or [H, columns].
+FeatureFunction = Callable[[list[str], list[str]], Tensor | Sequence[float]]
+Family = TypeVar("Family", bound=Model)
+
+BATCH_TOKENS = {"cpu": 1 << 18, "cuda": 1 << 22}
+_NAME = re.compile(r"[^\s=:|,]+")
+
+
+class Lists(NamedTuple):
+    """Consecutive sentences with their lists."""
+
+    sentences: Sequence[str]
+    nbest: NBest
+    first_sentence: int = 0
+
+
+class Rescorer(nn.Module):
+    """`docs/rescoring.md` gives each feature's formula."""
+
+    anchor: Tensor  # Empty; it follows `.to(device)` even where no model is loaded.
+
+    def __init__(
+        self, settings: RescorerSettings, vocabularies: Vocabularies, models: Sequence[Model]
+    ) -> None:
+        super().__init__()
+        self.settings, self.vocabularies = settings, vocabularies
+        self.models = nn.ModuleDict({model.name: model for model in models})
+        self.functions: dict[str, FeatureFunction] = {}
+        self.register_buffer("anchor", torch.empty(0, device=CPU), persistent=False)
+
+    @staticmethod
+    def fit(
+        corpus: ParallelCorpus | None,
+        settings: RescorerSettings,
+        language_models: Sequence[NGramModel | StrPath] = (),
+        device: Device = "auto",
+    ) -> "Rescorer":
+        """Train all models. Ready `language_models` add columns to `WordLM`, and need no corpus."""
+        from mt_torch.rescore.training import train_models
+
+        chosen = choose_device(device)
+        ready = [
+            lm if isinstance(lm, NGramModel) else NGramModel.load(lm) for lm in language_models
+        ]
+        return Rescorer(settings, *train_models(corpus, settings, ready, chosen)).to(chosen)
+
+    @staticmethod
+    def load(
+        path: StrPath, device: Device = "auto", features: Sequence[str] | None = None
+    ) -> "Rescorer":
+        """With `features`, only the models that they need are loaded."""
+        chosen = choose_device(device)
+        return Rescorer(*read_models(path, features)).to(chosen)
+
+    def save(self, path: StrPath, overwrite: bool = False) -> None:
+        """Write a folder. Functions from `add_feature` are not part of it."""
+        models = cast(list[Model], list(self.models.values()))
+        write_models(path, self.settings, self.vocabularies, models, overwrite)
+
+    @property
+    def device(self) -> torch.device:
+        return self.anchor.device
+
+    @property
+    def feature_names(self) -> list[str]:
+        """All that this rescorer can compute."""
+        built_in = [
+            name
+            for name, feature in FEATURES.items()
+            if all(model.name in self.models for model in feature.models)
+        ]
+        return [*built_in, *self.functions]
+
+    @property
+    def language_model(self) -> NGramModel:
+        """The first word LM."""
+        return self.model(WordLMs).models[0]
+
+    @property
+    def direct_ibm1(self) -> TranslationTable:
+        """t(target | source)"""
+        return self.model(IBM1).direct
+
+    @property
+    def inverse_ibm1(self) -> TranslationTable:
+        """t(source | target)"""
+        return self.model(IBM1).inverse
+
+    def model(self, family: type[Family]) -> Family:
+        if family.name not in self.models:
+            raise InputError(f"the rescoring models include no {family.name}; train on a corpus")
+        return cast(Family, self.models[family.name])
+
+    def add_feature(self, name: str, function: FeatureFunction) -> "Rescorer":
+        """`function(sources, hypotheses)` gets the text as given, one entry per hypothesis."""
+        if not _NAME.fullmatch(name) or name in FEATURES or name in self.functions:
+            raise InputError(f"a new feature needs a new name without spaces or =:|, not {name!r}")
+        self.functions[name] = function
+        return self
+
+    def encode(
+        self, sentences: Iterable[str], nbest: NBest, tokenized: bool = False
+    ) -> tuple[Text, NBest]:
+        """The sources and the lists in the models' tokens, on the models' device."""
+        batch = self._batch(Lists(_as_list(sentences), nbest), tokenized, UnknownWords())
+        return batch.source, batch.nbest
+
+    def score(
+        self,
+        sentences: Iterable[str],
+        nbest: NBest | Sequence[Sequence[str]],
+        features: Sequence[str] | None = None,
+        *,
+        subwords: Subwords | None = None,
+        tokenized: bool = False,
+    ) -> NBest:
+        """The same lists with more columns: the named `features`, or all.
+
+        `tokenized` says that the sources and the hypotheses must not be tokenized again.
+        """
+        sources = _as_list(sentences)
+        lists = nbest if isinstance(nbest, NBest) else NBest.from_lists(nbest)
+        if len(sources) != len(lists):
+            raise InputError(f"there are {len(sources)} sentences, but {len(lists)} lists")
+        names = self.choose_features(features)
+        words = undo_subwords(lists.to(CPU), subwords)
+        parts = (
+            Lists(
+                sources[first:stop],
+                words.select_sentences(torch.arange(first, stop, device=CPU)),
+                first,
+            )
+            for first, stop in pairwise(_batch_bounds(words, BATCH_TOKENS[self.device.type]))
+        )
+        found = list(self.score_blocks(parts, names, tokenized))
+        for name in names:
+            lists = lists.with_feature(name, torch.cat([columns[name] for columns in found]))
+        return lists
+
+    forward = score
+
+    def choose_features(self, features: Sequence[str] | None) -> list[str]:
+        """Check the names, of which None means all."""
+        known = self.feature_names
+        names = known if features is None else list(dict.fromkeys(_as_list(features)))
+        if missing := [name for name in names if name not in known]:
+            cause = "no model for" if missing[0] in FEATURES else "no feature called"
+            raise InputError(f"there is {cause} '{missing[0]}'; choose from {', '.join(known)}")
+        return names
+
+    def score_blocks(
+        self, blocks: Iterable[Lists], names: Sequence[str], tokenized: bool = False
+    ) -> Iterator[dict[str, Tensor]]:
+        """Stream each block's float32 CPU columns [H, columns], then report the unknown words."""
+
+        def compute(lists: Lists) -> tuple[Lists, dict[str, Tensor], UnknownWords]:
+            unknown, columns = UnknownWords(), {}
+            batch = self._batch(lists, tokenized, unknown)
+            for name in filter(FEATURES.__contains__, names):
+                function, families = FEATURES[name]
+                columns[name] = _as_columns(function(*map(self.model, families), batch))
+            return lists, columns, unknown
+
+        total = UnknownWords()
+        for lists, columns, unknown in stream_threads(compute, blocks):
+            total.update(unknown)
+            yield {
+                name: columns[name] if name in columns else self._call(name, lists)
+                for name in names
+            }
+        total.report()
+
+    def _batch(self, lists: Lists, tokenized: bool, unknown: UnknownWords) -> Batch:
+        settings = replace(self.settings, tokenized=self.settings.tokenized or tokenized)
+        source_settings, target_settings = text_settings(settings)
+        source_words, target_words = self.vocabularies
+        nbest = lists.nbest.to(CPU)
+        source, _ = encode(Text.from_lines(lists.sentences), source_settings, source_words)
+        hypotheses, is_as_given = encode(nbest.hypotheses, target_settings, target_words)
+        numbers = torch.arange(len(source), device=CPU) + lists.first_sentence
+        refuse_long(source, numbers, "the source")
+        refuse_long(hypotheses, numbers[nbest.sentence_ids()], "a hypothesis")
+
+        if len(source_words):
+            unknown.count("source tokens", source, source_words)
+        unknown.count("hypothesis tokens", hypotheses, target_words)
+        if WordLMs.name in self.models:
+            for number, model in enumerate(self.model(WordLMs).models[1:], 2):
+                unknown.count(f"hypothesis tokens in LM {number}", hypotheses, model.vocabulary)
+        nbest, device = replace(nbest, hypotheses=hypotheses), self.device
+        return Batch(source.to(device), nbest.to(device), self.vocabularies, is_as_given.to(device))
+
+    def _call(self, name: str, lists: Lists) -> Tensor:
+        """A user's function runs in the caller's thread."""
+        sources = [lists.sentences[number] for number in lists.nbest.sentence_ids().tolist()]
+        result = self.functions[name](sources, lists.nbest.hypotheses.lines())
+        values = torch.as_tensor(result, device=CPU).detach()
+        if values.dim() not in (1, 2) or len(values) != len(sources):
+            shape = list(values.shape)
+            raise InputError(f"{name} gave values of shape {shape} for {len(sources)} hypotheses")
+        if not values.float().isfinite().all():
+            raise InputError(f"{name} gave a value that is not finite")
+        return _as_columns(values)
+
+
+def _as_list(strings: Iterable[str]) -> list[str]:
+    if isinstance(strings, str):
+        raise TypeError("expected a list of strings, not one string")
+    return list(strings)
+
+
+def _as_columns(values: Tensor) -> Tensor:
+    return (values[:, None] if values.dim() == 1 else values).float().cpu()
+
+
+def _batch_bounds(nbest: NBest, tokens: int) -> list[int]:
+    """The sentences at which batches start, and the end. There is always one batch."""
+    before = nbest.hypotheses.ids.offsets[nbest.offsets[:-1]] // tokens
+    return [0, *(before.diff().nonzero().squeeze(1) + 1).tolist(), len(nbest)]

@@ -1,0 +1,24 @@
+"""The options of the rescoring models. This module does not import torch."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mt_torch.core.errors import InputError
+
+Casing = Literal["lower", "keep"]
+
+
+@dataclass(frozen=True)
+class RescorerSettings:
+    source_language: str
+    target_language: str
+    tokenized: bool = False  # Text comes as tokens, in training and in scoring.
+    casing: Casing = "lower"
+    lm_order: int = 6
+    class_lm_order: int = 8
+    classes: int = 100
+    max_length: int = 100  # Pairs with more tokens on a side train only the language models.
+
+    def __post_init__(self) -> None:
+        if self.casing not in ("lower", "keep"):
+            raise InputError(f"unknown casing '{self.casing}'; use lower or keep")

@@ -63,6 +63,17 @@ class Model3(nn.Module):
         )
         return climb(given, predicted, scores)
 
+    def align(self, given: Ragged, predicted: Ragged) -> Ragged:
+        """The alignments of a whole corpus, in the model's ids."""
+        size = _BATCH_PAIRS[given.device.type]
+
+        def align_batch(first: int) -> Ragged:
+            sides = given.slice(first, first + size), predicted.slice(first, first + size)
+            pairs = WordPairs.build(*sides, torch.arange(sides[0].row_count, device=given.device))
+            return self(pairs.source, pairs.target)[0]
+
+        return Ragged.concatenate(map_threads(align_batch, range(0, given.row_count, size)))
+
 
 def train_ibm3(
     source: Text, target: Text, aligner: Aligner, links: Ragged, inverse: bool, iterations: int = 2
@@ -78,20 +89,9 @@ def train_ibm3(
     prior_pairs = aligner.pair_words.flip(0) if inverse else aligner.pair_words
     estimate = partial(_estimate, given, predicted, prior_pairs, aligner.pair_counts[-inverse])
     model = estimate(positions)
-    size = _BATCH_PAIRS[given.device.type]
-    batches = [
-        (given.ids.slice(first, first + size), predicted.ids.slice(first, first + size))
-        for first in range(0, len(given), size)
-    ]
     for _ in range(iterations):
-        model = estimate(torch.cat(map_threads(partial(_align, model), batches)))
+        model = estimate(model.align(given.ids, predicted.ids).values)
     return model
-
-
-def _align(model: Model3, batch: tuple[Ragged, Ragged]) -> Tensor:
-    given, predicted = batch
-    pairs = WordPairs.build(given, predicted, torch.arange(given.row_count, device=given.device))
-    return model(pairs.source, pairs.target)[0].values
 
 
 def _estimate(

@@ -50,8 +50,12 @@ def train(
         int, typer.Option(help="Of the class LM.")
     ] = RescorerSettings.class_lm_order,
     classes: Annotated[
-        int, typer.Option(help="The number of word classes.")
-    ] = RescorerSettings.classes,
+        list[int] | None,
+        typer.Option(
+            help="A class LM's number of classes; repeat for more.",
+            show_default=", ".join(map(str, RescorerSettings.classes)),
+        ),
+    ] = None,
     max_length: Annotated[
         int, typer.Option(help="Pairs with more tokens on a side train only the LMs.")
     ] = RescorerSettings.max_length,
@@ -70,8 +74,9 @@ def train(
     """
     if target and not source:
         raise InputError("--target needs --source")
+    sizes = classes or RescorerSettings.classes
     settings = RescorerSettings(
-        source_lang, target_lang, tokenized, casing, lm_order, class_lm_order, classes, max_length
+        source_lang, target_lang, tokenized, casing, lm_order, class_lm_order, sizes, max_length
     )
     chosen = start_torch(device, threads)
     from mt_torch.rescore.folder import is_rescorer

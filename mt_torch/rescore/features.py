@@ -8,9 +8,10 @@ from torch import Tensor
 
 from mt_torch.rescore.association import HYPERGEOMETRIC, MUTUAL_INFORMATION, Association
 from mt_torch.rescore.batch import Batch
-from mt_torch.rescore.consensus import length_posteriors, log_ranks
+from mt_torch.rescore.bilingual_lm import BilingualLMs
+from mt_torch.rescore.consensus import length_posteriors
 from mt_torch.rescore.ibm import IBM1, IBM3
-from mt_torch.rescore.language_models import ClassLM, WordLMs
+from mt_torch.rescore.language_models import ClassLMs, WordLMs
 from mt_torch.rescore.model import Model
 from mt_torch.rescore.reordering_rules import ReorderingRules
 from mt_torch.rescore.sentence_form import SentenceForm
@@ -46,14 +47,14 @@ FEATURES = {
     ),
     "ReorderingRules": Feature(ReorderingRules.forward, (ReorderingRules, IBM3)),
     "WordLM": Feature(WordLMs.forward, (WordLMs,)),
-    "ClassLM": Feature(ClassLM.forward, (ClassLM,)),
+    "ClassLM": Feature(ClassLMs.forward, (ClassLMs,)),
     "LengthRatio": Feature(SentenceForm.length_ratio, (SentenceForm,)),
     "Question": Feature(SentenceForm.question, (SentenceForm,)),
     "NGramFrequency": Feature(_ngram_frequency),
     "NGramPosterior": Feature(_ngram_posterior),
     "LengthPosterior": Feature(_length_posterior),
-    # These two stand in for the decoder's features in lists that have none.
+    # Beyond the paper:
+    "BilingualLM": Feature(BilingualLMs.forward, (BilingualLMs, IBM3)),
     "Length": Feature(lambda batch: batch.target_ids.lengths),
-    "Rank": Feature(lambda batch: log_ranks(batch.nbest)),
 }
 MODELS = {model.name: model for feature in FEATURES.values() for model in feature.models}

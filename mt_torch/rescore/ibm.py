@@ -20,8 +20,7 @@ class IBM1(Model):
 
     name = "ibm1"
 
-    def __init__(self, vocabularies: Vocabularies, tensors: Mapping[str, Tensor]) -> None:
-        super().__init__(vocabularies, tensors)
+    def build_modules(self, vocabularies: Vocabularies, tensors: Mapping[str, Tensor]) -> None:
         source, target = vocabularies
         self.direct = TranslationTable(source, target, **tensors_under("direct", tensors))
         self.inverse = TranslationTable(target, source, **tensors_under("inverse", tensors))
@@ -46,8 +45,7 @@ class IBM1(Model):
 class IBM3(Model):
     name = "ibm3"
 
-    def __init__(self, vocabularies: Vocabularies, tensors: Mapping[str, Tensor]) -> None:
-        super().__init__(vocabularies, tensors)
+    def build_modules(self, vocabularies: Vocabularies, tensors: Mapping[str, Tensor]) -> None:
         source, target = vocabularies
         self.direct = Model3(source, target, tensors_under("direct", tensors))
         self.inverse = Model3(target, source, tensors_under("inverse", tensors))
@@ -61,11 +59,14 @@ class IBM3(Model):
 
     def forward(self, batch: Batch, inverse: bool) -> Tensor:
         """[H]"""
-        return batch.climb(self.inverse if inverse else self.direct, inverse)[1]
+        return batch.climb(self.direction(inverse), inverse)[1]
 
-    def target_positions(self, batch: Batch) -> Ragged:
-        """For each hypothesis and each source word, the position of its translation or NULL."""
-        return batch.climb(self.inverse, True)[0]
+    def align(self, batch: Batch, inverse: bool) -> Ragged:
+        """H rows with each target word's source position or NULL, or else the inverse."""
+        return batch.climb(self.direction(inverse), inverse)[0]
+
+    def direction(self, inverse: bool) -> Model3:
+        return self.inverse if inverse else self.direct
 
 
 def _both(direct: nn.Module, inverse: nn.Module) -> dict[str, Tensor]:

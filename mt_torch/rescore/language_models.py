@@ -1,17 +1,17 @@
 """N-gram models over the target's words and over their classes."""
 
+import logging
 import math
-from pathlib import Path
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from mt_torch.core.ragged import Ragged
-from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.lm import kneser_ney
 from mt_torch.lm.classes import cluster_words
-from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
 from mt_torch.rescore.batch import Batch, Vocabularies
 from mt_torch.rescore.model import Model
@@ -22,65 +22,59 @@ class WordLMs(Model):
 
     name = "word-lm"
 
-    def __init__(self, models: list[NGramModel]) -> None:
-        torch.nn.Module.__init__(self)
-        self.models = models
-        self.registered = torch.nn.ModuleList(models)
-
     def forward(self, batch: Batch) -> Tensor:
         """[H, models]"""
         words = batch.nbest.hypotheses
         columns = [
-            _log_probability(model, words.ids_in(model.vocabulary, model.unknown_word))
-            for model in self.models
+            log_probability(model, words.ids_in(model.vocabulary, model.unknown_word))
+            for model in self.language_models
         ]
         return torch.stack(columns, 1)
 
-    def save(self, folder: Path) -> None:
-        save_tensors(folder / "word-lm.safetensors", "list", {}, {"count": len(self.models)})
-        for number, model in enumerate(self.models):
-            model.save(folder / f"word-lm-{number}.safetensors")
 
-    @classmethod
-    def load(cls, folder: Path, vocabularies: Vocabularies) -> "WordLMs":
-        numbers = range(load_tensors(folder / "word-lm.safetensors", "list")[1]["count"])
-        return cls([NGramModel.load(folder / f"word-lm-{n}.safetensors") for n in numbers])
-
-
-class ClassLM(Model):
+class ClassLMs(Model):
     name = "class-lm"
-    classes: Tensor  # [V + 1] int32 ids in the model's vocabulary
-
-    def __init__(self, model: NGramModel, classes: Tensor) -> None:
-        torch.nn.Module.__init__(self)
-        self.model = model
-        self.register_buffer("classes", classes)
+    classes: Tensor  # [models, V + 1] int32: each word's class, as an id of the model
 
     @staticmethod
-    def fit(text: Text, class_count: int, order: int) -> "ClassLM":
-        """Unknown words join the class that holds the most words."""
-        classes = cluster_words(text, class_count)
-        classes = torch.cat([classes, classes.bincount().argmax()[None]]).int()
-        names = Vocabulary.from_words([str(number) for number in range(class_count)])
-        model = estimate_kneser_ney(
-            Text(names, text.ids.with_values(classes[text.ids.values])), order, vocabulary=names
-        )
-        return ClassLM(model, names.ids_in(model.vocabulary).to(text.device)[classes])
+    def fit(vocabularies: Vocabularies, text: Text, sizes: Sequence[int], order: int) -> "ClassLMs":
+        models, rows = [], []
+        for size in sizes:
+            classes = word_classes(text, size)
+            model, ids = estimate_over(text.ids.with_values(classes[text.ids.values]), size, order)
+            models.append(model)
+            rows.append(ids[classes])
+        return ClassLMs(vocabularies, {"classes": torch.stack(rows)}, models)
 
     def forward(self, batch: Batch) -> Tensor:
-        """[H]"""
+        """[H, models]"""
         ids = batch.target_ids
-        return _log_probability(self.model, ids.with_values(self.classes[ids.values]))
-
-    def save(self, folder: Path) -> None:
-        self.model.save(folder / "class-lm.safetensors")
-        save_tensors(folder / "classes.safetensors", "word classes", {"classes": self.classes}, {})
-
-    @classmethod
-    def load(cls, folder: Path, vocabularies: Vocabularies) -> "ClassLM":
-        tensors, _ = load_tensors(folder / "classes.safetensors", "word classes")
-        return cls(NGramModel.load(folder / "class-lm.safetensors"), tensors["classes"])
+        columns = [
+            log_probability(model, ids.with_values(classes[ids.values]))
+            for model, classes in zip(self.language_models, self.classes, strict=True)
+        ]
+        return torch.stack(columns, 1)
 
 
-def _log_probability(model: NGramModel, ids: Ragged) -> Tensor:
+def word_classes(text: Text, size: int) -> Tensor:
+    """int32 [V + 1]. Unknown words join the class that holds the most words."""
+    classes = cluster_words(text, size)
+    return torch.cat([classes, classes.bincount().argmax()[None]]).int()
+
+
+def estimate_over(symbols: Ragged, count: int, order: int) -> tuple[NGramModel, Tensor]:
+    """A model of rows of int32 numbers below `count`, and each number's id in it."""
+    names = Vocabulary.from_words(list(map(str, range(count))))
+    # A few frequent symbols never allow unigram discounts, so the note on that would be noise.
+    quiet = logging.Filter("nothing")
+    kneser_ney.logger.addFilter(quiet)
+    try:
+        model = kneser_ney.estimate_kneser_ney(Text(names, symbols), order, vocabulary=names)
+    finally:
+        kneser_ney.logger.removeFilter(quiet)
+    return model, names.ids_in(model.vocabulary).to(symbols.device)
+
+
+def log_probability(model: NGramModel, ids: Ragged) -> Tensor:
+    """In nats, with the sentence's end: [H]."""
     return model.score_words(ids).sum() * math.log(10)

@@ -1,8 +1,8 @@
 """What the families of features share: the corpus they learn from, and how they are stored."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self, cast
 
 from torch import Tensor, nn
 
@@ -12,6 +12,7 @@ from mt_torch.align.table import pair_keys
 from mt_torch.core.hashing import HashIndex
 from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.text import Text
+from mt_torch.lm.model import NGramModel
 from mt_torch.rescore.batch import Vocabularies
 
 
@@ -27,37 +28,54 @@ class AlignedCorpus(NamedTuple):
 class Model(nn.Module):
     """A family's file holds its `state_dict`, so the names of its buffers are part of the format.
 
-    A table by word has one more row, for unknown words: their id is -1.
+    Its n-gram models have files of their own. A table by word has one more row, for unknown words,
+    whose id is -1.
     """
 
     name: ClassVar[str]
 
-    def __init__(self, vocabularies: Vocabularies, tensors: Mapping[str, Tensor]) -> None:
-        """Tensors with a dot in their name are left to a subclass's modules."""
+    def __init__(
+        self,
+        vocabularies: Vocabularies,
+        tensors: Mapping[str, Tensor],
+        language_models: Sequence[NGramModel] = (),
+    ) -> None:
         super().__init__()
+        self.language_models = cast(list[NGramModel], nn.ModuleList(language_models))
         for name, tensor in tensors.items():
             if "." not in name:
                 self.register_buffer(name, tensor)
+        self.build_modules(vocabularies, tensors)
+
+    def build_modules(self, vocabularies: Vocabularies, tensors: Mapping[str, Tensor]) -> None:
+        """Make the indexes, and the modules of the tensors with a dot in their name."""
 
     def save(self, folder: Path) -> None:
-        save_tensors(
-            folder / f"{self.name}.safetensors", f"{self.name} model", self.state_dict(), {}
-        )
+        tensors = {
+            name: tensor
+            for name, tensor in self.state_dict().items()
+            if not name.startswith("language_models.")
+        }
+        settings = {"language_models": len(self.language_models)}
+        save_tensors(folder / f"{self.name}.safetensors", f"{self.name} model", tensors, settings)
+        for number, model in enumerate(self.language_models):
+            model.save(folder / f"{self.name}-{number}.safetensors")
 
     @classmethod
     def load(cls, folder: Path, vocabularies: Vocabularies) -> Self:
-        tensors, _ = load_tensors(folder / f"{cls.name}.safetensors", f"{cls.name} model")
-        return cls(vocabularies, tensors)
+        tensors, settings = load_tensors(folder / f"{cls.name}.safetensors", f"{cls.name} model")
+        numbers = range(settings["language_models"])
+        models = [NGramModel.load(folder / f"{cls.name}-{n}.safetensors") for n in numbers]
+        return cls(vocabularies, tensors, models)
 
 
 class PairModel(Model):
-    """A model with a table by pairs of words. That has one more row too, for all other pairs."""
+    """A model with a table by pairs of ids. That has one more row too, for all other pairs."""
 
     pair_words: Tensor  # [2, P] int32
     slots: Tensor
 
-    def __init__(self, vocabularies: Vocabularies, tensors: Mapping[str, Tensor]) -> None:
-        super().__init__(vocabularies, tensors)
+    def build_modules(self, vocabularies: Vocabularies, tensors: Mapping[str, Tensor]) -> None:
         slots, self.mask = HashIndex.build(pair_keys(*self.pair_words))
         self.register_buffer("slots", slots, persistent=False)
 

@@ -92,7 +92,7 @@ def _target_positions(batch: Batch, source: Ragged, aligner: IBM3) -> Ragged:
     """A list's own links serve if it has some and all fit the models' tokens."""
     links = batch.nbest.alignment
     if links is None:
-        return aligner.target_positions(batch)
+        return aligner.align(batch, inverse=True)
     rows = links.row_ids()
     lengths = torch.stack([source.lengths, batch.target_ids.lengths], 1).int()
     fits = (links.values < lengths.index_select(0, rows)).all(1)
@@ -102,7 +102,7 @@ def _target_positions(batch: Batch, source: Ragged, aligner: IBM3) -> Ragged:
     if is_usable[batch.sentences].all():
         return first_links(source, links)
     given = first_links(source, links.filter(fits)).values
-    own = aligner.target_positions(batch).values
+    own = aligner.align(batch, inverse=True).values
     return source.with_values(given.where(is_usable[batch.sentences][source.row_ids()], own))
 
 

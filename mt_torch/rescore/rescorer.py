@@ -104,7 +104,7 @@ class Rescorer(nn.Module):
     @property
     def language_model(self) -> NGramModel:
         """The first word LM."""
-        return self.model(WordLMs).models[0]
+        return self.model(WordLMs).language_models[0]
 
     @property
     def direct_ibm1(self) -> TranslationTable:
@@ -215,7 +215,7 @@ class Rescorer(nn.Module):
             unknown.count("source tokens", source, source_words)
         unknown.count("hypothesis tokens", hypotheses, target_words)
         if WordLMs.name in self.models:
-            for number, model in enumerate(self.model(WordLMs).models[1:], 2):
+            for number, model in enumerate(self.model(WordLMs).language_models[1:], 2):
                 unknown.count(f"hypothesis tokens in LM {number}", hypotheses, model.vocabulary)
         nbest, device = replace(nbest, hypotheses=hypotheses), self.device
         return Batch(source.to(device), nbest.to(device), self.vocabularies, is_as_given.to(device))

@@ -1,5 +1,6 @@
 """The options of the rescoring models. This module does not import torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,9 +17,12 @@ class RescorerSettings:
     casing: Casing = "lower"
     lm_order: int = 6
     class_lm_order: int = 8
-    classes: int = 100
+    classes: Sequence[int] = (50, 100, 200, 400)  # One class LM is trained for each.
     max_length: int = 100  # Pairs with more tokens on a side train only the language models.
 
     def __post_init__(self) -> None:
         if self.casing not in ("lower", "keep"):
             raise InputError(f"unknown casing '{self.casing}'; use lower or keep")
+        if not self.classes:
+            raise InputError("the class LM needs at least one number of classes")
+        object.__setattr__(self, "classes", tuple(self.classes))

@@ -17,9 +17,10 @@ from mt_torch.lm.model import NGramModel
 from mt_torch.preprocess.pipeline import TextPipeline
 from mt_torch.rescore.association import Association
 from mt_torch.rescore.batch import Vocabularies
+from mt_torch.rescore.bilingual_lm import BilingualLMs
 from mt_torch.rescore.encoding import text_settings
 from mt_torch.rescore.ibm import IBM1, IBM3
-from mt_torch.rescore.language_models import ClassLM, WordLMs
+from mt_torch.rescore.language_models import ClassLMs, WordLMs
 from mt_torch.rescore.model import AlignedCorpus, Model
 from mt_torch.rescore.reordering_rules import ReorderingRules
 from mt_torch.rescore.sentence_form import SentenceForm
@@ -38,7 +39,8 @@ def train_models(
     if corpus is None:
         if not ready:
             raise InputError("rescoring needs a parallel corpus, or a ready language model (--lm)")
-        return (Vocabulary.from_words([]), ready[0].vocabulary), [WordLMs(list(ready))]
+        vocabularies = Vocabulary.from_words([]), ready[0].vocabulary
+        return vocabularies, [WordLMs(vocabularies, {}, ready)]
     aligner_settings = AlignerSettings(max_length=settings.max_length)
     source, target = (
         Text.from_lines(pipeline.encode(lines)).to(device)
@@ -51,19 +53,20 @@ def train_models(
 
     logger.info("Training the language models.")
     own = estimate_kneser_ney(target, settings.lm_order, strip_markers=True)
-    models: list[Model] = [
-        WordLMs([own, *ready]),
-        ClassLM.fit(target, settings.classes, settings.class_lm_order),
-    ]
+    vocabularies = source.vocabulary, target.vocabulary
+    class_lms = ClassLMs.fit(vocabularies, target, settings.classes, settings.class_lm_order)
     logger.info("Training the translation models.")
     kept = lengths.keep.nonzero().squeeze(1)
     sides = source.select(kept), target.select(kept)
     aligned = AlignedCorpus(*sides, *Aligner.fit_with_posteriors(*sides, aligner_settings))
-    models += [
+    ibm3 = IBM3.fit(aligned)
+    return vocabularies, [
+        WordLMs(vocabularies, {}, [own, *ready]),
+        class_lms,
         IBM1.fit(aligned),
-        IBM3.fit(aligned),
+        ibm3,
         Association.fit(aligned),
         ReorderingRules.fit(aligned),
         SentenceForm.fit(aligned),
+        BilingualLMs.fit(aligned, ibm3),
     ]
-    return (source.vocabulary, target.vocabulary), models

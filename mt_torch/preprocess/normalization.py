@@ -26,12 +26,14 @@ _unify_punctuation = _Replacements(
 )
 _ARABIC_VOWEL_MARKS = "".join(map(chr, range(0x064B, 0x0653))) + "\u0670"
 _TATWEEL = "\u0640"
+_PRESENTATION_FORMS = re.compile("[\ufb50-\ufdff\ufe70-\ufefc]+")  # as in text copied from a PDF
 _FOLDINGS = {
     "ar": _Replacements(
         dict.fromkeys(_ARABIC_VOWEL_MARKS + _TATWEEL, "")
         | dict.fromkeys("أإآٱ", "ا")
+        | {"ى": "ي", "ی": "ي", "ک": "ك"}  # Alef maqsura, and the letters of a Persian keyboard.
         | {"،": ",", "؟": "?", "؛": ";"}
-        | {chr(0x0660 + digit): str(digit) for digit in range(10)}
+        | {chr(zero + digit): str(digit) for zero in (0x0660, 0x06F0) for digit in range(10)}
     ),
     "zh": _Replacements(
         {chr(wide): chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
@@ -50,4 +52,6 @@ def fold_spelling(line: str, language: str) -> str:
 
     Arabic loses vowel marks and the hamza on alef; full-width ASCII in Chinese becomes ASCII.
     """
+    if language == "ar":
+        line = _PRESENTATION_FORMS.sub(lambda run: unicodedata.normalize("NFKC", run[0]), line)
     return _FOLDINGS[language](line) if language in _FOLDINGS else line

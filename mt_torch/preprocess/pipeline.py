@@ -26,6 +26,7 @@ from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.tokenizer import tokenize
 
 if TYPE_CHECKING:
+    from mt_torch.preprocess.morphology.model import Morphology
     from mt_torch.preprocess.recaser import Recaser
 
 Casing = Literal["lower", "truecase", "keep"]
@@ -58,6 +59,7 @@ class TextPipeline:
     capitalizes: bool = False  # whether `decode` starts sentences with a capital
     truecaser: Truecaser | None = None
     recaser: "Recaser | None" = None
+    morphology: "Morphology | None" = None  # splits a source's words further
 
     @staticmethod
     def fit(
@@ -78,7 +80,12 @@ class TextPipeline:
         return pipeline, Text.from_lines(pipeline.apply_casing(tokens)).to(device)
 
     def encode(self, lines: Iterable[str]) -> list[str]:
-        """Raw lines to the tokens that the models know."""
+        """Raw lines to the tokens that the models know. Of several schemes, the finest applies."""
+        words, morphology = self.words(lines), self.morphology
+        return morphology.segment(morphology.analyse(words)) if morphology else words
+
+    def words(self, lines: Iterable[str]) -> list[str]:
+        """Raw lines to tokens, short of morphology."""
         return self.apply_casing(self._tokenize(lines))
 
     def decode(
@@ -107,7 +114,7 @@ class TextPipeline:
         return self
 
     def save(self, folder: StrPath, name: str) -> None:
-        """Write `NAME.json`, and for a recaser two `NAME.*.safetensors` files."""
+        """Write `NAME.json`, and `NAME.*.safetensors` files for a recaser or a clitic segmenter."""
         if self.recaser is not None:
             self.recaser.save(*_recaser_paths(folder, name))
         description = {
@@ -116,6 +123,7 @@ class TextPipeline:
             "capitalizes": self.capitalizes,
             "recaser": self.recaser is not None,
             "usual_forms": self.truecaser and list(self.truecaser.usual_forms.values()),
+            "morphology": self.morphology and self.morphology.save(_clitics_path(folder, name)),
         }
         text = json.dumps(description, ensure_ascii=False, indent=1)
         write_lines(Path(folder, f"{name}.json"), [text])
@@ -131,6 +139,11 @@ class TextPipeline:
             if saved["usual_forms"] is not None:
                 forms = {lowercase(form, language): form for form in saved["usual_forms"]}
                 pipeline = replace(pipeline, truecaser=Truecaser(language, forms))
+            if saved.get("morphology"):
+                from mt_torch.preprocess.morphology.model import Morphology
+
+                morphology = Morphology.load(saved["morphology"], _clitics_path(folder, name))
+                pipeline = replace(pipeline, morphology=morphology)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"is damaged ({error}); restore or rebuild it", path) from error
         if not has_recaser:
@@ -169,6 +182,10 @@ def _fit_recaser(lines: list[str], language: str, device: Device) -> "Recaser | 
         return None
     truecased = _fit_truecaser(lines, language).apply(lines)
     return Recaser.fit(Text.from_lines(truecased).to(device), language)
+
+
+def _clitics_path(folder: StrPath, name: str) -> Path:
+    return Path(folder, f"{name}.clitics.safetensors")
 
 
 def _recaser_paths(folder: StrPath, name: str) -> tuple[Path, Path]:

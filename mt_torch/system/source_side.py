@@ -55,6 +55,11 @@ def encode_chunks(
             trees if isinstance(trees, Trees) else read_trees(trees, _tokenize(system, sentences))
         )
     for run in _runs(sentences, chunk_characters(system.model.device, list_size)):
+        if system.source and system.source.morphology and not needs_trees:
+            from mt_torch.system.segmented_input import segment_sentences
+
+            yield Chunk(run, Inputs(segment_sentences(system, run)))
+            continue
         if all_trees is None:
             text = _tokenize(system, run)
             own_trees = (

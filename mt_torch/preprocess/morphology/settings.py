@@ -1,0 +1,81 @@
+"""What can be chosen about morphology. Importing this does not load torch."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.preprocess.languages import base_language
+
+LatticeWeight = Literal["mert", "sweep"]
+
+NO_SCHEME = "none"
+# Each notation's schemes, from least to most segmented.
+SCHEMES = {
+    "turkish": ("morph", "ms11", "ms13", "ms14", "ms15"),
+    "arabic": ("words", "clitics", "article"),
+    "marked": ("words", "coarse", "fine"),
+}
+DEFAULT_SCHEMES = {
+    "turkish": ("ms11", "ms13", "ms15"),
+    "arabic": ("words", "clitics", "article"),
+    "marked": ("words", "coarse", "fine"),
+}
+DEFAULT_SINGLE_SCHEME = {"turkish": "ms15", "arabic": "clitics", "marked": "fine"}
+
+
+def notation_name(language: str, analysed: bool) -> str | None:
+    """None for raw text of a language that has no analyser."""
+    language = base_language(language)
+    if language == "tr":
+        return "turkish"
+    return "marked" if analysed else "arabic" if language == "ar" else None
+
+
+@dataclass(frozen=True)
+class MorphologySettings:
+    schemes: tuple[str, ...] = ()  # Several make a lattice, "none" is off, and () the default.
+    analysed: bool = False  # The text comes in Oflazer's notation (Turkish) or with cuts marked.
+    treebank: StrPath | None = None  # Arabic CoNLL-U, for a tagger in place of the corpus' stems
+    approximate: bool = True  # Offer similar training words in place of an unknown one.
+    lattice_weight: LatticeWeight = "mert"
+
+    def __post_init__(self) -> None:
+        if isinstance(self.schemes, str):
+            raise TypeError("expected a tuple of schemes, not one string")
+        if self.lattice_weight not in get_args(LatticeWeight):
+            raise InputError(f"unknown lattice weight '{self.lattice_weight}'; use mert or sweep")
+
+    def resolve(
+        self, language: str, tokenized: bool = False, lattices: bool = True
+    ) -> "MorphologySettings | None":
+        """The same with the schemes named and in order, or None if words are to stay whole.
+
+        Tokenized text is segmented only on request. `lattices` allows several schemes.
+        """
+        schemes = tuple(scheme.lower() for scheme in self.schemes)
+        name = notation_name(language, self.analysed)
+        is_requested = bool(schemes or self.analysed or self.treebank)
+        if self.treebank and name != "arabic":
+            raise InputError("--treebank is for raw Arabic text")
+        if NO_SCHEME in schemes and (len(schemes) > 1 or self.analysed or self.treebank):
+            raise InputError("--scheme none goes with no other scheme, --analysed or --treebank")
+        if NO_SCHEME in schemes or (not is_requested and (tokenized or name is None)):
+            return self._check_sweep(None)
+        if name is None:
+            raise InputError(
+                f"there is no analyser for '{language}'; mark the cuts in the text and add "
+                "--analysed"
+            )
+        if unknown := [scheme for scheme in schemes if scheme not in SCHEMES[name]]:
+            choices = ", ".join(SCHEMES[name])
+            raise InputError(f"unknown scheme '{unknown[0]}' for this text; use {choices}")
+        schemes = schemes or (DEFAULT_SCHEMES[name] if lattices else (DEFAULT_SINGLE_SCHEME[name],))
+        schemes = tuple(scheme for scheme in SCHEMES[name] if scheme in schemes)
+        if len(schemes) > 1 and not lattices:
+            raise InputError("the BTG decoder needs a single --scheme")
+        return self._check_sweep(replace(self, schemes=schemes))
+
+    def _check_sweep(self, resolved: "MorphologySettings | None") -> "MorphologySettings | None":
+        if self.lattice_weight == "sweep" and (resolved is None or len(resolved.schemes) < 2):
+            raise InputError("--lattice-weight sweep needs a lattice of several schemes")
+        return resolved

@@ -1,0 +1,1 @@
+"""Turkish: analysis by Zemberek, and the segmentation schemes of the FBK paper."""

@@ -1,0 +1,45 @@
+"""The FBK paper's way to tune a system whose input is a segmentation lattice (section 1.3)."""
+
+import logging
+from dataclasses import replace
+
+from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.decode.model import INPUT
+from mt_torch.metrics.bleu import corpus_bleu
+from mt_torch.nbest.features import Weights
+from mt_torch.system.source_side import encode_chunks
+from mt_torch.system.translator import Translator
+from mt_torch.system.tuning import tune_system
+from mt_torch.tune.settings import TuningSettings
+
+logger = logging.getLogger(__name__)
+
+# The sizes of the other weights add up to 1. Of equally good values, the earlier one wins.
+SWEPT_WEIGHTS = (0.0, 0.05, -0.05, 0.1, -0.1, 0.2, 0.3, 0.5, 1.0)
+
+
+def tune_by_sweep(
+    translator: Translator, dev: ParallelCorpus, settings: TuningSettings
+) -> tuple[Weights, float]:
+    """Tune on the most segmented scheme alone, then decode the lattices under each lattice weight.
+
+    Returns the best weights and their BLEU, and leaves the translator with them.
+    """
+    source, target = translator.source, translator.target
+    assert source is not None and source.morphology is not None and target is not None
+    finest = replace(source.morphology, schemes=source.morphology.schemes[-1:], approximate=False)
+    single = Translator(replace(translator.system, source=replace(source, morphology=finest)))
+    single.weights = {INPUT: [0.0]}
+    translator.weights = tune_system(single, dev, settings).weights
+
+    chunks = list(encode_chunks(translator.system, dev.source))
+    references = [target.encode(lines) for lines in dev.references]
+    scores = {}
+    for weight in SWEPT_WEIGHTS:
+        translator.weights = {INPUT: [weight]}
+        lines = [line for chunk in chunks for line in translator.decode(chunk.inputs)]
+        scores[weight] = corpus_bleu(lines, references, translator.device)
+        logger.info("Lattice weight %g: BLEU %.2f.", weight, scores[weight])
+    best = max(scores, key=scores.__getitem__)
+    translator.weights = {INPUT: [best]}
+    return translator.weights, scores[best]

@@ -8,13 +8,14 @@ from torch import Tensor
 
 from mt_torch.core.ragged import expand_ranges
 from mt_torch.core.text import Text
+from mt_torch.core.threads import map_threads
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.paths import PathBeam
 from mt_torch.phrases.table import TRIE_ROOT, PhraseTable
 from mt_torch.phrases.trie import trie_phrases
 
-_MAX_EXTENSIONS = 1 << 20  # tried at once
+_MAX_EXTENSIONS = 1 << 18  # tried at once
 
 
 class Paths(NamedTuple):
@@ -57,13 +58,18 @@ def find_phrases(
     nodes = torch.arange(lattices.node_count, device=lattices.device)
     paths = Paths(nodes, nodes, torch.full_like(nodes, TRIE_ROOT), torch.zeros_like(nodes).double())
     found = [_extend(paths, table, lattices, words)]
-    paths = found[0] if beam is None else found[0].select(beam.keep(*found[0]))
+
+    def prune(paths: Paths) -> Paths:
+        return paths if beam is None else paths.select(beam.keep(*paths))
+
+    def grow(paths: Paths) -> Paths:
+        return prune(_extend(paths, table, lattices, words))
+
+    paths = prune(found[0])
     while len(paths.starts) and len(found) < max_length:
-        if beam is None:
-            paths = _extend(paths, table, lattices, words)
-        else:
-            longer = (_extend(part, table, lattices, words) for part in _split(paths, lattices))
-            paths = Paths.concatenate([part.select(beam.keep(*part)) for part in longer])
+        parts = [paths] if beam is None else _split(paths, lattices)
+        on_cpu = lattices.device.type == "cpu"
+        paths = Paths.concatenate(map_threads(grow, parts) if on_cpu else [*map(grow, parts)])
         found.append(paths)
     paths = Paths.concatenate(found)
     translated = table.pair_offsets[paths.phrases + 1] > table.pair_offsets[paths.phrases]

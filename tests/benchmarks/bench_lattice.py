@@ -11,7 +11,8 @@ from mt_torch import Lattices, Translator
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.lattice.batch import Arc
-from mt_torch.metrics.report import EvaluationSettings, compare, without_punctuation
+from mt_torch.metrics.recut import without_punctuation
+from mt_torch.metrics.report import EvaluationSettings, compare
 from mt_torch.system.moses_export import export_moses
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.streaming import translate_file
@@ -70,7 +71,7 @@ def measure_quality(bench, data, for_text, for_lattices):
         outputs.append(read_lines(output))
     reports = compare(outputs, references(data, "test"), BLEU)
     rows = [
-        [name, f"{report['bleu'].value:.2f}", report["bleu"].p_value, *usage]
+        [name, f"{report['BLEU'].value:.2f}", report["BLEU"].p_value, *usage]
         for name, report, usage in zip(jobs, reports, usages, strict=True)
     ]
     title = f"All {len(outputs[-1]):,} test inputs, whole process"
@@ -98,7 +99,7 @@ def time_small_lattices(bench, data, translator, system):
     own_references = [[lines[n] for n in chosen] for lines in references(data, "test")]
     rows = []
     for name, (*times, score, lines) in runs.items():
-        bleu = compare([lines], own_references, BLEU)[0]["bleu"].value
+        bleu = compare([lines], own_references, BLEU)[0]["BLEU"].value
         rows.append([name, *times, f"{score:.4f}", f"{bleu:.2f}"])
     header = ["Decoder", "Seconds after loading", "Whole process", "Mean model score", "BLEU"]
     print_table(f"The {len(chosen):,} lattices of 1 to {SMALL} nodes", header, rows)

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+import torch
 
 from mt_torch import InputError, Lattices, NBest, Translator
 from mt_torch.corpus.lines import read_lines, write_lines
@@ -41,7 +42,7 @@ def system(translator, tmp_path):
 
 
 def test_one_path_equals_raw_text(translator, device, monkeypatch):
-    sentences = ["A b's Zürich.", "", "b *EPS* a|||b", "a’s A \u200b b"]
+    sentences = ["A b's Zürich.", "", "b *EPS* a|||b", "a’s A\u200b b"]
     lattices = Lattices.parse("\n".join(sentences), "text")
     expected = translator.to(device).translate(sentences)
     assert expected[0] == "X y z Zürich."
@@ -111,5 +112,13 @@ def test_moses_regression_suite(real_data, tmp_path):
     assert found.best() == re.findall(r"TRANSLATION_\d=.* \|\|\| (.*) ", truth)
     scores = [float(score) for score in re.findall(r"SCORE_\d = (.*)", truth)]
     assert found.scores[found.offsets[:-1]].tolist() == pytest.approx(scores, abs=1e-3)
-    found.write(tmp_path / "lists")
-    print((tmp_path / "lists").read_text())
+    assert found.source_paths.lines()[int(found.offsets[4])] == "C D E X"
+
+    rows = re.findall(r"TRANSLATION_(\d)_NBEST_\d+=(.*)", truth)
+    write_lines(tmp_path / "lists", (f"{number} ||| {rest}" for number, rest in rows))
+    expected = NBest.read(tmp_path / "lists")
+    # Moses' beam threshold drops the paths through an unknown word.
+    kept = [row for row, line in enumerate(found.hypotheses.lines()) if "NOT_FOUND" not in line]
+    assert [found.hypotheses.lines()[row] for row in kept] == expected.hypotheses.lines()
+    for name in expected.layout:
+        torch.testing.assert_close(found[name][kept], expected[name], atol=1e-3, rtol=0)

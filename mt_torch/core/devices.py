@@ -1,6 +1,7 @@
 """Choosing the device that holds the tensors."""
 
 import logging
+import os
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,6 +27,7 @@ def choose_device(name: Device = "auto") -> torch.device:
             raise InputError(f"cannot run on {name}: {obstacle}")
         logger.warning("Running on the CPU although there is a GPU: %s.", obstacle)
         return CPU
+    number = number or os.environ.get("LOCAL_RANK", "")  # Under torchrun, one GPU per process.
     index = int(number) if number else torch.cuda.current_device()
     if index >= torch.cuda.device_count():
         raise InputError(f"cannot run on {name}: there are {torch.cuda.device_count()} GPUs")

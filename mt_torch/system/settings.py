@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from mt_torch.align.settings import AlignerSettings, Heuristic
+from mt_torch.align.settings import DEFAULT_HEURISTIC, AlignerSettings, Heuristic
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.filtering import MAX_LENGTH
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.phrases.settings import PhraseSettings
+from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.tune.settings import TuningSettings
 
 Variant = Literal["constant", "bound", "lar", "bracket"]
+TableCombination = Literal["either", "linear", "concatenate", "in-domain"]
+LMCombination = Literal["linear", "log-linear", "concatenate", "in-domain"]
 
 DEFAULT_PHRASES = PhraseSettings(
     smoothing="modified-kneser-ney",
@@ -31,7 +34,7 @@ class TrainingSettings:
     )
     max_length: int = MAX_LENGTH  # tokens a side, in a pair that the table learns from
     aligner: AlignerSettings = field(default_factory=AlignerSettings)
-    heuristics: tuple[str, ...] = ("grow", "grow-diag")  # one table from all (I2R 5.4.2)
+    heuristics: tuple[str, ...] = (DEFAULT_HEURISTIC.value,)  # one table from all (I2R 5.4.2)
     phrases: PhraseSettings = DEFAULT_PHRASES
     lm_order: int = 5
     strip_markers: bool = False  # Drop literal <s> and </s> from the LM's text; else an error.
@@ -40,8 +43,17 @@ class TrainingSettings:
     parser: str | None = None  # the spaCy pipeline that gives trees where no file does
     tuning: TuningSettings = field(default_factory=TuningSettings)
     add_dev: bool = False  # After tuning, train again with the dev set (I2R 5.4.1).
+    morphology: MorphologySettings = field(default_factory=MorphologySettings)  # of the source
+    combine_tables: TableCombination = "either"  # those of the in-domain and background corpora
+    combine_lms: LMCombination | None = None  # None: linear, but log-linear for ready LMs
 
     def __post_init__(self) -> None:
+        for method, kind in (
+            (self.combine_tables, TableCombination),
+            (self.combine_lms or "linear", LMCombination),
+        ):
+            if method not in get_args(kind):
+                raise InputError(f"unknown combination '{method}'; use {', '.join(get_args(kind))}")
         if self.variant not in get_args(Variant):
             raise InputError(
                 f"unknown variant '{self.variant}'; use {', '.join(get_args(Variant))}"
@@ -50,6 +62,12 @@ class TrainingSettings:
             raise InputError("training needs at least one alignment heuristic")
         for name in self.heuristics:
             Heuristic(name)
+        self.source_morphology()
+
+    def source_morphology(self) -> MorphologySettings | None:
+        """`morphology` with the language's defaults, or None if the source's words stay whole."""
+        takes_lattices = self.search.decoder == "stack"
+        return self.morphology.resolve(self.source_language, self.tokenized, takes_lattices)
 
 
 @dataclass(frozen=True)

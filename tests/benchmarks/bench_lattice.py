@@ -134,10 +134,10 @@ def time_dense_networks(bench, data, translator):
     counts = Counter(" ".join(read_lines(data / "train.es")).split())
     words, rng = [word for word, _ in counts.most_common(19)] + [""], random.Random(0)
     rows = []
-    for count, columns in ((1, 50), (20, 50), (1, 1000)):
+    for columns in (50, 250):
         networks = Lattices.from_arcs(
-            [[[Arc(w, -5 * rng.random()) for w in words] for _ in range(columns)]] * count
+            [[[Arc(w, -5 * rng.random()) for w in words] for _ in range(columns)]]
         )
         seconds = bench.time_call(partial(translator.translate, networks))
-        rows.append([f"{count} of {columns:,} by 20", seconds])
-    print_table("Confusion networks, Translator.translate", ["Networks", "Seconds"], rows)
+        rows.append([f"{columns} by 20", seconds])
+    print_table("Confusion networks, Translator.translate", ["Network", "Seconds"], rows)

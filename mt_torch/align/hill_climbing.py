@@ -160,7 +160,7 @@ def _total(scores: Scores, state: _Climb, pair: _Pair, nulls: int) -> float:
         total += _fertility_score(scores, token, state.fertility[token])
     for token in range(pair.predicted, pair.predicted + pair.predicted_length):
         total += state.link_scores[token]
-    return total  # type: ignore[return-value]
+    return total
 
 
 @kernel(grain=16)

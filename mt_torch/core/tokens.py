@@ -29,7 +29,11 @@ def join_lines(lines: Iterable[str]) -> bytes:
     """Encode one line per string. A line break inside a string counts as a space."""
     if isinstance(lines, str):
         raise TypeError("expected a list of sentences, not one string")
-    return "".join(line.rstrip("\r\n").replace("\n", " ") + "\n" for line in lines).encode()
+    rows = [*map(str.encode, lines), b""]
+    data = b"\n".join(rows)
+    if b"\r" in data or np.count_nonzero(np.frombuffer(data, np.uint8) == NEWLINE) >= len(rows):
+        return b"\n".join([row.rstrip(b"\r\n").replace(b"\n", b" ") for row in rows])
+    return data
 
 
 def byte_tensor(data: bytes | bytearray) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import torch
 from torch import Tensor
@@ -41,7 +42,7 @@ class NBest:
         """Lists of tokenized hypotheses, with no features or scores."""
         if any(isinstance(hypotheses, str) for hypotheses in lists):
             raise TypeError("expected a list of hypotheses for each sentence, not one string")
-        text = Text.from_lines(line for hypotheses in lists for line in hypotheses)
+        text = Text.from_lines(chain.from_iterable(lists))
         sizes = torch.tensor([len(row) for row in lists], dtype=torch.int64, device=CPU)
         features = torch.zeros((len(text), 0), dtype=torch.float32, device=CPU)
         scores = torch.zeros(len(text), dtype=torch.float64, device=CPU)
@@ -134,6 +135,21 @@ class NBest:
         order = order.to(self.device)
         sizes = self.sizes[order]
         return self._select(expand_ranges(self.offsets[:-1][order], sizes)[1], offsets_of(sizes))
+
+    def slice(self, first: int, stop: int) -> "NBest":
+        """The lists of consecutive sentences, sharing this one's memory."""
+        offsets = self.offsets[first : stop + 1]
+        start, end = int(offsets[0]), int(offsets[-1])
+        return NBest(
+            Text(self.hypotheses.vocabulary, self.hypotheses.ids.slice(start, end)),
+            offsets - start,
+            self.features[start:end],
+            self.layout,
+            self.scores[start:end],
+            self.segmentation and self.segmentation.slice(start, end),
+            self.alignment and self.alignment.slice(start, end),
+            self.bracketing and self.bracketing.slice(start, end),
+        )
 
     def ranked_by(self, scores: Tensor) -> "NBest":
         """The same lists, sorted by new scores [H]. Ties keep their order."""

@@ -1,16 +1,21 @@
 """Lists in the models' tokens, with what several features need of them, each made on first use."""
 
+from collections.abc import Iterator
+from itertools import pairwise
+
 from torch import Tensor
 
 from mt_torch.align.ibm3 import Model3
 from mt_torch.align.word_pairs import WordPairs
-from mt_torch.core.ragged import Ragged
+from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.nbest.lists import NBest
 from mt_torch.rescore.consensus import SCALES, Consensus, list_posteriors
 
 Vocabularies = tuple[Vocabulary, Vocabulary]  # source, target
+
+WORD_PAIRS = {"cpu": 1 << 24, "cuda": 1 << 27}
 
 
 class Batch:
@@ -19,6 +24,7 @@ class Batch:
     def __init__(self, source: Text, nbest: NBest, vocabularies: Vocabularies, is_as_given: Tensor):
         """`is_as_given` [H] says which hypotheses kept their tokens, and so their links."""
         self.source, self.nbest, self.is_as_given = source, nbest, is_as_given
+        self.vocabularies = vocabularies
         self.source_ids = source.ids_in(vocabularies[0])
         self.target_ids = nbest.hypotheses.ids_in(vocabularies[1])
         self.sentences = nbest.sentence_ids()
@@ -27,6 +33,19 @@ class Batch:
         self._posteriors: Tensor | None = None
         self._consensus: Consensus | None = None
         self._climbs: dict[Model3, tuple[Ragged, Tensor]] = {}
+
+    def parts(self) -> Iterator["Batch"]:
+        """Cut where long sentences would make too many word pairs."""
+        nbest = self.nbest
+        pairs = self.source_ids.lengths * tokens_per_list(nbest)
+        runs = cut_runs(pairs, WORD_PAIRS[nbest.device.type])
+        if len(runs) == 1:
+            yield self
+            return
+        for first, stop in runs:
+            source = Text(self.source.vocabulary, self.source.ids.slice(first, stop))
+            is_as_given = self.is_as_given[nbest.offsets[first] : nbest.offsets[stop]]
+            yield Batch(source, nbest.slice(first, stop), self.vocabularies, is_as_given)
 
     @property
     def word_pairs(self) -> WordPairs:
@@ -52,3 +71,13 @@ class Batch:
         if model not in self._climbs:
             self._climbs[model] = model(*self.word_pairs.sides(inverse))
         return self._climbs[model]
+
+
+def tokens_per_list(nbest: NBest) -> Tensor:
+    return nbest.hypotheses.ids.offsets[nbest.offsets].diff()
+
+
+def cut_runs(costs: Tensor, budget: int) -> list[tuple[int, int]]:
+    """The first and the stop of at least one run of items, each run costing about `budget`."""
+    cuts = (offsets_of(costs)[:-1] // budget).diff().nonzero().squeeze(1) + 1
+    return list(pairwise([0, *cuts.tolist(), len(costs)]))

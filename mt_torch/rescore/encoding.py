@@ -40,14 +40,18 @@ def encode(text: Text, settings: TextSettings, known: Vocabulary) -> tuple[Text,
     spellings = text.vocabulary.spellings.numpy().tobytes().decode()
     if settings.casing == "lower":
         spellings = lowercase(spellings, base_language(settings.language))
-    words = Text.from_bytes(spellings.encode())
-    cased = Text(words.vocabulary, text.ids.with_values(words.ids.values[text.ids.values]))
+    respelled, cased = Vocabulary(byte_tensor(spellings.encode())), text
+    if not respelled.spellings.equal(text.vocabulary.spellings):
+        distinct, ids = Vocabulary.build(respelled.tokens)
+        cased = Text(distinct, text.ids.with_values(ids.index_select(0, text.ids.values)))
     is_kept = torch.ones(len(text), dtype=torch.bool, device=CPU)
     if settings.tokenized:
         return cased, is_kept
     pipeline = TextPipeline(settings)
-    is_kept[_raw_lines(text, Vocabulary(byte_tensor(spellings.encode())), pipeline, known)] = False
+    is_kept[_raw_lines(text, respelled, pipeline, known)] = False
     raw = (~is_kept).nonzero().squeeze(1)
+    if len(raw) == 0:
+        return cased, is_kept
     tokens = Text.from_lines(pipeline.encode(text.select(raw).lines()))
     order = torch.arange(len(text), device=CPU)
     order[raw] = len(text) + torch.arange(len(raw), device=CPU)

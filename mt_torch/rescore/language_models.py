@@ -48,11 +48,12 @@ class ClassLMs(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         """[H, models]"""
-        ids = batch.target_ids
-        columns = [
-            log_probability(model, ids.with_values(classes[ids.values]))
-            for model, classes in zip(self.language_models, self.classes, strict=True)
-        ]
+        words = batch.nbest.hypotheses
+        ids = words.vocabulary.ids_in(batch.vocabularies[1]).to(words.device)
+        columns = []
+        for model, classes in zip(self.language_models, self.classes[:, ids], strict=True):
+            tokens = classes.index_select(0, words.ids.values)
+            columns.append(log_probability(model, words.ids.with_values(tokens)))
         return torch.stack(columns, 1)
 
 

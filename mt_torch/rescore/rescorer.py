@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple, TypeVar, cast
 
 import torch
@@ -19,7 +18,7 @@ from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import Subwords
 from mt_torch.nbest.subwords import undo_subwords
-from mt_torch.rescore.batch import Batch, Vocabularies
+from mt_torch.rescore.batch import Batch, Vocabularies, cut_runs, tokens_per_list
 from mt_torch.rescore.encoding import UnknownWords, encode, refuse_long, text_settings
 from mt_torch.rescore.features import FEATURES
 from mt_torch.rescore.folder import read_models, write_models
@@ -149,18 +148,14 @@ class Rescorer(nn.Module):
         `tokenized` says that the sources and the hypotheses must not be tokenized again.
         """
         sources = _as_list(sentences)
+        names, tokens = self.choose_features(features), BATCH_TOKENS[self.device.type]
         lists = nbest if isinstance(nbest, NBest) else NBest.from_lists(nbest)
         if len(sources) != len(lists):
             raise InputError(f"there are {len(sources)} sentences, but {len(lists)} lists")
-        names = self.choose_features(features)
         words = undo_subwords(lists.to(CPU), subwords)
         parts = (
-            Lists(
-                sources[first:stop],
-                words.select_sentences(torch.arange(first, stop, device=CPU)),
-                first,
-            )
-            for first, stop in pairwise(_batch_bounds(words, BATCH_TOKENS[self.device.type]))
+            Lists(sources[first:stop], words.slice(first, stop), first)
+            for first, stop in cut_runs(tokens_per_list(words), tokens)
         )
         found = list(self.score_blocks(parts, names, tokenized))
         for name in names:
@@ -184,12 +179,13 @@ class Rescorer(nn.Module):
         """Stream each block's float32 CPU columns [H, columns], then report the unknown words."""
 
         def compute(lists: Lists) -> tuple[Lists, dict[str, Tensor], UnknownWords]:
-            unknown, columns = UnknownWords(), {}
-            batch = self._batch(lists, tokenized, unknown)
-            for name in filter(FEATURES.__contains__, names):
-                function, families = FEATURES[name]
-                columns[name] = _as_columns(function(*map(self.model, families), batch))
-            return lists, columns, unknown
+            unknown = UnknownWords()
+            parts: dict[str, list[Tensor]] = {name: [] for name in names if name in FEATURES}
+            for batch in self._batch(lists, tokenized, unknown).parts():
+                for name, found in parts.items():
+                    function, families = FEATURES[name]
+                    found.append(_as_columns(function(*map(self.model, families), batch)))
+            return lists, {name: torch.cat(found) for name, found in parts.items()}, unknown
 
         total = UnknownWords()
         for lists, columns, unknown in stream_threads(compute, blocks):
@@ -241,9 +237,3 @@ def _as_list(strings: Iterable[str]) -> list[str]:
 
 def _as_columns(values: Tensor) -> Tensor:
     return (values[:, None] if values.dim() == 1 else values).float().cpu()
-
-
-def _batch_bounds(nbest: NBest, tokens: int) -> list[int]:
-    """The sentences at which batches start, and the end. There is always one batch."""
-    before = nbest.hypotheses.ids.offsets[nbest.offsets[:-1]] // tokens
-    return [0, *(before.diff().nonzero().squeeze(1) + 1).tolist(), len(nbest)]

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from mt_torch.cli.mixtures import mix_lms
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.core.errors import InputError
 
@@ -97,3 +98,6 @@ def convert(
     from mt_torch.lm.model import NGramModel
 
     NGramModel.load(model, chosen).save(output)
+
+
+app.command("mix")(mix_lms)

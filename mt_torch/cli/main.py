@@ -12,15 +12,18 @@ from mt_torch.cli.demo import demo
 from mt_torch.cli.detokenize import detokenize
 from mt_torch.cli.evaluate import evaluate
 from mt_torch.cli.extract import extract
+from mt_torch.cli.fragments import fragments
 from mt_torch.cli.lattice import lattice
 from mt_torch.cli.lm import app as lm_app
 from mt_torch.cli.maxent import app as maxent_app
+from mt_torch.cli.mixtures import add_models, mix_tables
 from mt_torch.cli.moses import export_moses, import_moses
 from mt_torch.cli.parse import parse
 from mt_torch.cli.prepare import prepare
 from mt_torch.cli.recase import app as recase_app
 from mt_torch.cli.rescore import app as rescore_app
 from mt_torch.cli.segment import segment
+from mt_torch.cli.select import select
 from mt_torch.cli.tokenize import tokenize
 from mt_torch.cli.train import train
 from mt_torch.cli.translate import translate
@@ -42,6 +45,10 @@ app.command()(import_moses)
 app.command()(export_moses)
 app.command()(align)
 app.command()(extract)
+app.command()(select)
+app.command()(fragments)
+app.command()(mix_tables)
+app.command()(add_models)
 app.command()(prepare)
 app.command()(tokenize)
 app.command()(detokenize)

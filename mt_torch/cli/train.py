@@ -7,7 +7,9 @@ from typing import Annotated, Literal
 import typer
 
 from mt_torch.align.settings import AlignerSettings, Heuristic
+from mt_torch.cli import background_options
 from mt_torch.cli import corpus_options as options
+from mt_torch.cli.morphology_options import AnalysedOption, SchemesOption, TreebankOption
 from mt_torch.cli.options import (
     DeviceOption,
     OverwriteOption,
@@ -21,6 +23,7 @@ from mt_torch.core.errors import InputError
 from mt_torch.corpus.huggingface import DatasetPart
 from mt_torch.decode.settings import BTG_BEAM, DEFAULT_BEAM, Decoder, SearchSettings
 from mt_torch.phrases.settings import Smoothing
+from mt_torch.preprocess.morphology.settings import LatticeWeight, MorphologySettings
 from mt_torch.system.settings import DEFAULT_PHRASES, Ingredients, TrainingSettings, Variant
 from mt_torch.tune.settings import TuningSettings
 
@@ -39,6 +42,11 @@ def train(
     dev_target: Annotated[
         list[str] | None, typer.Option(help="Its references; repeat for more.")
     ] = None,
+    background_source: background_options.BackgroundSourcesOption = None,
+    background_target: background_options.BackgroundTargetsOption = None,
+    background_text: background_options.BackgroundTextsOption = None,
+    combine_tables: background_options.CombineTablesOption = TrainingSettings.combine_tables,
+    combine_lms: background_options.CombineLMsOption = None,
     format: options.FormatOption = options.CorpusFormat.TEXT,
     columns: options.ColumnsOption = None,
     split: options.SplitOption = "train",
@@ -53,6 +61,15 @@ def train(
         Literal["lower", "truecase", "keep"] | None,
         typer.Option(help="The models' casing.", show_default="lower; keep if tokenized"),
     ] = None,
+    scheme: SchemesOption = None,
+    analysed: AnalysedOption = False,
+    treebank: TreebankOption = None,
+    approximate: Annotated[
+        bool, typer.Option(help="Offer similar words for an unknown Turkish or Arabic one.")
+    ] = MorphologySettings.approximate,
+    lattice_weight: Annotated[
+        LatticeWeight, typer.Option(help="How the weight of the schemes is found.")
+    ] = MorphologySettings.lattice_weight,
     max_length: Annotated[
         int, typer.Option(min=1, max=1000, help="Skip pairs with more tokens on a side.")
     ] = TrainingSettings.max_length,
@@ -134,16 +151,26 @@ def train(
         parser=parser,
         tuning=TuningSettings(seed=seed),
         add_dev=add_dev,
+        combine_tables=combine_tables,
+        combine_lms=combine_lms,
+        morphology=MorphologySettings(
+            tuple(scheme or ()), analysed, treebank, approximate, lattice_weight
+        ),
     )
     reader = options.CorpusReader(format, source_lang, target_lang, columns)
     corpus = reader.read(source, target, DatasetPart(split, config, revision, data_files or ()))
     dev_part = DatasetPart(dev_split, config, revision)
     dev = reader.read(dev_source, dev_target, dev_part) if dev_source else None
+    background = background_options.read_background(
+        reader, background_source or (), background_target or (), background_text or ()
+    )
     chosen = start_torch(device, threads)
     from mt_torch.system.folder import read_weights
     from mt_torch.system.training import train_system
 
     weights = read_weights(weights_from) if weights_from else None
     ready = Ingredients(alignment or (), lm or (), weights, maxent, trees, dev_trees)
-    report = train_system(corpus, output, settings, dev, ready, chosen, overwrite)
+    report = train_system(
+        corpus, output, settings, dev, ready, chosen, overwrite, background=background
+    )
     logger.info("Saved %s: %s", output, report)

@@ -1,13 +1,15 @@
 """Parallel corpora from Hugging Face `datasets`: on the Hub, in a folder or in a file."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.parallel import ParallelCorpus
 
+_BATCH_ROWS = 1 << 15
 _BUILDERS = {
     ".parquet": "parquet",
     ".arrow": "arrow",
@@ -38,27 +40,41 @@ def load_dataset_corpus(
 
     `columns` names the source and then the references, if the languages' codes do not.
     """
+    dataset, names = open_dataset(path, (source_language, target_language), columns, part)
+    sides = [list(chain.from_iterable(sentence_batches(dataset, name, path))) for name in names]
+    return ParallelCorpus(sides[0], sides[1:])
+
+
+def open_dataset(
+    path: StrPath, languages: tuple[str, str], columns: Sequence[str], part: DatasetPart | None
+) -> tuple[Any, list[str]]:
+    """The memory-mapped data set, and the full names of the wanted columns."""
     from datasets.exceptions import DatasetsError
 
-    languages = (source_language, target_language)
     try:
-        table = _load(str(path), languages, part or DatasetPart()).with_format("arrow")[:].flatten()
+        dataset = _load(str(path), languages, part or DatasetPart()).with_format("arrow")
+        found = dataset[:1].flatten().column_names
     except (DatasetsError, ValueError, RuntimeError, OSError) as error:
         cause = error.__cause__ or error
         raise InputError(f"cannot be loaded as a data set ({cause})", path) from error
-    names = {name.removeprefix("translation."): name for name in table.column_names}
+    names = {name.removeprefix("translation."): name for name in found}
     if not columns and "en" in languages and {"english", "non_english"} <= names.keys():
         columns = ["english" if language == "en" else "non_english" for language in languages]
-    sides = []
     for column in columns or languages:
         if column not in names:
-            found = ", ".join(names)
-            raise InputError(f"has no column '{column}'; name the columns, among {found}", path)
-        texts = table[names[column]].to_pylist()
+            listed = ", ".join(names)
+            raise InputError(f"has no column '{column}'; name the columns, among {listed}", path)
+    return dataset, [names[column] for column in columns or languages]
+
+
+def sentence_batches(dataset: Any, column: str, path: StrPath) -> Iterator[list[str]]:
+    """Stream a column of what `open_dataset` gave. No sentence holds a line break."""
+    for table in dataset.iter(_BATCH_ROWS):
+        texts = table.flatten()[column].to_pylist()
         if not all(isinstance(text, str | None) for text in texts):
-            raise InputError(f"column '{column}' does not hold sentences", path)
-        sides.append([(text or "").replace("\r\n", " ").replace("\n", " ") for text in texts])
-    return ParallelCorpus(sides[0], sides[1:])
+            name = column.removeprefix("translation.")
+            raise InputError(f"column '{name}' does not hold sentences", path)
+        yield [(text or "").replace("\r\n", " ").replace("\n", " ") for text in texts]
 
 
 def _load(path: str, languages: tuple[str, str], part: DatasetPart) -> Any:

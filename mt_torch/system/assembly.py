@@ -10,42 +10,51 @@ from torch import Tensor
 from mt_torch.core.errors import StrPath
 from mt_torch.core.steps import file_checksum
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.decode.model import LogLinearModel, initial_weights
+from mt_torch.decode.model import INPUT, LogLinearModel, initial_weights
 from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.nbest.features import Weights
 from mt_torch.syntax.trees import Trees
+from mt_torch.system.background import Domains
 from mt_torch.system.folder import System
+from mt_torch.system.lattice_sweep import tune_by_sweep
 from mt_torch.system.settings import Ingredients
-from mt_torch.system.stages import Stages, lines_checksum
+from mt_torch.system.stages import lines_checksum
 from mt_torch.system.translator import Translator
 from mt_torch.system.tuning import tune_system
 
 logger = logging.getLogger(__name__)
 
 _SUSPICIOUS_UNKNOWN_SHARE = 0.1
+_INITIAL_LATTICE_WEIGHT = 0.2
 
 
 class Assembler:
     """Each model comes with a name that changes whenever the model does."""
 
-    def __init__(self, stages: Stages, ready: Ingredients) -> None:
+    def __init__(self, domains: Domains, ready: Ingredients) -> None:
+        self.domains, stages = domains, domains.stages
         self.stages, self.settings, self.ready = stages, stages.settings, ready
         self.ready_lms = [self._load_lm(path) for path in ready.language_models]
         self.alignment = stages.align(ready.alignments)
 
     def assemble(self, used: Tensor, weights: Weights | None) -> tuple[Translator, list[str]]:
         """A system from the pairs in `used` [pairs], and the names of its models."""
-        table, table_name = self.stages.phrase_table(self.alignment, used)
-        lms = self.ready_lms or [self.stages.language_model(used)]
+        named_tables = self.domains.tables(self.alignment, used)
+        lms, lm_shares = self.domains.language_models(used, self.ready_lms)
         maxent, maxent_name = self._maxent(used)
-        search, tables = self.settings.search, {"TranslationModel0": table}
+        search = self.settings.search
+        tables = {f"TranslationModel{n}": table for n, (table, _) in enumerate(named_tables)}
         language_models = {f"LM{number}": lm for number, (lm, _) in enumerate(lms)}
         initial = initial_weights(tables, language_models, search.decoder, maxent)
+        for name, share in zip(language_models, lm_shares, strict=True):
+            initial[name][0] *= share * len(lms)
+        if self.stages.morphology and search.decoder == "stack":
+            initial[INPUT] = [_INITIAL_LATTICE_WEIGHT]
         model = LogLinearModel(tables, language_models, initial, maxent=maxent)
         model.weights = weights or initial
-        system = System(model, search, *self.stages.pipelines(), self.settings.parser)
-        return Translator(system), [table_name, maxent_name, *(name for _, name in lms)]
+        system = System(model, search, *self.domains.pipelines(), self.settings.parser)
+        return Translator(system), [maxent_name, *(name for _, name in [*named_tables, *lms])]
 
     def tune(self, used: Tensor, dev: ParallelCorpus, is_held_out: bool) -> tuple[Weights, float]:
         """The best weights and their BLEU. A held-out `dev` is the pairs that are not `used`."""
@@ -56,12 +65,16 @@ class Assembler:
             trees: Trees | StrPath | None = dev_trees
             if is_held_out and maxent is not None and maxent.needs_trees:
                 trees = self._trees[0].select((~used).nonzero().squeeze(1))
-            result = tune_system(translator, dev, self.settings.tuning, trees)
-            (folder / "result.json").write_text(json.dumps([result.weights, result.bleu]))
+            if self.settings.morphology.lattice_weight == "sweep":
+                best = tune_by_sweep(translator, dev, self.settings.tuning)
+            else:
+                result = tune_system(translator, dev, self.settings.tuning, trees)
+                best = result.weights, result.bleu
+            (folder / "result.json").write_text(json.dumps(best))
 
         names += lines_checksum(dev.source, *dev.references)
         names.append(file_checksum(dev_trees) if dev_trees else str(self.settings.parser))
-        inputs = (names, self.settings.search, self.settings.tuning)
+        inputs = (names, self.settings.search, self.settings.tuning, self.stages.morphology)
         folder = self.stages.steps.run("tuned weights", inputs, make)
         weights, bleu = json.loads((folder / "result.json").read_text())
         return weights, bleu

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -25,11 +26,14 @@ from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.maxent.settings import ExampleSettings
 from mt_torch.maxent.settings import TrainingSettings as MaxEntSettings
-from mt_torch.phrases.scoring import build_phrase_table
+from mt_torch.phrases.scoring import score_phrase_pairs
+from mt_torch.phrases.statistics import count_phrase_pairs
 from mt_torch.phrases.table import PhraseTable
+from mt_torch.preprocess.morphology.notations import check_notation
 from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
 from mt_torch.syntax.reading import read_trees
 from mt_torch.syntax.trees import Trees
+from mt_torch.system.segmented_corpus import segment_corpus
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.source_side import load_parser
 
@@ -52,9 +56,11 @@ class Stages:
         self, corpus: ParallelCorpus, settings: TrainingSettings, steps: Steps, device: torch.device
     ) -> None:
         self.settings, self.steps, self.device = settings, steps, device
-        self.source_folder = self._encode(corpus.source, settings.source_language, "source")
+        self.morphology = settings.source_morphology()
+        # One text per segmentation scheme. `source` is the most segmented, and so the longest.
+        self.source_pipeline, self.sources, self.source_name = self._encode_source(corpus.source)
         self.target_folder = self._encode(corpus.target, settings.target_language, "target")
-        self.source = _load_text(self.source_folder).to(device)
+        self.source = self.sources[-1]
         self.target = _load_text(self.target_folder).to(device)
         self.lengths = filter_lengths(self.source, self.target, settings.max_length)
         if not self.lengths.keep.any():
@@ -62,19 +68,19 @@ class Stages:
         logger.info("%s", self.lengths)
 
     def pipelines(self) -> tuple[TextPipeline, TextPipeline]:
-        source = TextPipeline.load(self.source_folder, "source", self.device)
-        return source, TextPipeline.load(self.target_folder, "target", self.device)
+        return self.source_pipeline, TextPipeline.load(self.target_folder, "target", self.device)
 
     def align(self, ready: Sequence[StrPath] = ()) -> Path:
         """One alignment of the kept pairs per heuristic, or per ready file."""
         settings, kept = self.settings, self.lengths.keep.nonzero().squeeze(1)
 
         def make(folder: Path) -> None:
+            if ready and len(self.sources) > 1:
+                raise InputError("ready alignments need a single --scheme")
             if ready:
                 found = [read_links(path, self.source, self.target).select(kept) for path in ready]
             else:
-                sides = self.source.select(kept), self.target.select(kept)
-                _, posteriors = Aligner.fit_with_posteriors(*sides, settings.aligner)
+                _, posteriors = Aligner.fit_with_posteriors(*self._sides(kept), settings.aligner)
                 found = [posteriors.links(heuristic) for heuristic in settings.heuristics]
             tensors = {}
             for number, links in enumerate(found):
@@ -82,23 +88,27 @@ class Stages:
             save_tensors(folder / _FILE, "word alignment", tensors, {"count": len(found)})
 
         method = [*map(file_checksum, ready)] or (settings.aligner, settings.heuristics)
-        inputs = (self.source_folder.name, self.target_folder.name, settings.max_length, method)
+        inputs = (self.source_name, self.target_folder.name, settings.max_length, method)
         return self.steps.run("word alignment", inputs, make)
 
     def aligned_text(self, alignment: Path, used: Tensor) -> tuple[Text, Text, list[Ragged]]:
         """Both sides and all alignments of the kept pairs among `used` [pairs]."""
         tensors, stored = load_tensors(alignment / _FILE, "word alignment")
         pairs = (used & self.lengths.keep).nonzero().squeeze(1)
-        rows = used[self.lengths.keep].nonzero().squeeze(1)
+        rows = used[self.lengths.keep].repeat(len(self.sources)).nonzero().squeeze(1)
         links = [
             Ragged(tensors[f"links {n}"], tensors[f"offsets {n}"]).to(self.device).select(rows)
             for n in range(stored["count"])
         ]
-        return self.source.select(pairs), self.target.select(pairs), links
+        return *self._sides(pairs), links
 
     def phrase_table(self, alignment: Path, used: Tensor) -> tuple[PhraseTable, str]:
         def make(folder: Path) -> None:
-            table = build_phrase_table(*self.aligned_text(alignment, used), self.settings.phrases)
+            phrases = self.settings.phrases
+            counted = count_phrase_pairs(*self.aligned_text(alignment, used), phrases.max_length)
+            # A pair's count is its mean over the schemes too, or smoothing would see no rare ones.
+            copies = counted.alignment_count * len(self.sources)
+            table = score_phrase_pairs(replace(counted, alignment_count=copies), phrases)
             if len(table) == 0:
                 raise InputError("the word alignment yields no phrase pairs")
             table.save(folder / _FILE)
@@ -129,7 +139,7 @@ class Stages:
                 parser = load_parser(self.settings.parser, self.device)
                 write_lines(folder / "trees.conllu", parser.conllu(self.source.lines()))
 
-            inputs = (self.source_folder.name, self.settings.parser)
+            inputs = (self.source_name, self.settings.parser)
             path = self.steps.run("source trees", inputs, make) / "trees.conllu"
         return read_trees(path, self.source), file_checksum(path)
 
@@ -160,9 +170,26 @@ class Stages:
         folder = self.steps.run("reordering model", inputs, make)
         return ReorderingModel.load(folder / _FILE, self.device), folder.name
 
+    def _sides(self, pairs: Tensor) -> tuple[Text, Text]:
+        """These pairs under each scheme in turn."""
+        source = Text.concatenate([text.select(pairs) for text in self.sources])
+        return source, self.target.select(pairs.repeat(len(self.sources)))
+
+    def _encode_source(self, lines: list[str]) -> tuple[TextPipeline, list[Text], str]:
+        language = self.settings.source_language
+        if self.morphology:
+            check_notation(lines, language, self.morphology.analysed)
+        folder = self._encode(lines, language, "source")
+        words = _load_text(folder).to(self.device)
+        if self.morphology:
+            return segment_corpus(words, folder, self.morphology, self.steps, self.device)
+        return TextPipeline.load(folder, "source", self.device), [words], folder.name
+
     def _encode(self, lines: list[str], language: str, side: Side) -> Path:
         tokenized = self.settings.tokenized
         casing = self.settings.casing or ("keep" if tokenized else "lower")
+        if side == "source" and self.settings.morphology.analysed:
+            tokenized, casing = True, "keep"
         settings = TextSettings(language, tokenized, casing, side)
 
         def make(folder: Path) -> None:

@@ -4,6 +4,7 @@ import logging
 import random
 import shutil
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.steps import Steps
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.system.assembly import Assembler
+from mt_torch.system.background import Domains
 from mt_torch.system.folder import is_system
 from mt_torch.system.settings import Ingredients, TrainingSettings
 from mt_torch.system.stages import Stages
@@ -51,26 +53,31 @@ def train_system(
     device: Device = "auto",
     overwrite: bool = False,
     work_folder: StrPath | None = None,
+    background: Sequence[ParallelCorpus] = (),
 ) -> TrainingReport:
     """Train, tune and save a system. Without `dev`, pairs are held out and rejoin after tuning.
 
     Finished stages wait in a hidden folder beside `output` until the system is saved, so the same
     call resumes an interrupted one. A `work_folder` takes its place, and stays for other runs.
+    `background` corpora are out of domain. One with empty sources serves only the LM.
     """
     if not (overwrite and is_system(output)):
         refuse_existing(output)
     _check_ingredients(ready, settings, dev is not None)
     target = Path(output).resolve()
     steps = Steps(work_folder or target.with_name(f".{target.name}.training"))
-    holds_out = dev is None
+    _check_background(background, ready, settings)
+    holds_out, given_dev = dev is None, dev
     corpus, dev, withheld = _divide(corpus, dev, settings, tunes=ready.weights is None)
-    assembler = Assembler(Stages(corpus, settings, steps, choose_device(device)), ready)
-    everything = torch.ones_like(assembler.stages.lengths.keep)
+    corpora = [corpus, *background]
+    stages = Stages(ParallelCorpus.concatenate(corpora), settings, steps, choose_device(device))
+    everything = torch.ones_like(stages.lengths.keep)
+    used = everything.clone()
+    used[withheld] = False
+    assembler = Assembler(Domains(stages, corpora, dev or given_dev, used), ready)
 
     weights, dev_bleu = ready.weights, None
     if dev is not None:
-        used = everything.clone()
-        used[withheld] = False
         weights, dev_bleu = assembler.tune(used, dev, holds_out)
     translator, _ = assembler.assemble(everything, weights)
     translator.save(output, overwrite)
@@ -90,6 +97,16 @@ def _check_ingredients(ready: Ingredients, settings: TrainingSettings, has_dev: 
         raise InputError("trees and MaxEnt reordering models need --decoder btg")
     if ready.trees and has_dev and not (ready.dev_trees or settings.parser or ready.weights):
         raise InputError("the dev set needs trees too; give --dev-trees or --parser")
+
+
+def _check_background(
+    background: Sequence[ParallelCorpus], ready: Ingredients, settings: TrainingSettings
+) -> None:
+    for number, corpus in enumerate(background, 1):
+        if not any(line.strip() for line in corpus.target):
+            raise InputError(f"background corpus {number} has no target words; leave it out")
+    if ready.language_models and settings.combine_lms in ("concatenate", "in-domain"):
+        raise InputError("ready LMs take the place of all others; combine them (log-)linearly")
 
 
 def _divide(

@@ -1,0 +1,145 @@
+"""Linear interpolation of phrase tables (FBK 2.2), a range of source phrases at a time."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from mt_torch.core.counting import group_keys
+from mt_torch.core.errors import InputError
+from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.core.shares import normalized_weights
+from mt_torch.core.threads import map_threads
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.phrases.table import (
+    LOG_FLOOR,
+    REORDERING_SCORES,
+    TRIE_ROOT,
+    WORD_BITS,
+    PhrasePairs,
+    PhraseTable,
+)
+from mt_torch.phrases.trie import TrieBuilder, build_trie
+
+_PROBABILITIES = 4  # Later scores mark a pair, as the count features do.
+_CHUNK_PAIRS = {"cpu": 1 << 17, "cuda": 1 << 24}
+
+
+class _Part(NamedTuple):
+    table: PhraseTable
+    weight: float
+    target_ids: Tensor  # [V] int32: its target words in the mixture
+    nodes: Tensor  # [mixture's nodes] int32: its own node, or the root, which has no pairs
+
+
+def mix_tables(tables: Sequence[PhraseTable], weights: Sequence[float]) -> PhraseTable:
+    """One table with the pairs of all tables whose weight is above 0, on their device.
+
+    The first four scores are weighted means in which a table without the pair counts as 0. Further
+    scores and the reordering model are means over the tables that have the pair. Its word links
+    come from the heaviest of them.
+    """
+    weights = normalized_weights(weights, len(tables), "phrase tables")
+    widths = [table.scores.shape[1] for table in tables]
+    if len(set(widths)) > 1:
+        listed = ", ".join(map(str, widths))
+        raise InputError(f"the tables have {listed} scores; build them with the same settings")
+    heaviest_first = sorted((n for n, w in enumerate(weights) if w), key=lambda n: -weights[n])
+    tables, weights = [tables[n] for n in heaviest_first], [weights[n] for n in heaviest_first]
+    device = tables[0].scores.device
+    sources, source_ids = Vocabulary.union([table.source_vocabulary for table in tables])
+    targets, target_ids = Vocabulary.union([table.target_vocabulary for table in tables])
+    trie_keys, nodes = _unite_tries(tables, [ids.to(device) for ids in source_ids], len(sources))
+    parts = list(map(_Part, tables, weights, (ids.to(device) for ids in target_ids), nodes))
+
+    sizes = torch.zeros_like(nodes[0], dtype=torch.int64)
+    for part in parts:
+        sizes += part.table.pair_offsets.diff().index_select(0, part.nodes)
+    chunks = (sizes.cumsum_(0) // _CHUNK_PAIRS[device.type]).unique_consecutive(return_counts=True)
+    bounds = list(pairwise(offsets_of(chunks[1]).tolist()))
+    counts, pairs = zip(*map_threads(partial(_mix_range, parts, len(targets)), bounds), strict=True)
+    offsets = offsets_of(torch.cat(counts))
+    return PhraseTable(sources, targets, trie_keys, offsets, _concatenate(pairs))
+
+
+def _unite_tries(
+    tables: Sequence[PhraseTable], word_ids: Sequence[Tensor], word_count: int
+) -> tuple[Tensor, list[Tensor]]:
+    """The keys of the trie of all source phrases, and `_Part.nodes` for each table."""
+    trie = TrieBuilder(word_count, word_ids[0].device)
+    united = [torch.full_like(table.pair_offsets[1:], TRIE_ROOT) for table in tables]
+    done = [0] * len(tables)  # keys of each table
+    while any(count < len(table.trie_keys) for count, table in zip(done, tables, strict=True)):
+        parents, words = [], []
+        for table, ids, nodes, first in zip(tables, word_ids, united, done, strict=True):
+            stop = int(torch.searchsorted(table.trie_keys, (first + 1) << WORD_BITS))
+            keys = table.trie_keys[first:stop]
+            parents.append(nodes[keys >> WORD_BITS])
+            words.append(ids[keys & ((1 << WORD_BITS) - 1)])
+        level = trie.add_level(torch.cat(parents), torch.cat(words))
+        for number, reached in enumerate(level.split([len(part) for part in parents])):
+            united[number][done[number] + 1 :][: len(reached)] = reached
+            done[number] += len(reached)
+    own = [word_ids[0].new_full((trie.node_count,), TRIE_ROOT) for _ in tables]
+    for inverse, nodes in zip(own, united, strict=True):
+        inverse[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=nodes.device)
+    return trie.keys(), own
+
+
+def _mix_range(
+    parts: Sequence[_Part], word_count: int, bounds: tuple[int, int]
+) -> tuple[Tensor, PhrasePairs]:
+    """How many pairs each of a range of the mixture's nodes has, and those pairs."""
+    has_reordering = any(part.table.reordering.shape[1] for part in parts)
+    found = [_pairs_in_range(part, bounds, has_reordering) for part in parts]
+    sources, weights = (torch.cat([item[field] for item in found]) for field in (0, 1))
+    pairs = _concatenate([item[2] for item in found])
+    target_keys, targets = build_trie(pairs.targets, word_count)
+    groups = group_keys(sources * (len(target_keys) + 1) + targets)
+    first = groups.first
+
+    def add_up(values: Tensor) -> Tensor:
+        return Ragged(values.index_select(0, groups.order), groups.offsets).sum()
+
+    scores = add_up(pairs.scores.double().exp_() * weights)
+    scores[:, _PROBABILITIES:] /= add_up(weights)
+    weights = weights * pairs.reordering.any(1, keepdim=True)
+    reordering = add_up(pairs.reordering.double().exp_() * weights) / add_up(weights)
+    mixed = PhrasePairs(
+        pairs.targets.select(first),
+        scores.log_().clamp_(min=LOG_FLOOR).float(),
+        reordering.log_().nan_to_num_(0).float(),
+        pairs.links.select(first),
+    )
+    return torch.bincount(sources[first], minlength=bounds[1] - bounds[0]), mixed
+
+
+def _pairs_in_range(
+    part: _Part, bounds: tuple[int, int], has_reordering: bool
+) -> tuple[Tensor, Tensor, PhrasePairs]:
+    """A table's P pairs: their nodes [P] counted from the range's start, and weights [P, 1]."""
+    nodes, offsets, pairs = part.nodes[slice(*bounds)], part.table.pair_offsets, part.table.pairs
+    sources, rows = expand_ranges(offsets[nodes], offsets[nodes + 1] - offsets[nodes])
+    targets, reordering = pairs.targets.select(rows), pairs.reordering.index_select(0, rows)
+    if has_reordering and reordering.shape[1] == 0:
+        reordering = reordering.new_zeros((len(rows), REORDERING_SCORES))
+    selected = PhrasePairs(
+        targets.with_values(part.target_ids.index_select(0, targets.values)),
+        pairs.scores.index_select(0, rows),
+        reordering,
+        pairs.links.select(rows),
+    )
+    return sources, rows.new_full((len(rows), 1), part.weight, dtype=torch.float64), selected
+
+
+def _concatenate(parts: Sequence[PhrasePairs]) -> PhrasePairs:
+    targets, scores, reordering, links = zip(*parts, strict=True)
+    return PhrasePairs(
+        Ragged.concatenate(targets),
+        torch.cat(scores),
+        torch.cat(reordering),
+        Ragged.concatenate(links),
+    )

@@ -1,0 +1,33 @@
+"""A phrase table in any of the forms that `extract` writes."""
+
+from pathlib import Path
+from typing import Literal
+
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.phrases.escapes import escape, needs_escapes
+from mt_torch.phrases.files import MOSES_TABLES, NATIVE_TABLE
+from mt_torch.phrases.moses_format import read_moses_table, write_moses_table
+from mt_torch.phrases.table import PhraseTable
+
+
+def load_table(path: StrPath) -> PhraseTable:
+    """Read a folder that `extract` made, a `.safetensors` table, or Moses' text, onto the CPU."""
+    if not Path(path).is_dir():
+        is_native = Path(path).suffix == ".safetensors"
+        return PhraseTable.load(path) if is_native else read_moses_table(path)
+    native, phrases, reordering = (Path(path, name) for name in (NATIVE_TABLE, *MOSES_TABLES))
+    if native.exists():
+        return PhraseTable.load(native)
+    if not phrases.exists():
+        raise InputError(f"has neither {native.name} nor {phrases.name}; see `extract`", path)
+    return read_moses_table(phrases, reordering if reordering.exists() else None)
+
+
+def save_table(table: PhraseTable, folder: Path, table_format: Literal["native", "moses"]) -> None:
+    """Fill a folder as `extract` does. Words are escaped only if Moses could not read them."""
+    if table_format == "native":
+        table.save(folder / NATIVE_TABLE)
+        return
+    phrases, reordering = (folder / name for name in MOSES_TABLES)
+    escaped = table.respelled(lambda words: escape(words) if needs_escapes(words) else words)
+    write_moses_table(escaped, phrases, reordering if table.reordering.shape[1] else None)

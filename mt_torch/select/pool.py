@@ -1,0 +1,138 @@
+"""The corpora to select from. They are read a block at a time, as often as needed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mt_torch.core.atomic import atomic_folder
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.tokens import NEWLINE, byte_tensor, join_lines
+from mt_torch.corpus.huggingface import DatasetPart, open_dataset, sentence_batches
+from mt_torch.corpus.lines import Block, clean_block, open_output, raw_blocks
+from mt_torch.select.settings import Side
+
+_BLOCK_BYTES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Lines:
+    """One side of one corpus."""
+
+    origin: StrPath  # for messages
+    name: str  # of the file that takes the selected lines
+    blocks: Callable[[], Iterator[Block]]  # raw: each still needs `clean_block`
+    identity: object  # what its content depends on, as `Job.task` takes it
+
+    @staticmethod
+    def of_file(path: StrPath) -> "Lines":
+        """A pipe is copied to a temporary file, since it can be read only once."""
+        if path != "-" and Path(path).is_file():
+            return Lines(path, Path(path).name, partial(raw_blocks, path, _BLOCK_BYTES), Path(path))
+        copy = NamedTemporaryFile()  # noqa: SIM115 (it lives as long as the function below)
+        copy.writelines(block.data for block in raw_blocks(path, _BLOCK_BYTES))
+        copy.flush()
+        name = "stdin.txt" if path == "-" else Path(path).name
+        return Lines(path, name, lambda: raw_blocks(copy.name, _BLOCK_BYTES), Path(path))
+
+    @cached_property
+    def count(self) -> int:
+        return sum(len(_line_ends(block)) for block in self.blocks())
+
+    def kept(self, keep: Tensor, cleaned: bool = False) -> Iterator[Block]:
+        """Each block's lines where `keep` [lines] is true, byte for byte unless `cleaned`."""
+        for raw in self.blocks():
+            block = clean_block(raw, self.origin) if cleaned else raw
+            ends = _line_ends(block)
+            mask = keep[block.first_line - 1 :][: len(ends)].cpu()
+            lengths = torch.from_numpy(np.diff(ends, prepend=-1))
+            lines = Ragged(byte_tensor(block.data), offsets_of(lengths))
+            data = lines.select(mask.nonzero().squeeze(1)).values.numpy().tobytes()
+            yield Block(data, block.first_line)
+
+
+@dataclass(frozen=True)
+class Pool:
+    """One or more corpora. Their lines are numbered through, in order."""
+
+    targets: Sequence[Lines]
+    sources: Sequence[Lines] = ()
+
+    def __post_init__(self) -> None:
+        if not self.targets:
+            raise InputError("there is nothing to select from; give --pool or --pool-dataset")
+        if self.sources and len(self.sources) != len(self.targets):
+            raise InputError("give one --pool-source for each --pool, or none")
+        for source, target in zip(self.sources, self.targets, strict=False):
+            if source.count != target.count:
+                raise InputError(
+                    f"{source.origin} has {source.count:,} lines but {target.origin} has "
+                    f"{target.count:,}; both sides need one line per pair"
+                )
+
+    @staticmethod
+    def of_files(targets: Sequence[StrPath], sources: Sequence[StrPath] = ()) -> "Pool":
+        return Pool(list(map(Lines.of_file, targets)), list(map(Lines.of_file, sources)))
+
+    @staticmethod
+    def of_datasets(
+        paths: Sequence[StrPath],
+        languages: tuple[str, str],
+        columns: Sequence[str] = (),
+        part: DatasetPart | None = None,
+    ) -> "Pool":
+        """Hugging Face data sets, with the arguments of `load_dataset_corpus`."""
+        sides: tuple[list[Lines], list[Lines]] = [], []
+        for path in paths:
+            dataset, names = open_dataset(path, languages, columns, part)
+            if len(names) != 2:
+                raise InputError("needs one source and one target column, as in en,fr", path)
+            for side, column, language in zip(sides, names, languages, strict=True):
+                batches = partial(sentence_batches, dataset, column, path)
+                name = f"{Path(path).name.partition('.')[0]}.{language}"
+                identity = dataset._fingerprint, column
+                side.append(Lines(path, name, partial(_as_blocks, batches), identity))
+        return Pool(sides[1], sides[0])
+
+    def side(self, side: Side) -> Sequence[Lines]:
+        if side == "source" and not self.sources:
+            raise InputError("scoring the source side needs --pool-source")
+        return self.sources if side == "source" else self.targets
+
+    def kept(self, side: Side, keep: Sequence[Tensor], cleaned: bool = False) -> Iterator[Block]:
+        """The lines of one side that a mask for each corpus picks."""
+        for lines, mask in zip(self.side(side), keep, strict=True):
+            yield from lines.kept(mask, cleaned)
+
+    def write(self, keep: Sequence[Tensor], folder: StrPath) -> None:
+        """Make a folder with the kept lines of each file, under its name.
+
+        Where names repeat, all get the corpus's number and the side in front: `1.source.train`.
+        """
+        files = [
+            (lines, mask, f"{number}.{side}.")
+            for side, corpora in (("source", self.sources), ("target", self.targets))
+            for number, (lines, mask) in enumerate(zip(corpora, keep, strict=False), 1)
+        ]
+        repeats = len({lines.name.lower() for lines, _, _ in files}) < len(files)
+        with atomic_folder(folder) as temporary:
+            for lines, mask, prefix in files:
+                with open_output(temporary / (prefix * repeats + lines.name)) as stream:
+                    stream.writelines(block.data for block in lines.kept(mask))
+
+
+def _line_ends(block: Block) -> np.ndarray:
+    return np.flatnonzero(np.frombuffer(block.data, np.uint8) == NEWLINE)
+
+
+def _as_blocks(batches: Callable[[], Iterator[list[str]]]) -> Iterator[Block]:
+    first_line = 1
+    for lines in batches():
+        yield Block(join_lines(lines), first_line)
+        first_line += len(lines)

@@ -1,5 +1,6 @@
 """The entry point: gathers the commands and turns expected failures into messages."""
 
+import gc
 import logging
 import os
 import sys
@@ -79,6 +80,7 @@ def main() -> None:
     # Torch's idle OpenMP threads would otherwise spin on the cores that kernels need.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages: big tensors fault far less.
+    gc.set_threshold(200_000)  # The imports ahead make many objects, and no garbage.
     logger = logging.getLogger("mt_torch")
     logger.addHandler(_StandardError())
     logger.setLevel(logging.INFO)
@@ -90,3 +92,5 @@ def main() -> None:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"error: {place}{error.strerror or error}")
+    finally:
+        gc.freeze()  # Spares a last collection over them all.

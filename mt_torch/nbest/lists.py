@@ -11,7 +11,10 @@ from mt_torch.core.devices import CPU, Device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.core.text import Text
+from mt_torch.core.threads import map_threads
 from mt_torch.nbest.features import Layout, column_slices
+
+_PART_LINES = 1 << 14
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,7 +45,9 @@ class NBest:
         """Lists of tokenized hypotheses, with no features or scores."""
         if any(isinstance(hypotheses, str) for hypotheses in lists):
             raise TypeError("expected a list of hypotheses for each sentence, not one string")
-        text = Text.from_lines(chain.from_iterable(lists))
+        lines = list(chain.from_iterable(lists))
+        parts = [lines[first : first + _PART_LINES] for first in range(0, len(lines), _PART_LINES)]
+        text = Text.concatenate(map_threads(Text.from_lines, parts))
         sizes = torch.tensor([len(row) for row in lists], dtype=torch.int64, device=CPU)
         features = torch.zeros((len(text), 0), dtype=torch.float32, device=CPU)
         scores = torch.zeros(len(text), dtype=torch.float64, device=CPU)

@@ -31,7 +31,7 @@ from mt_torch.rescore.settings import RescorerSettings
 FeatureFunction = Callable[[list[str], list[str]], Tensor | Sequence[float]]
 Family = TypeVar("Family", bound=Model)
 
-BATCH_TOKENS = {"cpu": 1 << 18, "cuda": 1 << 22}
+BATCH_TOKENS = {"cpu": 1 << 19, "cuda": 1 << 22}
 _NAME = re.compile(r"[^\s=:|,]+")
 
 

@@ -1,7 +1,9 @@
 """Rescoring Moses' TED lists, and the LM features beside the `kenlm` module."""
 
 import json
+import shlex
 import subprocess
+from functools import partial
 
 from mt_torch import NBest, Rescorer
 from mt_torch.corpus.lines import read_blocks, read_lines, write_lines
@@ -30,6 +32,17 @@ for _ in range(3):
         scores = [by_class.score(" ".join([classes.get(w, "0") for w in s.split()])) for s in lines]
     times.append(time.perf_counter() - start)
 print(sorted(times)[1])
+"""
+KENLM_FILES = """
+import gzip, itertools, json, sys, kenlm
+words, by_class = kenlm.Model("words.bin"), kenlm.Model("classes.bin")
+classes = json.load(open("classes.json"))
+lines = gzip.open(sys.argv[1], "rt", encoding="utf-8")
+for line in itertools.islice(lines, int(sys.argv[3]), None, int(sys.argv[2])):
+    fields = line.split("|||")
+    numbers = " ".join([classes.get(word, "0") for word in fields[1].split()])
+    fields[2] += f"WordLM= {words.score(fields[1]):g} ClassLM= {by_class.score(numbers):g} "
+    sys.stdout.write("|||".join(fields))
 """
 
 
@@ -66,18 +79,29 @@ def run(bench):
 
 
 def compare_with_kenlm(bench, ted, sentences, nbest):
-    """From strings in memory to scores. The module is built for orders up to 6."""
+    """The module takes strings, and is built for orders up to 6."""
     settings = RescorerSettings("en", "fr", tokenized=True, class_lm_order=6, classes=[100])
     corpus = read_parallel(ted / "train.en.xz", ted / "train.fr.xz")
     rescorer, lists = Rescorer.fit(corpus, settings, device=bench.device), nbest.tolist()
     has_kenlm = _export(bench, rescorer, nbest)
     rows = []
     for names in ["WordLM"], ["WordLM", "ClassLM"]:
-        ours = bench.time_call(lambda names=names: rescorer.score(sentences, lists, names))
         theirs = _kenlm_seconds(bench, len(names) - 1) if has_kenlm else None
-        rows.append([", ".join(names), ours, theirs, theirs and theirs / ours])
+        for kind, given in ("NBest", nbest), ("strings", lists):
+            ours = bench.time_call(partial(rescorer.score, sentences, given, names))
+            rows.append([", ".join(names), kind, ours, theirs, theirs and theirs / ours])
+
+    rescorer.save(bench.folder / "small", overwrite=True)
+    files = ["--source", ted / "tst2010.en", "--nbest", ted / "tst2010.nbest.gz", "--output", "out"]
+    command = bench.command("rescore", "score", "small", *files, "--features", ",".join(names))
+    ours, theirs = bench.time_process(command).seconds, None
+    if has_kenlm:
+        script = [bench.peer("python"), "-c", KENLM_FILES, str(files[3]), str(bench.threads)]
+        jobs = [f"{shlex.join(script)} {part} >out{part} &" for part in range(bench.threads)]
+        theirs = bench.time_process(["sh", "-c", " ".join([*jobs, "wait"])]).seconds
+    rows.append([", ".join(names), "file to file", ours, theirs, theirs and theirs / ours])
     title = f"LM features; kenlm runs as {bench.threads} processes"
-    print_table(title, ["Features", "Seconds", "kenlm s", "Speed-up"], rows)
+    print_table(title, ["Features", "Input", "Seconds", "kenlm s", "Speed-up"], rows)
 
 
 def _command(bench, name, source, lists, count, features):

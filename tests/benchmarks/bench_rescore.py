@@ -51,7 +51,9 @@ def run(bench):
     corpus = ["--source", ted / "train.en.xz", "--target", ted / "train.fr.xz", "--tokenized"]
     options = ["--source-lang", "en", "--target-lang", "fr", "--output", "models", "--overwrite"]
     training = bench.time_process(bench.command("rescore", "train", *corpus, *options), repeats=1)
-    print_table("Training the models", ["Corpus", "Seconds", "MB"], [["TED", *training]])
+    clustering = bench.time_process(bench.command("cluster", ted / "train.fr.xz"), repeats=1)
+    rows = [["rescore train", *training], ["cluster", *clustering]]
+    print_table("Training on TED", ["Command", "Seconds", "MB"], rows)
 
     source, lists = ted / "tst2010.en", ted / "tst2010.nbest.gz"
     count = sum(block.data.count(b"\n") for block in read_blocks(lists))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mt_torch.core.errors import InputError
 
 if TYPE_CHECKING:
+    from mt_torch.combine.combiner import Combiner
     from mt_torch.lattice.batch import Lattices
     from mt_torch.lm.model import NGramModel
     from mt_torch.maxent.reordering import ReorderingModel
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from mt_torch.system.translator import Translator
 
 __all__ = [
+    "Combiner",
     "InputError",
     "Lattices",
     "NBest",
@@ -25,6 +27,7 @@ __all__ = [
 
 # Imported on first use, so that the command line answers without loading torch.
 _MODULES = {
+    "Combiner": "combine.combiner",
     "Lattices": "lattice.batch",
     "NBest": "nbest.lists",
     "NGramModel": "lm.model",

@@ -9,6 +9,7 @@ import typer
 
 from mt_torch.cli.align import align
 from mt_torch.cli.cluster import cluster
+from mt_torch.cli.combine import app as combine_app
 from mt_torch.cli.demo import demo
 from mt_torch.cli.detokenize import detokenize
 from mt_torch.cli.evaluate import evaluate
@@ -61,6 +62,7 @@ app.add_typer(lm_app, name="lm")
 app.command()(cluster)
 app.add_typer(maxent_app, name="maxent")
 app.add_typer(rescore_app, name="rescore")
+app.add_typer(combine_app, name="combine")
 app.command()(parse)
 
 

@@ -3,7 +3,7 @@
 from mt_torch.core.errors import InputError
 from mt_torch.metrics.pairwise import Metric, expected_utility
 from mt_torch.nbest.lists import NBest
-from mt_torch.tune.expected_bleu import list_posteriors
+from mt_torch.tune.expected_bleu import list_softmax
 
 
 def rank_by_utility(nbest: NBest, metric: Metric = "chrf", scale: float = 1.0) -> NBest:
@@ -14,5 +14,5 @@ def rank_by_utility(nbest: NBest, metric: Metric = "chrf", scale: float = 1.0) -
     """
     if not 0 <= scale <= 1e9:
         raise InputError(f"the scale must be a number from 0 to 1e9, not {scale}")
-    weights = list_posteriors(scale * nbest.scores, nbest.offsets)
+    weights = list_softmax(scale * nbest.scores, nbest.offsets)
     return nbest.ranked_by(expected_utility(nbest.hypotheses, nbest.offsets, weights, metric))

@@ -19,7 +19,7 @@ _LENGTH_NOISE = 0.005  # Rounds off the corner of the brevity penalty.
 _PSEUDO_COUNT = 0.1  # Keeps an order without matches from ending all gradients.
 
 
-def list_posteriors(scores: Tensor, offsets: Tensor) -> Tensor:
+def list_softmax(scores: Tensor, offsets: Tensor) -> Tensor:
     """The softmax of scores [H] within each of the lists that `offsets` [S + 1] marks: [H]."""
     if len(scores) == 0:
         return scores
@@ -49,7 +49,7 @@ def maximize_expected_bleu(pool: Pool, prior: Tensor, settings: RerankingSetting
     strength = settings.regularization / pool.sentence_count
 
     def loss() -> Tensor:
-        posteriors = list_posteriors(features @ weights, pool.offsets)
+        posteriors = list_softmax(features @ weights, pool.offsets)
         with torch.enable_grad():
             expected = (posteriors @ statistics).requires_grad_()
             bleu = _smooth_bleu(expected, settings.length_margin)

@@ -12,9 +12,9 @@ Method = Literal["expected-bleu", "mert"]
 @dataclass(frozen=True)
 class RerankingSettings:
     method: Method = "expected-bleu"
-    regularization: float = 10.0  # BLEU times sentences, per squared distance from the prior
-    sharpness: float = 2.0  # the prior's typical log-odds between a first hypothesis and another
-    length_margin: float = 0.01  # tune as if the references were longer by this share
+    regularization: float = 20.0  # BLEU times sentences, per squared distance from the prior
+    sharpness: float = 1.0  # the prior's typical log-odds between a first hypothesis and another
+    length_margin: float = 0.0  # tune as if the references were longer by this share
 
     def __post_init__(self) -> None:
         if self.method not in get_args(Method):

@@ -19,7 +19,11 @@ def write_weights(path: StrPath, content: Mapping[str, Any]) -> None:
 
 
 def read_weights(path: StrPath) -> Weights:
-    return checked_weights(read_object(path), path)
+    content = read_object(path)
+    try:
+        return checked_weights(content)
+    except InputError as error:
+        raise InputError(str(error), path) from None
 
 
 def read_object(path: StrPath) -> dict[str, Any]:
@@ -34,11 +38,11 @@ def read_object(path: StrPath) -> dict[str, Any]:
     return content
 
 
-def checked_weights(content: Mapping[str, Any], path: StrPath) -> Weights:
+def checked_weights(content: Mapping[str, Any]) -> Weights:
     """A single weight may go without its brackets."""
     weights = {name: row if isinstance(row, list) else [row] for name, row in content.items()}
     try:
         weight_vector(weights, {name: len(row) for name, row in weights.items()})
-    except (InputError, OverflowError) as error:
-        raise InputError(str(error), path) from None
+    except OverflowError:
+        raise InputError("a weight is too large") from None
     return weights

@@ -1,0 +1,119 @@
+"""System combination: n-gram expansion, and then a vote among the systems and the expansion."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
+
+from mt_torch.combine.expansion import Expansion, starting_weights
+from mt_torch.combine.prefixes import WordModels
+from mt_torch.combine.settings import CombinationSettings
+from mt_torch.combine.voting import VOTES, count_votes
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.hashing import ABSENT
+from mt_torch.core.text import Text
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.nbest.features import Weights, weight_vector
+from mt_torch.nbest.lists import NBest
+from mt_torch.rescore.rescorer import Rescorer
+from mt_torch.tune.reranking import rerank
+from mt_torch.tune.weights_file import checked_weights, read_object, write_weights
+
+# A system's n-best lists, or its one translation of each sentence.
+Output = NBest | Sequence[str]
+
+RESCORER_FEATURES = ("WordLM", "IBM1")  # all that needs to be loaded of the rescoring models
+
+
+class Combined(NamedTuple):
+    expansion: NBest  # the given and the new sentences, best first
+    votes: NBest  # the voters' choices, the winner first
+
+    def best(self) -> list[str]:
+        return self.votes.best()
+
+
+@dataclass(frozen=True)
+class Combiner:
+    """Tuned weights for a number of systems in a fixed order."""
+
+    expansion: Weights
+    votes: list[float]  # the expansion's, and then each system's
+    settings: CombinationSettings
+
+    @staticmethod
+    def load(path: StrPath) -> "Combiner":
+        content = read_object(path)
+        try:
+            settings = CombinationSettings(**content["settings"])
+            expansion = checked_weights(content["expansion"])
+            votes = checked_weights({VOTES: content["votes"]})[VOTES]
+            start = starting_weights("LM" in expansion)
+            weight_vector(expansion, {name: len(row) for name, row in start.items()})
+        except InputError as error:
+            raise InputError(str(error), path) from None
+        except (KeyError, TypeError, AttributeError):
+            raise InputError("is not a file that `combine tune` wrote", path) from None
+        return Combiner(expansion, votes, settings)
+
+    def save(self, path: StrPath) -> None:
+        write_weights(path, asdict(self))
+
+    def combine(
+        self,
+        outputs: Sequence[Output],
+        models: Rescorer | None = None,
+        sources: Sequence[str] | None = None,
+    ) -> Combined:
+        """It runs on the device of the models, or else of the first lists."""
+        if len(outputs) != len(self.votes) - 1:
+            tuned = len(self.votes) - 1
+            raise InputError(f"the weights are for {tuned} systems, but there are {len(outputs)}")
+        if ("LM" in self.expansion) != (models is not None):
+            state = "without" if models else "with"
+            raise InputError(f"the weights were tuned {state} --models, and must be used so too")
+        systems, expansion = prepare(outputs, self.settings, models, sources)
+        expanded = rerank(expansion.candidates(self.expansion), self.expansion)
+        return Combined(expanded, rerank(count_votes([expanded, *systems]), {VOTES: self.votes}))
+
+
+def prepare(
+    outputs: Sequence[Output],
+    settings: CombinationSettings,
+    models: Rescorer | None,
+    sources: Sequence[str] | None,
+) -> tuple[list[NBest], Expansion]:
+    """The systems' lists in the models' tokens, and their expansion."""
+    if not outputs:
+        raise InputError("there are no systems to combine")
+    systems = list(map(as_lists, outputs))
+    if models is None:
+        if settings.drop_unknown:
+            raise InputError("only --models can tell which words are unknown")
+        systems = [system.to(systems[0].device) for system in systems]
+        return systems, Expansion.build(systems, settings)
+    if sources is None:
+        raise InputError("--models needs --source")
+    if counts := {len(system) for system in systems} - {len(sources)}:
+        raise InputError(f"there are {len(sources):,} sources, but a system has {min(counts):,}")
+    texts, encoded = zip(*(models.encode(sources, system) for system in systems), strict=True)
+    systems = list(encoded)
+    if settings.drop_unknown:
+        systems = [drop_unknown(system, models.vocabularies[1]) for system in systems]
+    word_models = WordModels(models.language_model, models.direct_ibm1, models.inverse_ibm1)
+    return systems, Expansion.build(systems, settings, word_models, texts[0])
+
+
+def as_lists(output: Output) -> NBest:
+    if isinstance(output, str):
+        raise TypeError("expected lists or a list of lines for each system, not one string")
+    return output if isinstance(output, NBest) else NBest.from_lists([[line] for line in output])
+
+
+def drop_unknown(nbest: NBest, known: Vocabulary) -> NBest:
+    """The lists without words that a decoder copied from the source. Those with digits stay."""
+    text = nbest.hypotheses
+    has_digit = [any(map(str.isdigit, word)) for word in text.vocabulary.words]
+    is_known = text.vocabulary.ids_in(known) != ABSENT
+    is_kept = (is_known | is_known.new_tensor(has_digit)).to(nbest.device)
+    words = Text(text.vocabulary, text.ids.filter(is_kept[text.ids.values]))
+    return replace(nbest, hypotheses=words, segmentation=None, alignment=None, bracketing=None)

@@ -1,0 +1,80 @@
+"""Tunes the weights of n-gram expansion, and then those of the voters."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+
+from mt_torch.combine.combiner import Combiner, Output, as_lists, prepare
+from mt_torch.combine.expansion import Expansion, starting_weights
+from mt_torch.combine.settings import DEFAULT_COMBINATION, CombinationSettings
+from mt_torch.combine.voting import VOTES, count_votes
+from mt_torch.core.errors import InputError
+from mt_torch.core.progress import progress
+from mt_torch.metrics.matching import count_sentences
+from mt_torch.nbest.features import Weights, named_weights, weight_vector
+from mt_torch.nbest.lists import NBest
+from mt_torch.rescore.rescorer import Rescorer
+from mt_torch.tune.comparison import AS_GIVEN, Comparison
+from mt_torch.tune.expected_bleu import maximize_expected_bleu
+from mt_torch.tune.reranking import rerank
+from mt_torch.tune.reranking_settings import DEFAULT_RERANKING
+
+_SEARCHES = 3
+_EXPANSION_VOTE = 1.5  # at the start: two systems that agree overrule it
+
+
+class CombinationResult(NamedTuple):
+    """With BLEU on the dev set."""
+
+    combiner: Combiner
+    system_bleus: list[float]
+    expansion_bleu: float
+    bleu: float
+
+
+def tune_combiner(
+    outputs: Sequence[Output],
+    references: Sequence[Sequence[str]],
+    models: Rescorer | None = None,
+    sources: Sequence[str] | None = None,
+    settings: CombinationSettings = DEFAULT_COMBINATION,
+    comparison: Comparison = AS_GIVEN,
+) -> CombinationResult:
+    """`references` has one list of lines per set. With `models`, any of the text may be raw."""
+    systems, expansion = prepare(outputs, settings, models, sources)
+    if (sentences := count_sentences(references)) != len(systems[0]):
+        raise InputError(f"there are {len(systems[0]):,} lists but {sentences:,} references")
+    if models is not None and sources is not None:
+        references = [models.encode(sources, as_lists(lines))[1].best() for lines in references]
+    comparison.warn_of_mismatch(systems[0].best(), references)
+
+    weights = _tune_expansion(expansion, references, comparison)
+    voters = [rerank(expansion.candidates(weights), weights), *systems]
+    ballots = count_votes(voters)
+    prior = torch.ones(len(voters), dtype=torch.float64, device=ballots.device)
+    prior[0] = _EXPANSION_VOTE
+    votes = maximize_expected_bleu(comparison.pool(ballots, references), prior, DEFAULT_RERANKING)
+    combiner = Combiner(weights, votes.tolist(), settings)
+
+    def bleu(nbest: NBest) -> float:
+        return comparison.bleu(nbest.best(), references)
+
+    voted = rerank(ballots, {VOTES: combiner.votes})
+    return CombinationResult(combiner, list(map(bleu, systems)), bleu(voters[0]), bleu(voted))
+
+
+def _tune_expansion(
+    expansion: Expansion, references: Sequence[Sequence[str]], comparison: Comparison
+) -> Weights:
+    """Each search adds to the pool what the weights so far would wrongly or rightly prefer."""
+    weights, pool = starting_weights(expansion.models is not None), None
+    prior = weight_vector(weights, expansion.layout, expansion.lists.device)
+    with progress("Tuning the expansion", _SEARCHES) as advance:
+        for _ in range(_SEARCHES):
+            found = comparison.pool(rerank(expansion.candidates(weights), weights), references)
+            pool = found if pool is None else pool.merge(found)
+            vector = maximize_expected_bleu(pool, prior, DEFAULT_RERANKING)
+            weights = named_weights(vector if vector.any() else prior, expansion.layout)
+            advance(1)
+    return weights

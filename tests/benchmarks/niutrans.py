@@ -22,9 +22,13 @@ def time_niutrans(bench, source, target, lines):
         write_lines(folder / "input", sentences)
         options = f"-decoding {folder}/input -config {folder}/config -output {folder}/output"
         command = f"{decoder} {options} -nbest 1 -nthread {bench.threads}"
-        return bench.time_process(["env", f"LD_LIBRARY_PATH={root}/lib", *command.split()]).seconds
+        return bench.time_process([*_in_tree(root), *command.split()]).seconds
 
     return decode(lines) - decode(lines[:1])
+
+
+def _in_tree(root):
+    return ["env", "-C", root / "scripts", f"LD_LIBRARY_PATH={root}/lib"]
 
 
 def _train(bench, root, folder, source, target):
@@ -38,7 +42,7 @@ def _train(bench, root, folder, source, target):
         f"NiuTrans-training-ngram-LM.pl -ngram 5 "
         f"-corpus {folder}/target -vocab {folder}/lm.vocab -lmbin {folder}/lm.trie.data",
     ):
-        bench.time_process(["env", "-C", root / "scripts", "perl", *script.split()], repeats=1)
+        bench.time_process([*_in_tree(root), "perl", *script.split()], repeats=1)
     config = (root / "config/NiuTrans.phrase.config").read_text(errors="replace")
     config = config.replace("../sample-data", str(folder))
     (folder / "config").write_text(re.sub(r'(param="ngram"\s+value=)"3"', r'\1"5"', config))

@@ -21,10 +21,16 @@ from mt_torch.cli.options import (
 )
 from mt_torch.core.errors import InputError
 from mt_torch.corpus.huggingface import DatasetPart
-from mt_torch.decode.settings import BTG_BEAM, DEFAULT_BEAM, Decoder, SearchSettings
+from mt_torch.decode.settings import BTG_BEAM, Decoder, SearchSettings
 from mt_torch.phrases.settings import Smoothing
 from mt_torch.preprocess.morphology.settings import LatticeWeight, MorphologySettings
-from mt_torch.system.settings import DEFAULT_PHRASES, Ingredients, TrainingSettings, Variant
+from mt_torch.system.settings import (
+    DEFAULT_PHRASES,
+    Ingredients,
+    TrainingSettings,
+    Variant,
+    default_search,
+)
 from mt_torch.tune.settings import TuningSettings
 
 logger = logging.getLogger(__name__)
@@ -103,8 +109,9 @@ def train(
     dev_trees: Annotated[str | None, typer.Option(help="The dev set's trees.")] = None,
     parser: ParserOption = None,
     distortion_limit: Annotated[
-        int, typer.Option(min=-1, help="0 is monotone, -1 unlimited.")
-    ] = SearchSettings.distortion_limit or 0,
+        int | None,
+        typer.Option(min=-1, help="0 is monotone, -1 unlimited.", show_default="6; Turkish 15"),
+    ] = None,
     unknown: Annotated[
         Literal["copy", "drop"], typer.Option(help="What becomes of unknown words.")
     ] = "copy",
@@ -130,6 +137,8 @@ def train(
         raise InputError("--dev-target needs --dev-source")
     if variant and decoder != "btg":
         raise InputError("--variant needs --decoder btg")
+    usual = default_search(source_lang)
+    limit = usual.distortion_limit if distortion_limit is None else distortion_limit
     settings = TrainingSettings(
         source_lang,
         target_lang,
@@ -142,8 +151,8 @@ def train(
         lm_order=lm_order,
         strip_markers=strip_markers,
         search=SearchSettings(
-            beam=BTG_BEAM if decoder == "btg" else DEFAULT_BEAM,
-            distortion_limit=None if distortion_limit < 0 else distortion_limit,
+            beam=BTG_BEAM if decoder == "btg" else usual.beam,
+            distortion_limit=None if limit == -1 else limit,
             drop_unknown=unknown == "drop",
             decoder=decoder,
         ),

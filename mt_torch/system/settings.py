@@ -9,6 +9,7 @@ from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.filtering import MAX_LENGTH
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.phrases.settings import PhraseSettings
+from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.tune.settings import TuningSettings
 
@@ -22,6 +23,13 @@ DEFAULT_PHRASES = PhraseSettings(
     reordering_prior="phrases",
     reordering_smoothing=5,
 )
+# A Turkish verb comes last, and its segments must reach the start of the sentence.
+_SEARCHES = {"tr": SearchSettings(beam=640, distortion_limit=15)}
+_SEARCH_OF_THE_LANGUAGE = SearchSettings()
+
+
+def default_search(source_language: str) -> SearchSettings:
+    return _SEARCHES.get(base_language(source_language), SearchSettings())
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class TrainingSettings:
     phrases: PhraseSettings = DEFAULT_PHRASES
     lm_order: int = 5
     strip_markers: bool = False  # Drop literal <s> and </s> from the LM's text; else an error.
-    search: SearchSettings = field(default_factory=SearchSettings)
+    search: SearchSettings = _SEARCH_OF_THE_LANGUAGE
     variant: Variant = "bound"  # the BTG decoder's reordering model
     parser: str | None = None  # the spaCy pipeline that gives trees where no file does
     tuning: TuningSettings = field(default_factory=TuningSettings)
@@ -63,6 +71,8 @@ class TrainingSettings:
         for name in self.heuristics:
             Heuristic(name)
         self.source_morphology()
+        if self.search is _SEARCH_OF_THE_LANGUAGE:
+            object.__setattr__(self, "search", default_search(self.source_language))
 
     def source_morphology(self) -> MorphologySettings | None:
         """`morphology` with the language's defaults, or None if the source's words stay whole."""

@@ -7,6 +7,7 @@ import os
 from dataclasses import replace
 
 from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.decode.settings import BTG_BEAM, SearchSettings
 from mt_torch.preprocess.arabic.stems import StemSegmenter
 from mt_torch.preprocess.arabic.tagger import CliticTagger
 from mt_torch.preprocess.arabic.treebank import cuts_of, read_cuts
@@ -79,21 +80,26 @@ def time_segmenting(bench):
 
 
 def variants(bench, language):
-    found = {"default": MorphologySettings()}
-    if os.environ.get("MT_TORCH_ALL_SCHEMES"):
-        schemes = SCHEMES["turkish" if language == "tr" else "arabic"]
-        found |= {name: MorphologySettings((name,)) for name in ("none", *schemes)}
-        found["sweep"] = MorphologySettings(lattice_weight="sweep")
-        if language == "ar":
-            found["tagger"] = MorphologySettings(treebank=bench.data(TREEBANK))
+    default = TrainingSettings(language, "en")
+    if not os.environ.get("MT_TORCH_ALL_SCHEMES"):
+        return {"default": default}
+    schemes = SCHEMES["turkish" if language == "tr" else "arabic"]
+    choices = {name: MorphologySettings((name,)) for name in ("none", *schemes)}
+    choices |= {"default": default.morphology, "sweep": MorphologySettings(lattice_weight="sweep")}
+    if language == "ar":
+        choices["tagger"] = MorphologySettings(treebank=bench.data(TREEBANK))
+    found = {name: replace(default, morphology=choice) for name, choice in choices.items()}
+    if language == "tr":
+        found["none, limit 6"] = replace(found["none"], search=SearchSettings())
+        found["btg"] = replace(default, search=SearchSettings(BTG_BEAM, decoder="btg"))
     return found
 
 
 def compare_systems(bench, language, variants):
     name, rows = f"tatoeba-{language}-en", []
     test = read_part(bench, name, "test").source
-    for label, morphology in variants.items():
-        translator = train(bench, name, TrainingSettings(language, "en", morphology=morphology))
+    for label, settings in variants.items():
+        translator = train(bench, name, settings)
         with_stand_ins, source = score_on_test(bench, name, translator), translator.source
         if source.morphology:
             exact = replace(source.morphology, approximate=False)

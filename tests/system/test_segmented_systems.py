@@ -154,6 +154,12 @@ def test_the_command_line_with_a_treebank(cli, tmp_path):
         Translator.load(system)
 
 
+def test_turkish_may_reorder_further_unless_told_otherwise():
+    assert TrainingSettings("tr", "en").search.distortion_limit == 15
+    assert TrainingSettings("tr", "en", search=SearchSettings()).search.distortion_limit == 6
+    assert TrainingSettings("ar", "en").search == SearchSettings()
+
+
 def test_when_words_stay_whole():
     arabic = TrainingSettings("ar-EG", "en")
     assert arabic.source_morphology() is not None

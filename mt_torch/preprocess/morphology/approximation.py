@@ -23,7 +23,8 @@ class Lexicon:
     def similar(self, segment: str) -> list[str]:
         """Those with the same root, by the distance of their affixes and then the commonest."""
         pieces, own = self.notation.pieces, self.notation.pieces(segment)
-        related = {word for root in self.notation.roots(segment) for word in self._by_root[root]}
+        roots = self.notation.roots(segment)
+        related = {word for root in roots for word in self._by_root.get(root, ())}
         ranked = sorted(
             (Indel.normalized_distance(own, pieces(word)), -self.translations[word], word)
             for word in related

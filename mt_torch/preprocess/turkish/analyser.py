@@ -79,9 +79,9 @@ def _analyses(word: str) -> list[Any]:
     if len(word) > _LONGEST_WORD:
         return []
     found = zemberek.analyzer.analyze(zemberek.normalize_for_analysis(word))
-    return sorted(
-        found, key=lambda analysis: analysis.item.id_
-    )  # Roots come in the order of a set.
+    # Zemberek lists roots in the order of a set. Its perceptron sees no tags after a derivation,
+    # so there the first reading wins: `olduğunu` should be "that he is", not "that you are".
+    return sorted(found, key=lambda each: (each.item.id_, "+P2sg" in oflazer_tags(each)))
 
 
 @lru_cache(_REMEMBERED_WORDS)

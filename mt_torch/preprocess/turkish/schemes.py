@@ -23,7 +23,6 @@ _SPLIT = {"Dat", "Abl", "Loc", "Ins", "P1sg", "P2sg", "P1pl", "P2pl", "P3pl"}
 _DROPPED = {"Acc", "Gen", "P3sg", "Cop"}
 _PRONOUNS = ("ben", "sen", "o", "biz", "siz")  # English has cases for these: me, my.
 _VOWEL_VARIANTS = {"mı": "mi", "mu": "mi", "mü": "mi"}
-_DROP3 = False
 _TAG = re.compile(r"(?:\^DB)?\+([A-Z][A-Za-z0-9]*)")
 
 
@@ -47,8 +46,7 @@ def split_turkish(analysis: str, scheme: str) -> list[str]:
     person = []
     for tag, role in marked:
         if role == "person":
-            if not (_DROP3 and tag == "A3sg"):
-                person = [f"+{tag}"]
+            person = [f"+{tag}"]
         elif role == "copula" or tag in _SPLIT:
             host = len(segments)
             segments.append(f"+{tag}")

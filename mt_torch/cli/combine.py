@@ -30,7 +30,7 @@ OneBestOption = Annotated[
     list[str] | None, typer.Option("--one-best", help="A system's plain output; repeat for more.")
 ]
 ModelsOption = Annotated[
-    str | None, typer.Option("--models", help="From `rescore train`: adds an LM and IBM model 1.")
+    str | None, typer.Option("--models", help="From `rescore train`: adds their features.")
 ]
 SourceOption = Annotated[str | None, typer.Option("--source", help="The source sentences.")]
 
@@ -131,7 +131,6 @@ def _name_files(
 
 
 def _load_models(path: str | None, device: "torch.device") -> "Rescorer | None":
-    from mt_torch.combine.combiner import RESCORER_FEATURES
     from mt_torch.rescore.rescorer import Rescorer
 
-    return None if path is None else Rescorer.load(path, device, RESCORER_FEATURES)
+    return None if path is None else Rescorer.load(path, device)

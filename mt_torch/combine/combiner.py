@@ -21,7 +21,8 @@ from mt_torch.tune.weights_file import checked_weights, read_object, write_weigh
 # A system's n-best lists, or its one translation of each sentence.
 Output = NBest | Sequence[str]
 
-RESCORER_FEATURES = ("WordLM", "IBM1")  # all that needs to be loaded of the rescoring models
+# The rescoring features that the expansion has in a form of its own.
+_COVERED = ("IBM1", "InverseIBM1", "Length", "LengthPosterior", "NGramFrequency", "NGramPosterior")
 
 
 class Combined(NamedTuple):
@@ -36,7 +37,8 @@ class Combined(NamedTuple):
 class Combiner:
     """Tuned weights for a number of systems in a fixed order."""
 
-    expansion: Weights
+    expansion: Weights  # They guide the search.
+    rescoring: Weights | None  # With models, they choose among what it finds.
     votes: list[float]  # the expansion's, and then each system's
     settings: CombinationSettings
 
@@ -46,14 +48,15 @@ class Combiner:
         try:
             settings = CombinationSettings(**content["settings"])
             expansion = checked_weights(content["expansion"])
+            rescoring = content["rescoring"] and checked_weights(content["rescoring"])
             votes = checked_weights({VOTES: content["votes"]})[VOTES]
-            start = starting_weights("LM" in expansion)
+            start = starting_weights(bool(rescoring))
             weight_vector(expansion, {name: len(row) for name, row in start.items()})
         except InputError as error:
             raise InputError(str(error), path) from None
         except (KeyError, TypeError, AttributeError):
             raise InputError("is not a file that `combine tune` wrote", path) from None
-        return Combiner(expansion, votes, settings)
+        return Combiner(expansion, rescoring or None, votes, settings)
 
     def save(self, path: StrPath) -> None:
         write_weights(path, asdict(self))
@@ -68,11 +71,12 @@ class Combiner:
         if len(outputs) != len(self.votes) - 1:
             tuned = len(self.votes) - 1
             raise InputError(f"the weights are for {tuned} systems, but there are {len(outputs)}")
-        if ("LM" in self.expansion) != (models is not None):
+        if (self.rescoring is None) != (models is None):
             state = "without" if models else "with"
             raise InputError(f"the weights were tuned {state} --models, and must be used so too")
         systems, expansion = prepare(outputs, self.settings, models, sources)
-        expanded = rerank(expansion.candidates(self.expansion), self.expansion)
+        candidates = scored_candidates(expansion, self.expansion, models)
+        expanded = rerank(candidates, self.rescoring or self.expansion)
         return Combined(expanded, rerank(count_votes([expanded, *systems]), {VOTES: self.votes}))
 
 
@@ -101,6 +105,15 @@ def prepare(
         systems = [drop_unknown(system, models.vocabularies[1]) for system in systems]
     word_models = WordModels(models.language_model, models.direct_ibm1, models.inverse_ibm1)
     return systems, Expansion.build(systems, settings, word_models, texts[0])
+
+
+def scored_candidates(expansion: Expansion, weights: Weights, models: Rescorer | None) -> NBest:
+    """What the search finds, with the models' features of whole sentences added to its own."""
+    candidates = expansion.candidates(weights)
+    if models is None or expansion.sources is None:
+        return candidates
+    names = [name for name in models.feature_names if name not in _COVERED]
+    return models.score(expansion.sources.lines(), candidates, names, tokenized=True)
 
 
 def as_lists(output: Output) -> NBest:

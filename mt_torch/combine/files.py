@@ -10,7 +10,6 @@ from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import ListFormat
 from mt_torch.rescore.rescorer import Rescorer
 
-
 SystemFiles = Sequence[tuple[StrPath, ListFormat]]
 
 

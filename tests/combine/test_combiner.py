@@ -40,7 +40,7 @@ def test_votes_are_binary_and_an_empty_list_abstains(device):
 
 @pytest.mark.parametrize(("votes", "winner"), [([0, 1, 1, 1], "b"), ([0, 3, 1, 1], "a")])
 def test_the_heaviest_coalition_wins(votes, winner):
-    combiner = Combiner(starting_weights(False), votes, CombinationSettings())
+    combiner = Combiner(starting_weights(False), None, votes, CombinationSettings())
     assert combiner.combine([["a"], ["b"], ["b"]]).best() == [winner]
 
 
@@ -72,13 +72,14 @@ def test_identical_systems_come_out_as_they_went_in():
 
 
 def test_unknown_words_go_but_numbers_stay():
-    combiner = Combiner(starting_weights(True), [1, 1], CombinationSettings(drop_unknown=True))
     sources, lines = ["the dog sees 42 zebras", "zebra"], ["Le chien voit 42 zebras.", "zebra"]
+    settings = CombinationSettings(drop_unknown=True)
+    combiner = tune_combiner([lines], [lines], toy.rescorer(), sources, settings).combiner
     assert combiner.combine([lines], toy.rescorer(), sources).best() == ["le chien voit 42 .", ""]
 
 
 def test_mistakes_are_explained():
-    combiner = Combiner(starting_weights(False), [1, 1, 1], CombinationSettings())
+    combiner = Combiner(starting_weights(False), None, [1, 1, 1], CombinationSettings())
     with pytest.raises(InputError, match="for 2 systems, but there are 1"):
         combiner.combine([["a"]])
     with pytest.raises(InputError, match=r"numbers of sentences: \[1, 2\]"):
@@ -125,7 +126,7 @@ def test_the_commands_take_lists_and_plain_files_with_models(cli, tmp_path, monk
 
 def test_files_of_unequal_length_leave_no_output(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Combiner(starting_weights(False), [1, 1, 1], CombinationSettings()).save("weights")
+    Combiner(starting_weights(False), None, [1, 1, 1], CombinationSettings()).save("weights")
     write_lines("long", ["a", "b"])
     write_lines("short", ["a"])
     run = "combine", "run", "--one-best", "long", "--one-best", "short", "--output", "out"

@@ -22,6 +22,7 @@ from mt_torch.core.counting import sort_keys
 from mt_torch.core.devices import CPU, Device, choose_device
 from mt_torch.core.errors import StrPath
 from mt_torch.core.hashing import ABSENT, HashIndex
+from mt_torch.core.parts import ONE_PROCESS, Job, Tensors
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.text import Text
@@ -53,17 +54,21 @@ class Aligner(nn.Module):
             self.register_buffer(name, tensor)
 
     @staticmethod
-    def fit(source: Text, target: Text, settings: AlignerSettings = _DEFAULTS) -> "Aligner":
+    def fit(
+        source: Text, target: Text, settings: AlignerSettings = _DEFAULTS, job: Job = ONE_PROCESS
+    ) -> "Aligner":
         """Train on sentence pairs, on their device."""
-        return _fit(source, target, settings)[0]
+        return _fit(source, target, settings, job)[0]
 
     @staticmethod
     def fit_with_posteriors(
-        source: Text, target: Text, settings: AlignerSettings = _DEFAULTS
+        source: Text, target: Text, settings: AlignerSettings = _DEFAULTS, job: Job = ONE_PROCESS
     ) -> tuple["Aligner", LinkPosteriors]:
         """`fit`, and then `posteriors` of the same text without laying it out again."""
-        aligner, grids, lexicon, counts = _fit(source, target, settings)
-        return aligner, _posteriors(grids, Parameters(lexicon.weights(counts), aligner.jumps))
+        aligner, grids, lexicon, counts = _fit(source, target, settings, job)
+        parameters = Parameters(lexicon.weights(counts), aligner.jumps)
+        del lexicon, counts
+        return aligner, _posteriors(grids, parameters)
 
     def align(
         self,
@@ -75,11 +80,11 @@ class Aligner(nn.Module):
         """The links of each pair. One with an empty side or over the length limit has none."""
         return self.posteriors(source, target).links(heuristic, threshold)
 
-    def posteriors(self, source: Text, target: Text) -> LinkPosteriors:
+    def posteriors(self, source: Text, target: Text, job: Job = ONE_PROCESS) -> LinkPosteriors:
         """Score the links of any sentence pairs, on their device."""
         source, source_counts = _with_new_words(source, self.vocabularies[0], self.source_counts)
         target, target_counts = _with_new_words(target, self.vocabularies[1], self.target_counts)
-        grids = Grids.build(source, target, self.settings.max_length)
+        grids = Grids.build(source, target, self.settings.max_length, job)
         pair_words, counts = self._counts_after(grids.pair_words)
         word_counts = (source_counts, target_counts)
         lexicon = Lexicon(grids.vocabularies, word_counts, pair_words, self.settings.stem_length)
@@ -116,9 +121,9 @@ class Aligner(nn.Module):
 
 
 def _fit(
-    source: Text, target: Text, settings: AlignerSettings
+    source: Text, target: Text, settings: AlignerSettings, job: Job
 ) -> tuple[Aligner, Grids, Lexicon, list[Tensor]]:
-    grids = Grids.build(source, target, settings.max_length)
+    grids = Grids.build(source, target, settings.max_length, job)
     grids.require_pairs()
     word_counts = grids.word_counts()
     lexicon = Lexicon(grids.vocabularies, word_counts, grids.pair_words, settings.stem_length)
@@ -133,7 +138,7 @@ def _fit(
         "jumps": jumps,
     }
     aligner = Aligner(grids.vocabularies, buffers, settings)
-    return aligner, grids, lexicon, [table.mul_(is_kept) for table in counts]
+    return aligner, grids, lexicon, [table.where(is_kept, 0) for table in counts]
 
 
 def _with_new_words(text: Text, known: Vocabulary, counts: Tensor) -> tuple[Text, Tensor]:
@@ -144,18 +149,40 @@ def _with_new_words(text: Text, known: Vocabulary, counts: Tensor) -> tuple[Text
 
 
 def _posteriors(grids: Grids, parameters: Parameters) -> LinkPosteriors:
-    nothing = (grids.pair_words.new_empty((0, 3)), parameters.weights[:0])
-    found = [nothing, *grids.map(partial(_likely_links, parameters))]
-    places, probabilities = (torch.cat(parts) for parts in zip(*found, strict=True))
-    sentences, order = sort_keys(places[:, 2].long())
-    offsets = offsets_of(torch.bincount(sentences, minlength=grids.sentence_count))
-    links = Ragged(places.index_select(0, order)[:, :2].contiguous(), offsets)
-    return LinkPosteriors(links, *probabilities.index_select(0, order).T.contiguous())
+    def find(part: tuple[int, int]) -> Tensors:
+        found = grids.map(partial(_likely_links, parameters), slice(*part))
+        return {name: torch.cat([each.pop(name) for each in found]) for name in list(found[0])}
+
+    task = grids.task.given(*parameters)
+    parts = list(task.map("word links", find, grids.parts))
+    task.dismiss_others()
+    starts, lengths = torch.zeros((2, grids.sentence_count), dtype=torch.int64, device=grids.device)
+    if not parts:
+        nothing = parameters.weights[:0]
+        return LinkPosteriors(Ragged(nothing.int(), offsets_of(lengths)), *nothing.T)
+
+    def joined(name: str) -> Tensor:
+        return task.concatenate([part.pop(name) for part in parts]).to(grids.device)
+
+    sentences = torch.cat([grid.sentences for grid in grids.batches])
+    lengths[sentences] = joined("lengths")
+    starts[sentences] = offsets_of(lengths[sentences])[:-1]
+    links, forward, reverse = (
+        Ragged.from_slices(joined(name), starts, lengths)
+        for name in ("links", "forward", "reverse")
+    )
+    return LinkPosteriors(links, forward.values, reverse.values)
 
 
-def _likely_links(parameters: Parameters, grid: Grid) -> tuple[Tensor, Tensor]:
-    """(source position, target position, sentence) [N, 3], and both posteriors [N, 2]."""
+def _likely_links(parameters: Parameters, grid: Grid) -> Tensors:
+    """The links [N, 2] by sentence, how many each sentence has [B], and both posteriors [N]."""
     forward, reverse, _ = parameters.expect(grid)
-    cells = (torch.maximum(reverse, forward) > LOWEST_THRESHOLD).nonzero(as_tuple=True)
-    places = torch.stack([cells[0], cells[1], grid.sentences[cells[2]]], 1).int()
-    return places, torch.stack([forward[cells], reverse[cells]], 1)
+    places = (torch.maximum(reverse, forward) > LOWEST_THRESHOLD).nonzero()
+    places = places.index_select(0, sort_keys(places[:, 2].contiguous())[1])
+    cells = places.unbind(1)
+    return {
+        "links": places[:, :2].int(),
+        "lengths": torch.bincount(cells[2], minlength=len(grid.sentences)),
+        "forward": forward[cells],
+        "reverse": reverse[cells],
+    }

@@ -13,6 +13,8 @@ from mt_torch.align.settings import (
 )
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.parts import open_job
+from mt_torch.core.resources import ALL_MEMORY, Resources
 from mt_torch.corpus.tokenized import read_parallel_text
 
 
@@ -25,21 +27,23 @@ def align_files(
     threshold: float = DEFAULT_THRESHOLD,
     save_model: StrPath | None = None,
     device: Device = "auto",
+    resources: Resources = ALL_MEMORY,
 ) -> None:
     """Write the links. `model` is a saved aligner, or the settings to train one on these files."""
     heuristic, device = Heuristic(heuristic), choose_device(device)
     check_threshold(threshold)
     saved = None if isinstance(model, AlignerSettings) else model
     _refuse_clashes([source_path, target_path, saved], [output, save_model])
-    source, target = (text.to(device) for text in read_parallel_text(source_path, target_path))
-    if isinstance(model, AlignerSettings):
-        aligner, posteriors = Aligner.fit_with_posteriors(source, target, model)
-    else:
-        aligner = Aligner.load(model, device)
-        posteriors = aligner.posteriors(source, target)
-    if save_model is not None:
-        aligner.save(save_model)
-    write_links(output, posteriors.links(heuristic, threshold))
+    with open_job(output, resources) as job:
+        source, target = (text.to(device) for text in read_parallel_text(source_path, target_path))
+        if isinstance(model, AlignerSettings):
+            aligner, posteriors = Aligner.fit_with_posteriors(source, target, model, job)
+        else:
+            aligner = Aligner.load(model, device)
+            posteriors = aligner.posteriors(source, target, job)
+        if save_model is not None:
+            aligner.save(save_model)
+        write_links(output, posteriors.links(heuristic, threshold))
 
 
 def _refuse_clashes(inputs: list[StrPath | None], outputs: list[StrPath | None]) -> None:

@@ -5,6 +5,7 @@ The batch axis comes last, so that both directions read contiguous rows of the s
 """
 
 import logging
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -13,10 +14,10 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.batches import plan_batches
-from mt_torch.core.counting import group_keys
+from mt_torch.align.pair_numbering import list_pairs, number_cells
 from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError
-from mt_torch.core.kernels import Array, kernel
+from mt_torch.core.parts import ONE_PROCESS, Job, Task, Tensors
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
 from mt_torch.core.threads import map_threads
@@ -25,10 +26,13 @@ from mt_torch.core.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+Shape = tuple[int, ...]  # I, J, B
 
-# Cells in a batch, and lanes that number word pairs: for a CPU's cache, or to fill a GPU.
-_BATCH_CELLS = {"cpu": 1 << 20, "cuda": 1 << 25}
-_NUMBERING_LANES = {"cpu": 64, "cuda": 1024}
+_BATCH_CELLS = {"cpu": 1 << 20, "cuda": 1 << 25}  # for a CPU's cache, or to fill a GPU
+_CELL_BYTES = 7  # with its share of laying it out, and of the links found
+_PAIR_BYTES = 34  # its words, stems, counts and weights
+_TOKEN_BYTES = 12
+_ALL = slice(None)
 
 
 class Grid(NamedTuple):
@@ -48,9 +52,11 @@ class Grids:
     pair_words: Tensor  # [2, P] int32: source words, target words
     batches: list[Grid]
     sentence_count: int  # with the skipped ones
+    task: Task  # If it is on disk, so are the batches' cells.
+    parts: list[tuple[int, int]]  # ranges of batches
 
     @staticmethod
-    def build(source: Text, target: Text, max_length: int) -> "Grids":
+    def build(source: Text, target: Text, max_length: int, job: Job = ONE_PROCESS) -> "Grids":
         """Lay out the pairs whose sides both have from 1 to `max_length` words."""
         if len(source) != len(target):
             raise InputError(
@@ -60,8 +66,25 @@ class Grids:
         lengths = torch.stack([source.ids.lengths, target.ids.lengths], 1)
         usable = _usable_pairs(lengths, max_length)
         plan = plan_batches(lengths[usable], _BATCH_CELLS[source.device.type])
-        batches, pair_words = _lay_out(source, target, [usable[batch] for batch in plan])
-        return Grids((source.vocabulary, target.vocabulary), pair_words, batches, len(source))
+        plan = [usable[batch] for batch in plan]
+        in_order = torch.cat([usable[:0], *plan])
+        first_pairs, pair_words = list_pairs(source.select(in_order), target.select(in_order))
+        shapes = [(*lengths[batch].amax(0).tolist(), len(batch)) for batch in plan]
+        costs = lengths.new_tensor([math.prod(shape) * _CELL_BYTES for shape in shapes])
+        held = pair_words.shape[1] * _PAIR_BYTES + int(lengths.sum()) * _TOKEN_BYTES
+        inputs = [*source.ids, *target.ids, max_length, source.device.type]
+        task = job.task("word alignment", inputs, held + int(costs.sum()))
+        parts = task.split(costs, held) if plan else []
+
+        def lay_out(part: tuple[int, int]) -> Tensors:
+            partners, batches = Ragged(pair_words[1], first_pairs), slice(*part)
+            return {"cells": _cells(source, target, partners, plan[batches], shapes[batches])}
+
+        laid_out = zip(task.map("word grids", lay_out, parts), parts, strict=True)
+        cells = [c for each, part in laid_out for c in _split(each["cells"], shapes[slice(*part)])]
+        batches = [_grid(source, target, *batch) for batch in zip(plan, cells, strict=True)]
+        vocabularies = source.vocabulary, target.vocabulary
+        return Grids(vocabularies, pair_words, batches, len(source), task, parts)
 
     @property
     def device(self) -> torch.device:
@@ -88,11 +111,12 @@ class Grids:
         )
         return source, target
 
-    def map(self, function: Callable[[Grid], Result]) -> list[Result]:
+    def map(self, function: Callable[[Grid], Result], among: slice = _ALL) -> list[Result]:
         """Apply `function` to each batch, side by side on a CPU."""
+        batches = self.batches[among]
         if self.device != CPU:
-            return [function(batch) for batch in self.batches]
-        return map_threads(function, self.batches)
+            return [function(each._replace(pairs=each.pairs.to(self.device))) for each in batches]
+        return map_threads(function, batches)
 
 
 def _usable_pairs(lengths: Tensor, max_length: int) -> Tensor:
@@ -116,100 +140,30 @@ def _padded(text: Text, sentences: Tensor) -> tuple[Tensor, Tensor]:
     return words.masked_fill_(positions >= lengths, len(text.vocabulary)), lengths
 
 
-def _lay_out(source: Text, target: Text, plan: list[Tensor]) -> tuple[list[Grid], Tensor]:
-    if not plan:
-        return [], source.ids.values.new_empty((2, 0))
-    sources = [_padded(source, sentences) for sentences in plan]
-    targets = [_padded(target, sentences) for sentences in plan]
-    shapes = [(len(s), *t.shape) for (s, _), (t, _) in zip(sources, targets, strict=True)]
+def _grid(source: Text, target: Text, sentences: Tensor, cells: Tensor) -> Grid:
+    words, lengths = zip(_padded(source, sentences), _padded(target, sentences), strict=True)
+    return Grid(sentences, words, lengths, cells)
+
+
+def _cells(
+    source: Text, target: Text, partners: Ragged, plan: list[Tensor], shapes: list[Shape]
+) -> Tensor:
+    """The pairs of these batches, one batch after the other."""
     heights, widths, counts = torch.tensor(shapes, device=source.device).T
     # Pairs are numbered in [B, I, J] order, where the cells of a source token lie together.
     starts = offsets_of((heights * widths).repeat_interleave(counts))
     sentences = torch.cat(plan)
-    cells, pair_words = _number_pairs(
-        source.select(sentences), target.select(sentences), starts, widths.repeat_interleave(counts)
-    )
-    parts = cells.split([height * width * count for height, width, count in shapes])
+    sides = source.select(sentences), target.select(sentences)
+    cells = number_cells(*sides, partners, starts, widths.repeat_interleave(counts))
 
-    def finish(batch: int) -> Grid:
-        words, lengths = zip(sources[batch], targets[batch], strict=True)
-        height, width, count = shapes[batch]
-        by_sentence = parts[batch].view(count, height * width).clone()
-        pairs = parts[batch].view(height * width, count).copy_(by_sentence.T).view(shapes[batch])
-        return Grid(plan[batch], words, lengths, pairs)
+    def put_batch_last(batch: Tensor) -> None:
+        by_sentence = batch.view(batch.shape[2], -1).clone()
+        batch.view(-1, batch.shape[2]).copy_(by_sentence.T)
 
-    return map_threads(finish, range(len(plan))), pair_words
+    map_threads(put_batch_last, _split(cells, shapes))
+    return cells
 
 
-class _Occurrences(NamedTuple):
-    """The source tokens, by word."""
-
-    offsets: Array  # [W + 1] int64, for the W words that occur
-    sentences: Array  # [N] int64
-    first_cells: Array  # [N] int64
-
-
-def _number_pairs(
-    source: Text, target: Text, starts: Tensor, widths: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The pair in each cell, and the words of each pair. A sentence's grid has these `widths`."""
-    words = group_keys(source.ids.values.long())
-    sentences = source.ids.row_ids()[words.order]
-    positions = words.order - source.ids.offsets[sentences]
-    tokens = _Occurrences(
-        words.offsets, sentences, starts[sentences] + positions * widths[sentences]
-    )
-    lanes = _NUMBERING_LANES[source.device.type]
-    seen = source.ids.values.new_full((lanes, len(target.vocabulary)), -1)
-    partners = torch.empty_like(words.keys)
-    _count_partners(lanes, tokens, target.ids, seen, partners)
-    first_pairs = offsets_of(partners)
-    pair_count = int(first_pairs[-1])
-    if pair_count >= torch.iinfo(torch.int32).max:
-        raise InputError(f"{pair_count:,} word pairs are too many; align the corpus in parts")
-    cells = seen.new_full((int(starts[-1]),), pair_count)
-    pair_words = seen.new_empty((2, pair_count))
-    pair_words[0] = words.keys.int().repeat_interleave(partners)
-    _name_partners(lanes, tokens, target.ids, seen.fill_(-1), first_pairs, pair_words[1], cells)
-    return cells, pair_words
-
-
-@kernel(grain=1)
-def _count_partners(
-    lane: int, tokens: _Occurrences, target: Ragged, seen: Array, partners: Array
-) -> None:
-    """Count the distinct target words that each of this lane's source words meets."""
-    for word in range(lane, len(partners), len(seen)):
-        count = 0
-        for token in range(tokens.offsets[word], tokens.offsets[word + 1]):
-            sentence = tokens.sentences[token]
-            for position in range(target.offsets[sentence], target.offsets[sentence + 1]):
-                partner = target.values[position]
-                count += seen[lane, partner] != word
-                seen[lane, partner] = word
-        partners[word] = count
-
-
-@kernel(grain=1)
-def _name_partners(
-    lane: int,
-    tokens: _Occurrences,
-    target: Ragged,
-    latest_pairs: Array,
-    first_pairs: Array,
-    pair_targets: Array,
-    cells: Array,
-) -> None:
-    """Number each source word's pairs as they are met, and write the numbers into the grids."""
-    for word in range(lane, len(first_pairs) - 1, len(latest_pairs)):
-        first_pair = next_pair = first_pairs[word]
-        for token in range(tokens.offsets[word], tokens.offsets[word + 1]):
-            sentence = tokens.sentences[token]
-            shift = tokens.first_cells[token] - target.offsets[sentence]
-            for position in range(target.offsets[sentence], target.offsets[sentence + 1]):
-                partner = target.values[position]
-                if latest_pairs[lane, partner] < first_pair:
-                    latest_pairs[lane, partner] = next_pair
-                    pair_targets[next_pair] = partner
-                    next_pair += 1
-                cells[position + shift] = latest_pairs[lane, partner]
+def _split(cells: Tensor, shapes: list[Shape]) -> list[Tensor]:
+    batches = cells.split([*map(math.prod, shapes)])
+    return [batch.view(shape) for batch, shape in zip(batches, shapes, strict=True)]

@@ -26,6 +26,7 @@ _STEM_PRIOR = 1.0
 _SAME_STEM = 0.3
 _NULL_ODDS = 0.1 / 0.9
 _FLOOR = 1e-8  # Keeps the HMM's products within float32.
+_STEM_CLASSES = 8
 
 
 def stem_of(word: str, length: int) -> str:
@@ -74,9 +75,7 @@ class Lexicon:
         self.sides = [
             self._side(*parts) for parts in zip(pair_words, stems, word_counts, strict=True)
         ]
-        source, target = (side.stems.index_select(0, side.pair_words) for side in self.sides)
-        groups = group_keys(source.long().mul_(self.stem_count).add_(target))
-        self.stem_pairs, self.stem_pair_count = groups.inverse().int(), len(groups.keys)
+        self.stem_pairs, self.stem_pair_count = self._number_stem_pairs()
 
     def weights(self, counts: list[Tensor]) -> Tensor:
         """Both directions' t over the null word's weight: [P + 1, 2], ending in 0 for padding.
@@ -93,6 +92,19 @@ class Lexicon:
             evidence.append(_Evidence(counts[own], by_stem[own], words, stems))
         _smooth(len(self.stem_pairs), *self.sides, *evidence, self.stem_pairs, weights)
         return weights
+
+    def _number_stem_pairs(self) -> tuple[Tensor, int]:
+        """One class of source stems at a time, since a sort takes many times its keys' memory."""
+        source, target = self.sides
+        classes = (source.stems % _STEM_CLASSES).byte().index_select(0, source.pair_words)
+        numbers, count = torch.empty_like(source.pair_words), 0
+        for stem_class in range(_STEM_CLASSES):
+            pairs = (classes == stem_class).nonzero().squeeze(1)
+            e, f = (side.stems[side.pair_words[pairs]] for side in (source, target))
+            groups = group_keys((e // _STEM_CLASSES).long().mul_(self.stem_count).add_(f))
+            numbers[pairs[groups.order]] = groups.sorted_inverse().int().add_(count)
+            count += len(groups.keys)
+        return numbers, count
 
     def _side(self, pair_words: Tensor, stem_list: list[int], counts: Tensor) -> _Side:
         stems = torch.tensor(stem_list, dtype=torch.int32, device=counts.device)

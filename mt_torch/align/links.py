@@ -14,12 +14,14 @@ from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.ragged import Ragged
 from mt_torch.core.text import Text
+from mt_torch.core.threads import map_threads, stream_threads
 from mt_torch.core.vocabulary import Vocabulary, number_by_first_occurrence
 from mt_torch.corpus.lines import open_output
 from mt_torch.corpus.tokenized import read_text
 
 _LINK = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _MALFORMED = (-1, -1)
+_RUN_LINES = 1 << 15
 
 
 def read_links(path: StrPath, source: Text, target: Text) -> Ragged:
@@ -38,24 +40,39 @@ def parse_links(text: Text, source: Text, target: Text, path: StrPath) -> Ragged
     # Few links are distinct, so each spelling is parsed once.
     words = text.vocabulary.words
     spelled = torch.tensor([_parse_link(word) for word in words], dtype=torch.int32, device=CPU)
-    links = text.ids.with_values(spelled.view(-1, 2).index_select(0, text.ids.values))
     lengths = torch.stack([source.ids.lengths, target.ids.lengths], 1).int().cpu()
-    rows = links.row_ids()
-    is_wrong = (links.values < 0) | (links.values >= lengths.index_select(0, rows))
-    if is_wrong.any():
-        first = int(is_wrong.nonzero()[0, 0])
-        cause = _explain(words[text.ids.values[first]], *lengths[rows[first]].tolist())
-        raise InputError(cause, path, int(rows[first]) + 1)
-    return _sorted_without_repeats(links, rows).to(source.device)
+
+    def parse(first: int) -> Ragged:
+        ids = text.ids.slice(first, first + _RUN_LINES)
+        links = ids.with_values(spelled.view(-1, 2).index_select(0, ids.values))
+        rows = links.row_ids()
+        is_wrong = (links.values < 0) | (links.values >= lengths.index_select(0, rows + first))
+        if is_wrong.any():
+            wrong = int(is_wrong.nonzero()[0, 0])
+            line = first + int(rows[wrong])
+            raise InputError(
+                _explain(words[ids.values[wrong]], *lengths[line].tolist()), path, line + 1
+            )
+        return _sorted_without_repeats(links, rows)
+
+    runs = map_threads(parse, range(0, max(len(text), 1), _RUN_LINES))
+    return Ragged.concatenate(runs).to(source.device)
 
 
 def write_links(path: StrPath, links: Ragged) -> None:
     """Write one line per sentence pair, to standard output if `path` is `-`."""
+    runs = (
+        links.slice(first, first + _RUN_LINES) for first in range(0, links.row_count, _RUN_LINES)
+    )
+    with open_output(path) as stream:
+        stream.writelines(stream_threads(_format_links, runs))
+
+
+def _format_links(links: Ragged) -> bytes:
     links = links.to(CPU)
     firsts, ids = number_by_first_occurrence((links.values[:, 0].long() << 32) | links.values[:, 1])
     spellings = Vocabulary.from_words([f"{i}-{j}" for i, j in links.values[firsts].tolist()])
-    with open_output(path) as stream:
-        stream.write(spellings.spell(links.with_values(ids)).values.numpy().data)
+    return spellings.spell(links.with_values(ids)).values.numpy().tobytes()
 
 
 def _parse_link(word: str) -> tuple[int, int]:

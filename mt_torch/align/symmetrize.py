@@ -10,10 +10,12 @@ from mt_torch.align.settings import DEFAULT_HEURISTIC, DEFAULT_THRESHOLD, Heuris
 from mt_torch.core.counting import sort_keys
 from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.runs import map_runs
 
 # (target, source) steps in Moses' order: the sides first, then the corners.
 _NEIGHBOURS = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))
 _NO_FINAL_STEP = 3
+_LINK_BYTES, _RUN_BYTES = 100, 1 << 24
 # How many neighbours are tried, and how many of its words must be free for a link to join last.
 _GROWTH = {
     Heuristic.GROW: (4, _NO_FINAL_STEP),
@@ -39,8 +41,19 @@ class LinkPosteriors:
         The other heuristics start from each direction's links that are more likely than not.
         """
         check_threshold(threshold)
+        method, offsets = Heuristic(heuristic), self.candidates.offsets
+
+        def choose(first: int, stop: int) -> Ragged:
+            links = slice(int(offsets[first]), int(offsets[stop]))
+            run = (self.candidates.slice(first, stop), self.forward[links], self.reverse[links])
+            return LinkPosteriors(*run)._choose(method, threshold)
+
+        runs = map_runs(choose, self.candidates.lengths * _LINK_BYTES, _RUN_BYTES)
+        return Ragged.concatenate(runs or [self.candidates])
+
+    def _choose(self, heuristic: Heuristic, threshold: float) -> Ragged:
         forward, reverse = self.forward > 0.5, self.reverse > 0.5
-        match Heuristic(heuristic):
+        match heuristic:
             case Heuristic.POSTERIOR:
                 kept = self.forward * self.reverse > threshold**2
             case Heuristic.FORWARD:

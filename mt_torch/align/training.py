@@ -5,7 +5,7 @@ posteriors, so both directions share one table of counts.
 """
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import torch
@@ -17,6 +17,7 @@ from mt_torch.align.hmm import hmm_posteriors
 from mt_torch.align.ibm1 import ibm1_posteriors
 from mt_torch.align.lexicon import Lexicon
 from mt_torch.align.settings import AlignerSettings
+from mt_torch.core.parts import Task, Tensors
 from mt_torch.core.progress import progress
 
 _JUMP_PRIOR = 100.0  # So many made-up jumps are added to the counted ones.
@@ -46,21 +47,41 @@ class Parameters(NamedTuple):
 def train(grids: Grids, lexicon: Lexicon, settings: AlignerSettings) -> tuple[list[Tensor], Tensor]:
     """The expected counts [P] (shared, or one per direction) and the jumps [2, 2R + 1]."""
     tables = 1 if settings.agreement else 2
-    counts = [Counts(grids.pair_count, grids.device) for _ in range(tables)]
+    counts = [Counts(grids.pair_count, grids.device).values] * tables
     jumps = prior = _jump_prior(settings.max_length, grids.device)
     stages = [False] * settings.ibm1_iterations + [True] * settings.hmm_iterations
+    task = grids.task.given(settings, *(words.spellings for words in grids.vocabularies))
     with progress("Aligning words", len(stages)) as advance:
-        for is_hmm in stages:
-            values = [table.values for table in counts]
-            parameters = Parameters(lexicon.weights(values), jumps if is_hmm else None)
-            for table in values:
-                table.zero_()
-            jump_counts = grids.map(partial(_count, parameters, counts))
+        for number, is_hmm in enumerate(stages, 1):
+            parameters = Parameters(lexicon.weights(counts), jumps if is_hmm else None)
+            counts.clear()  # Their memory is needed for the new ones.
+            counts, jump_counts = _count_all(grids, parameters, tables, task, f"EM round {number}")
+            del parameters
             if is_hmm:
-                jumps = sum(map(torch.stack, jump_counts), _JUMP_PRIOR * prior)
+                jumps = sum(jump_counts, _JUMP_PRIOR * prior)
                 jumps /= jumps.sum(1, keepdim=True)
             advance(1)
-    return values, jumps
+    return counts, jumps
+
+
+def _count_all(
+    grids: Grids, parameters: Parameters, tables: int, task: Task, name: str
+) -> tuple[list[Tensor], list[Tensor]]:
+    """The expected counts, and each batch's jumps. Each process takes a share of the batches."""
+    size = task.ranks.size
+
+    def count_share(share: int) -> Tensors:
+        counts = [Counts(grids.pair_count, grids.device) for _ in range(tables)]
+        jumps = grids.map(partial(_count, parameters, counts), slice(share, None, size))
+        result = {f"counts {n}": table.values for n, table in enumerate(counts)}
+        return result | {f"jumps {n}": torch.stack(taken) for n, taken in enumerate(jumps) if taken}
+
+    shares = list(task.map(name, count_share, range(size)))
+    counts = [reduce(torch.add, (each[f"counts {n}"] for each in shares)) for n in range(tables)]
+    # Floats are added in the batches' order, so the number of processes changes nothing.
+    counted = range(0 if parameters.jumps is None else len(grids.batches))
+    jumps = [shares[batch % size][f"jumps {batch // size}"].to(grids.device) for batch in counted]
+    return [table.to(grids.device) for table in counts], jumps
 
 
 def _count(parameters: Parameters, counts: list[Counts], grid: Grid) -> list[Tensor]:

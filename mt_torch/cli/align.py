@@ -5,8 +5,10 @@ from typing import Annotated
 import typer
 
 from mt_torch.align.settings import DEFAULT_HEURISTIC, DEFAULT_THRESHOLD, AlignerSettings, Heuristic
+from mt_torch.cli.job_options import MemoryOption, WorkFolderOption, job_resources
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.core.errors import InputError
+from mt_torch.core.resources import DEFAULT_MEMORY
 
 
 def align(
@@ -40,6 +42,8 @@ def align(
     max_length: Annotated[
         int, typer.Option(help="Pairs with more words on a side get no links.")
     ] = AlignerSettings.max_length,
+    memory: MemoryOption = DEFAULT_MEMORY,
+    work_folder: WorkFolderOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
@@ -57,7 +61,9 @@ def align(
         raise InputError("a saved aligner keeps its settings; drop --model or the training options")
     if threshold != DEFAULT_THRESHOLD and heuristic != Heuristic.POSTERIOR:
         raise InputError("--threshold applies only to --heuristic posterior")
+    resources = job_resources(work_folder, memory)
     chosen = start_torch(device, threads)
     from mt_torch.align.files import align_files
 
-    align_files(source, target, output, model or settings, heuristic, threshold, save_model, chosen)
+    links = (heuristic, threshold)
+    align_files(source, target, output, model or settings, *links, save_model, chosen, resources)

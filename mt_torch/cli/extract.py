@@ -5,7 +5,9 @@ from typing import Annotated, cast
 
 import typer
 
+from mt_torch.cli.job_options import MemoryOption, WorkFolderOption, job_resources
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.core.resources import DEFAULT_MEMORY
 from mt_torch.phrases.settings import PhraseSettings, ReorderingPrior, Smoothing
 
 
@@ -41,6 +43,8 @@ def extract(
     reordering_smoothing: Annotated[
         float, typer.Option(help="How many occurrences the prior is worth.")
     ] = PhraseSettings.reordering_smoothing,
+    memory: MemoryOption = DEFAULT_MEMORY,
+    work_folder: WorkFolderOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
@@ -57,7 +61,10 @@ def extract(
         cast(ReorderingPrior, reordering_prior),
         reordering_smoothing,
     )
+    resources = job_resources(work_folder, memory)
     chosen = start_torch(device, threads)
     from mt_torch.phrases.files import extract_files
 
-    extract_files(source, target, alignments, output, settings, table_format.value, chosen)
+    extract_files(
+        source, target, alignments, output, settings, table_format.value, chosen, resources
+    )

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from mt_torch.cli.job_options import MemoryOption, WorkFolderOption, job_resources
 from mt_torch.cli.mixtures import mix_lms
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.core.errors import InputError
+from mt_torch.core.resources import DEFAULT_MEMORY
 
 app = typer.Typer(no_args_is_help=True, help="Train and use n-gram language models.")
 
@@ -46,6 +48,8 @@ def train(
     strip_markers: Annotated[
         bool, typer.Option("--strip-markers", help="Drop <s> and </s> from the text.")
     ] = False,
+    memory: MemoryOption = DEFAULT_MEMORY,
+    work_folder: WorkFolderOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
@@ -54,10 +58,12 @@ def train(
     if not all(count.isdecimal() for count in counts):
         raise InputError(f"--prune takes counts such as 0,0,1, not '{prune}'")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages spare a third of the time.
+    resources = job_resources(work_folder, memory)
     chosen = start_torch(device, threads)
     from mt_torch.lm.training import train_lm
 
-    train_lm(text, output, order, list(map(int, counts)), vocabulary, strip_markers, chosen)
+    thresholds = list(map(int, counts))
+    train_lm(text, output, order, thresholds, vocabulary, strip_markers, chosen, resources)
 
 
 @app.command(epilog="Example: mt-torch lm score fr.lm test.fr --perplexity")

@@ -22,6 +22,7 @@ from mt_torch.cli.mixtures import add_models, mix_tables
 from mt_torch.cli.moses import export_moses, import_moses
 from mt_torch.cli.parse import parse
 from mt_torch.cli.prepare import prepare
+from mt_torch.cli.prune import prune
 from mt_torch.cli.recase import app as recase_app
 from mt_torch.cli.rescore import app as rescore_app
 from mt_torch.cli.segment import segment
@@ -47,6 +48,7 @@ app.command()(import_moses)
 app.command()(export_moses)
 app.command()(align)
 app.command()(extract)
+app.command()(prune)
 app.command()(select)
 app.command()(fragments)
 app.command()(mix_tables)

@@ -1,11 +1,13 @@
 """`mt-torch rescore`: train rescoring models, and add their features to n-best lists."""
 
 import logging
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from mt_torch.cli import corpus_options as options
+from mt_torch.cli.job_options import WorkFolderOption, job_resources
 from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOption, SubwordsOption
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.cli.rerank import add_commands
@@ -111,6 +113,7 @@ def score(
         str | None, typer.Option(help=f"A Hugging Face model, as the feature {_CAUSAL_LM}.")
     ] = None,
     output: Annotated[str, typer.Option(help="Where to write the lists.")] = "-",
+    work_folder: WorkFolderOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
@@ -133,7 +136,8 @@ def score(
         language = rescorer.settings.target_language
         rescorer.add_feature(_CAUSAL_LM, CausalLM(causal_lm, chosen, language))
         names = None if names is None else [*names, _CAUSAL_LM]
-    score_file(rescorer, source, nbest, output, names, list_format, tokenized)
+    job = job_resources(work_folder), [Path(models), causal_lm]
+    score_file(rescorer, source, nbest, output, names, list_format, tokenized, *job)
 
 
 add_commands(app)

@@ -9,6 +9,7 @@ import typer
 from mt_torch.align.settings import AlignerSettings, Heuristic
 from mt_torch.cli import background_options
 from mt_torch.cli import corpus_options as options
+from mt_torch.cli.job_options import MemoryOption, job_resources
 from mt_torch.cli.morphology_options import AnalysedOption, SchemesOption, TreebankOption
 from mt_torch.cli.options import (
     DeviceOption,
@@ -20,6 +21,7 @@ from mt_torch.cli.options import (
     start_torch,
 )
 from mt_torch.core.errors import InputError
+from mt_torch.core.resources import DEFAULT_MEMORY
 from mt_torch.corpus.huggingface import DatasetPart
 from mt_torch.decode.settings import BTG_BEAM, Decoder, SearchSettings
 from mt_torch.phrases.settings import Smoothing
@@ -123,6 +125,7 @@ def train(
     ] = False,
     seed: SeedOption = 0,
     overwrite: OverwriteOption = False,
+    memory: MemoryOption = DEFAULT_MEMORY,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
@@ -166,6 +169,7 @@ def train(
             tuple(scheme or ()), analysed, treebank, approximate, lattice_weight
         ),
     )
+    resources = job_resources(None, memory)
     reader = options.CorpusReader(format, source_lang, target_lang, columns)
     corpus = reader.read(source, target, DatasetPart(split, config, revision, data_files or ()))
     dev_part = DatasetPart(dev_split, config, revision)
@@ -180,6 +184,14 @@ def train(
     weights = read_weights(weights_from) if weights_from else None
     ready = Ingredients(alignment or (), lm or (), weights, maxent, trees, dev_trees)
     report = train_system(
-        corpus, output, settings, dev, ready, chosen, overwrite, background=background
+        corpus,
+        output,
+        settings,
+        dev,
+        ready,
+        chosen,
+        overwrite,
+        background=background,
+        resources=resources,
     )
     logger.info("Saved %s: %s", output, report)

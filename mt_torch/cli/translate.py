@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from mt_torch.cli.job_options import WorkFolderOption, job_resources
 from mt_torch.cli.lattice_options import (
     InputFormat,
     InputFormatOption,
@@ -56,6 +57,7 @@ def translate(
     ] = False,
     trees: TreesOption = None,
     parser: ParserOption = None,
+    work_folder: WorkFolderOption = None,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
@@ -97,5 +99,14 @@ def translate(
     lists = ListSettings(nbest, distinct, *fields) if nbest else None
     state = CaptionState() if captions else None
     translate_file(
-        translator, input, output, lists, nbest_file or "-", state, trees, input_format, log_scores
+        translator,
+        input,
+        output,
+        lists,
+        nbest_file or "-",
+        state,
+        trees,
+        input_format,
+        log_scores,
+        job_resources(work_folder),
     )

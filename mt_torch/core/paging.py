@@ -53,6 +53,12 @@ def allow_many_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (highest, highest))
 
 
+def trim_heap() -> None:
+    """Hand back what glibc keeps of freed memory."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 @contextmanager
 def limit_pages(budget: int | None) -> Iterator[None]:
     """On Linux, drop the pages of files mapped from now on whenever the process nears `budget`."""
@@ -73,8 +79,6 @@ def limit_pages(budget: int | None) -> Iterator[None]:
 
 
 def _watch(budget: int, mappings: list[weakref.ref[mmap.mmap]], finished: threading.Event) -> None:
-    trim_heap = getattr(ctypes.CDLL(None), "malloc_trim", lambda keep: None)
-
     def is_high() -> bool:
         return int(_USAGE.read_bytes().split()[1]) * mmap.PAGESIZE > _HIGH_WATER * budget
 
@@ -85,7 +89,7 @@ def _watch(budget: int, mappings: list[weakref.ref[mmap.mmap]], finished: thread
                     mapping.madvise(mmap.MADV_DONTNEED)
             mapping = None
             if is_high():
-                trim_heap(0)
+                trim_heap()
 
 
 def _as_array(mapping: mmap.mmap) -> np.ndarray:

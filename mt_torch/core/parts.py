@@ -15,7 +15,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,12 +24,13 @@ import xxhash
 from torch import Tensor
 
 from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.paging import allow_many_files, limit_pages, scratch_bytes
+from mt_torch.core.paging import allow_many_files, limit_pages, scratch_bytes, trim_heap
 from mt_torch.core.ragged import offsets_of
 from mt_torch.core.ranks import Ranks, join_ranks
 from mt_torch.core.resources import ALL_MEMORY, PROGRAM_BYTES, Resources
 from mt_torch.core.steps import file_checksum
 from mt_torch.core.storage import FORMAT_VERSION, load_tensors, save_tensors
+from mt_torch.core.tokens import byte_tensor
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +39,9 @@ Tensors = dict[str, Tensor]
 
 _KIND = "part of a job"
 _PARTS_PER_RANK = 4  # Evens out the load, and bounds what a failure costs.
+_ITEMS_PER_PART = 4
+_RUN_ROWS = 1 << 20
+_LEAST_BYTES = 1 << 28
 _ALONE = Ranks()
 
 
@@ -58,6 +62,9 @@ class Task:
         if self.ranks.size > 1:
             room //= _PARTS_PER_RANK * self.ranks.size
         if self.memory is not None:
+            if held > self.memory:
+                message = "Exceeding the memory budget: %s MB of this corpus must stay in memory."
+                logger.warning(message, f"{held >> 20:,}")
             room = min(room, max(self.memory - held, self.memory // 4))
         bounds = [0]
         while bounds[-1] < len(costs):
@@ -91,6 +98,19 @@ class Task:
             raise InputError(cause, self.folder)
         return (load_tensors(path, _KIND)[0] for path in paths)
 
+    def stream(
+        self, name: str, convert: Callable[[Iterator[Item]], Iterator[bytes]], items: Iterator[Item]
+    ) -> Iterator[bytes]:
+        """`convert(items)`, for a conversion that works on several items at a time by itself."""
+        if self.folder is None:
+            return convert(items)
+
+        def convert_part(part: list[Item]) -> Tensors:
+            return {"text": byte_tensor(b"".join(convert(iter(part))))}
+
+        parts = iter(lambda: list(islice(items, _ITEMS_PER_PART)), [])
+        return (part["text"].numpy().tobytes() for part in self.map(name, convert_part, parts))
+
     def dismiss_others(self) -> None:
         """Only the first process goes on, to write the result. The others leave `open_job`."""
         self.ranks.wait_for_all()
@@ -121,6 +141,20 @@ class Task:
             place.copy_(piece)
         return whole
 
+    def rowwise(self, function: Callable[..., Tensor], *columns: Tensor) -> Tensor:
+        """`function(*columns)` into such a tensor, for a function that treats each row alone."""
+        if self.folder is None:
+            return function(*columns)
+        whole = self.empty(function(*(column[:0] for column in columns)), len(columns[0]))
+        for place, *pieces in zip(
+            *(each.split(_RUN_ROWS) for each in (whole, *columns)), strict=True
+        ):
+            place.copy_(function(*pieces))
+        return whole
+
+
+IN_MEMORY = Task()
+
 
 class _Dismissed(Exception):
     """This process has done its share."""
@@ -142,12 +176,13 @@ class Job:
         contents, and anything else by its `repr`.
         """
         if self.ranks.size == 1 and (self.memory is None or size <= self.memory):
-            return Task()
+            return IN_MEMORY
         digest = _digest([FORMAT_VERSION, self.memory, self.ranks.size, *inputs])
         folder = self.folder / f"{name.replace(' ', '-')}-{digest}"
         folder.mkdir(parents=True, exist_ok=True)
         self.task_folders.append(folder)
         allow_many_files()
+        trim_heap()
         if self.ranks.own == 0:
             logger.info("Working on the %s in parts, in %s.", name, self.folder)
         return Task(folder, self.memory, self.ranks)
@@ -157,21 +192,23 @@ ONE_PROCESS = Job()
 
 
 @contextmanager
-def open_job(output: StrPath, resources: Resources = ALL_MEMORY) -> Iterator[Job]:
-    """The parts stay if the job fails, and go once it is done."""
+def open_job(output: StrPath, resources: Resources = ALL_MEMORY, held: int = 0) -> Iterator[Job]:
+    """The parts stay if the job fails, and go once it is done. The caller keeps `held` bytes."""
     target = Path("mt-torch" if output == "-" else output)
     if target.exists() and not (target.is_file() or target.is_dir()):  # A pipe or a device.
         target = Path("mt-torch")
     folder = Path(resources.folder or target.absolute().parent / f".{target.name}.parts")
-    memory = resources.memory and resources.memory - PROGRAM_BYTES
+    memory = resources.memory and max(resources.memory - PROGRAM_BYTES - held, _LEAST_BYTES)
     job = Job(folder, memory, join_ranks() if resources.distributed else _ALONE)
     with suppress(_Dismissed), limit_pages(resources.memory):
         yield job
         for finished in job.task_folders:
             shutil.rmtree(finished, ignore_errors=True)
-        if job.task_folders and resources.folder is None:
-            with suppress(OSError):  # Another job has parts there.
-                folder.rmdir()
+        if job.task_folders:
+            trim_heap()
+            if resources.folder is None:
+                with suppress(OSError):  # Another job has parts there.
+                    folder.rmdir()
 
 
 def _digest(inputs: Sequence[object]) -> str:

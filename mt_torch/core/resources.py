@@ -36,6 +36,9 @@ def parse_memory(size: str) -> int | None:
     return int(float(match[1]) * _UNITS[match[2]])
 
 
+DEFAULT_BUDGET = Resources(parse_memory(DEFAULT_MEMORY))
+
+
 def launched_processes() -> int:
     """How many processes torchrun started on all machines, or 1."""
     return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1

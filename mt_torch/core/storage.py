@@ -17,7 +17,7 @@ from mt_torch.core.paging import map_file
 
 FORMAT_VERSION = 1
 _METADATA = "__metadata__"
-_PIECE_BYTES = 1 << 24
+_PIECE_BYTES = 1 << 17  # Linux caches a file in units as large as its writes, and maps them whole.
 
 
 def save_tensors(

@@ -1,5 +1,6 @@
 """From n-gram tables to the rows of the automaton, and back."""
 
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -9,10 +10,10 @@ from mt_torch.core.counting import sort_keys
 from mt_torch.core.errors import InputError
 from mt_torch.core.hashing import HashIndex
 from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import expand_ranges, offsets_of
+from mt_torch.core.ragged import expand_ranges
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lm.automaton import EMPTY, ROOT, SIZE_BITS, filter_bit, word_hash
-from mt_torch.lm.ngrams import NGrams, NGramTable
+from mt_torch.lm.ngrams import NGrams, NGramTable, count_references
 
 MAX_ROWS = 2**31 - 1
 _FEW_ARCS = (
@@ -22,31 +23,35 @@ _FEW_ARCS = (
 
 def compile_automaton(table: NGramTable) -> Tensor:
     """The int32 rows [rows, 3] that `lm.automaton` describes. Shorter states come first."""
-    orders = table.orders
+    orders, task = table.orders, table.task
     unigrams, word_count = orders[0], len(table.vocabulary)
     device = unigrams.words.device
     size_bits = _size_bits(word_count, device)
     rows_for_arcs = 1 + (1 << size_bits)
     rows_for_arcs[0] = 1
 
-    # An n-gram is a state if it can be extended or has a back-off. Others stand for their suffix.
+    def state_sizes(first_arcs: Tensor, stops: Tensor, backoffs: Tensor) -> Tensor:
+        """An n-gram is a state if it can be extended or has a back-off. Others take no rows."""
+        arc_counts = stops - first_arcs
+        return rows_for_arcs.index_select(0, arc_counts).mul_((arc_counts > 0) | (backoffs != 0))
+
     row_count = 1 + word_count
     states = [torch.full((1,), ROOT, dtype=torch.int32, device=device)]
     layouts = []
     for ngrams, longer in pairwise(orders):
-        arc_counts = torch.bincount(longer.contexts, minlength=len(ngrams.words))
-        is_state = (arc_counts > 0) | (ngrams.backoffs != 0)
-        headers = offsets_of(rows_for_arcs.index_select(0, arc_counts).mul_(is_state))
-        headers += row_count
-        row_count = int(headers[-1])
+        first_arcs = count_references(longer.contexts, len(ngrams.words), task).cumsum_(0)
+        sizes = task.rowwise(state_sizes, first_arcs[:-1], first_arcs[1:], ngrams.backoffs)
+        ends = torch.cumsum(sizes, 0, out=task.empty(sizes, len(sizes))).add_(row_count)
+        row_count = int(ends[-1]) if len(ends) else row_count
         if row_count > MAX_ROWS:
             raise InputError("the model is too large; prune it or lower its order")
-        shortened = states[-1].index_select(0, ngrams.suffixes)
-        states.append(torch.where(is_state, headers[:-1].int(), shortened))
-        layouts.append((is_state, offsets_of(arc_counts).int(), shortened))
-    states.append(states[-1].index_select(0, orders[-1].suffixes))
+        shortened = task.rowwise(partial(states[-1].index_select, 0), ngrams.suffixes)
+        states.append(task.rowwise(_own_state_or_suffix, sizes, ends, shortened))
+        layouts.append((task.rowwise(Tensor.bool, sizes), first_arcs, shortened))
+        del sizes, ends
+    states.append(task.rowwise(partial(states[-1].index_select, 0), orders[-1].suffixes))
 
-    rows = torch.empty((row_count, 3), dtype=torch.int32, device=device)
+    rows = task.empty(states[0], row_count, 3)
     rows[ROOT] = 0
     rows[1 : 1 + word_count] = torch.stack([unigrams.words, _bits(unigrams.scores), states[1]], 1)
     for n, (is_state, first_arcs, shortened) in enumerate(layouts, 1):
@@ -83,6 +88,10 @@ def decompile_automaton(rows: Tensor, vocabulary: Vocabulary, order: int) -> NGr
         contexts, arcs = contexts[used], arcs[used]
         arcs = arcs[sort_keys(contexts * word_count + rows[arcs, 0])[1]]
     return NGramTable(vocabulary, orders)
+
+
+def _own_state_or_suffix(sizes: Tensor, ends: Tensor, shortened: Tensor) -> Tensor:
+    return torch.where(sizes > 0, (ends - sizes).int(), shortened)
 
 
 def _size_bits(word_count: int, device: torch.device) -> Tensor:

@@ -1,7 +1,8 @@
 """Interpolated modified Kneser-Ney estimation (Chen and Goodman 1998), with KenLM's results."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -9,12 +10,13 @@ from torch import Tensor
 
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.kernels import Array, kernel
+from mt_torch.core.parts import ONE_PROCESS, Job, Task
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lm.corpus_counts import CountedNGrams, count_ngrams
 from mt_torch.lm.model import NGramModel
-from mt_torch.lm.ngrams import END, LOG_ZERO, START, UNKNOWN, NGrams, NGramTable
+from mt_torch.lm.ngrams import END, LOG_ZERO, START, UNKNOWN, NGrams, NGramTable, count_references
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +24,8 @@ MAX_ORDER = 64
 MAX_TOKENS = 2**31 - 1
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 _UNKNOWN_ID, _START_ID, _END_ID = range(3)
+_NGRAM_BYTES = 32  # at the peak, for each token and order
+_HISTOGRAM_RUN = 1 << 20
 
 
 def estimate_kneser_ney(
@@ -31,6 +35,7 @@ def estimate_kneser_ney(
     vocabulary: Vocabulary | None = None,
     strip_markers: bool = False,
     path: StrPath | None = None,
+    job: Job = ONE_PROCESS,
 ) -> NGramModel:
     """Estimate a model on the text's device. Empty sentences are skipped.
 
@@ -41,8 +46,9 @@ def estimate_kneser_ney(
             text count as `<unk>`.
         strip_markers: drop `<s>` and `</s>` from the text instead of refusing it.
         path: where the text came from, for messages.
+        job: a model that is too large for its memory is counted in parts, and lies in files.
     """
-    table = estimate_table(text, order, prune, vocabulary, strip_markers, path)
+    table = estimate_table(text, order, prune, vocabulary, strip_markers, path, job)
     return NGramModel.from_table(table)
 
 
@@ -53,6 +59,7 @@ def estimate_table(
     vocabulary: Vocabulary | None = None,
     strip_markers: bool = False,
     path: StrPath | None = None,
+    job: Job = ONE_PROCESS,
 ) -> NGramTable:
     """`estimate_kneser_ney` for callers that need the n-grams themselves."""
     thresholds = pruning_thresholds(order, prune)
@@ -64,11 +71,17 @@ def estimate_table(
     if not strip_markers:
         refuse_markers(text, path)
     stream = _word_stream(text.ids_in(vocabulary, _UNKNOWN_ID), path)
-    counted = count_ngrams(stream, len(vocabulary), order, _END_ID)
-    kept = [ngrams.counts > limit for ngrams, limit in zip(counted, thresholds, strict=True)]
+    task = job.task("n-grams", [stream, len(vocabulary), order], len(stream) * order * _NGRAM_BYTES)
+    counted = count_ngrams(stream, len(vocabulary), order, _END_ID, task)
+    task.dismiss_others()
+    del stream
+    kept = [
+        task.rowwise(partial(torch.gt, other=limit), ngrams.counts)
+        for ngrams, limit in zip(counted, thresholds, strict=True)
+    ]
     kept[0][: len(markers) if thresholds[0] else None] = True
-    _adjust_counts(counted)
-    table = NGramTable(vocabulary, _interpolate(counted, kept))
+    _adjust_counts(counted, task)
+    table = NGramTable(vocabulary, _interpolate(counted, kept, task), task)
     return table.filter(kept) if any(thresholds) else table
 
 
@@ -94,9 +107,10 @@ def pruning_thresholds(order: int, prune: Sequence[int]) -> list[int]:
     return [min(threshold, MAX_TOKENS) for threshold in thresholds[1:]]
 
 
-def estimate_discounts(counts: Tensor) -> tuple[float, ...] | None:
-    """The discounts for counts of 1, 2 and more (equation 26), if the counts [N] allow them."""
-    times = torch.bincount(counts.clamp(max=5), minlength=6).tolist()
+def estimate_discounts(counts: Iterable[Tensor]) -> tuple[float, ...] | None:
+    """The discounts for counts of 1, 2 and more (equation 26), if all these counts allow them."""
+    histograms = [torch.bincount(run.clamp(max=5), minlength=6) for run in counts]
+    times = torch.stack(histograms).sum(0).tolist()
     if not all(times[1:4]):
         return None
     ratio = times[1] / (times[1] + 2 * times[2])
@@ -129,27 +143,32 @@ def _word_stream(ids: Ragged, path: StrPath | None) -> Tensor:
     return stream.masked_scatter_(stream == _UNKNOWN_ID, ids.values)
 
 
-def _adjust_counts(counted: Sequence[CountedNGrams]) -> None:
+def _adjust_counts(counted: list[CountedNGrams], task: Task) -> None:
     """Below the highest order, count the distinct words before an n-gram, if there can be any."""
-    for ngrams, longer in pairwise(counted):
-        left_words = torch.bincount(longer.suffixes, minlength=len(ngrams.words)).int()
-        torch.where(left_words > 0, left_words, ngrams.counts, out=ngrams.counts)
+    for n, (ngrams, longer) in enumerate(pairwise(counted)):
+        left_words = count_references(longer.suffixes, len(ngrams.words), task)[1:]
+        counts = task.rowwise(
+            lambda left, own: left.where(left > 0, own), left_words, ngrams.counts
+        )
+        counted[n] = ngrams._replace(counts=counts)
     counted[0].counts[_START_ID] = 0  # It is never predicted.
 
 
-def _interpolate(counted: Sequence[CountedNGrams], kept: Sequence[Tensor]) -> list[NGrams]:
+def _interpolate(
+    counted: Sequence[CountedNGrams], kept: Sequence[Tensor], task: Task
+) -> list[NGrams]:
     device = kept[0].device
     uniform = torch.full((1,), 1 / (int(kept[0].sum()) - 1), dtype=torch.float32, device=device)
     probabilities, weights, fallen_back = [uniform], [], []
     for n, (ngrams, keep) in enumerate(zip(counted, kept, strict=True), 1):
-        discounts = estimate_discounts(ngrams.counts)
+        discounts = estimate_discounts(ngrams.counts.split(_HISTOGRAM_RUN))
         if discounts is None and len(keep):
             fallen_back.append(str(n))
         by_count = torch.tensor((0, *(discounts or FALLBACK_DISCOUNTS)), device=device)
         lower = probabilities[-1]
-        offsets = offsets_of(torch.bincount(ngrams.contexts, minlength=len(lower)))
-        weights.append(torch.empty_like(lower))
-        probabilities.append(lower.new_empty(len(keep)))
+        offsets = count_references(ngrams.contexts, len(lower), task).cumsum_(0)
+        weights.append(task.empty(lower, len(lower)))
+        probabilities.append(task.empty(lower, len(keep)))
         inputs = (offsets, ngrams.counts, ngrams.suffixes, keep, by_count, lower)
         _distribute(len(lower), *inputs, weights[-1], probabilities[-1])
     if fallen_back:
@@ -157,7 +176,10 @@ def _interpolate(counted: Sequence[CountedNGrams], kept: Sequence[Tensor]) -> li
         logger.info(message, ", ".join(fallen_back), *FALLBACK_DISCOUNTS)
     scores = [values.log10_().clamp_(LOG_ZERO, 0) for values in probabilities[1:]]
     scores[0][_START_ID] = 0  # as KenLM writes it
-    backoffs = [*(values.log10_() for values in weights[1:]), torch.zeros_like(scores[-1])]
+    backoffs = [
+        *(values.log10_() for values in weights[1:]),
+        task.rowwise(torch.zeros_like, scores[-1]),
+    ]
     return [
         NGrams(ngrams.contexts, ngrams.words, ngrams.suffixes, *values)
         for ngrams, *values in zip(counted, scores, backoffs, strict=True)

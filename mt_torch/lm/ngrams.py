@@ -10,6 +10,7 @@ from torch import Tensor
 from mt_torch.core.counting import group_keys, sort_keys
 from mt_torch.core.hashing import ABSENT, HashIndex, mix
 from mt_torch.core.kernels import Array, kernel
+from mt_torch.core.parts import IN_MEMORY, Task
 from mt_torch.core.vocabulary import Vocabulary
 
 UNKNOWN, START, END = "<unk>", "<s>", "</s>"
@@ -55,6 +56,7 @@ class NGramTable:
 
     vocabulary: Vocabulary
     orders: Sequence[NGrams]
+    task: Task = IN_MEMORY  # where tensors as large as these go
 
     @staticmethod
     def from_lists(vocabulary: Vocabulary, lists: Sequence[ListedNGrams]) -> "NGramTable":
@@ -92,8 +94,9 @@ class NGramTable:
             rows = mask.nonzero().squeeze(1)
             contexts, words, suffixes, *values = (field.index_select(0, rows) for field in ngrams)
             orders.append(NGrams(new_rows[contexts], new_words[words], new_rows[suffixes], *values))
-            new_rows = mask.cumsum(0, dtype=torch.int32) - 1
-        return NGramTable(self.vocabulary.select(keep[0].nonzero().squeeze(1)), orders)
+            new_rows = self.task.rowwise(Tensor.int, mask).cumsum_(0).sub_(1)
+        vocabulary = self.vocabulary.select(keep[0].nonzero().squeeze(1))
+        return NGramTable(vocabulary, orders, self.task)
 
     def spell_out(self, order: int, rows: Tensor) -> Tensor:
         """The words of some n-grams [K] of one order: int32 [K, order]."""
@@ -102,6 +105,13 @@ class NGramTable:
             columns.append(ngrams.words.index_select(0, rows))
             rows = ngrams.contexts.index_select(0, rows)
         return torch.stack(columns[::-1], 1)
+
+
+def count_references(rows: Tensor, row_count: int, task: Task) -> Tensor:
+    """How often each row occurs among contexts or suffixes [N]: int32 [1 + rows], after a zero."""
+    counts = task.empty(rows, 1 + row_count).zero_()
+    counts[1:].index_add_(0, rows, rows.new_ones(1).expand(len(rows)))
+    return counts
 
 
 def _link(words: Tensor, shorter: ListedNGrams) -> tuple[Tensor, ListedNGrams]:

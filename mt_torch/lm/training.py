@@ -6,7 +6,9 @@ from pathlib import Path
 
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.parts import open_job
 from mt_torch.core.progress import progress
+from mt_torch.core.resources import ALL_MEMORY, Resources
 from mt_torch.corpus.tokenized import read_text
 from mt_torch.lm.arpa_writing import write_arpa
 from mt_torch.lm.kneser_ney import estimate_table, pruning_thresholds
@@ -23,6 +25,7 @@ def train_lm(
     vocabulary: StrPath | None = None,
     strip_markers: bool = False,
     device: Device = "cpu",
+    resources: Resources = ALL_MEMORY,
 ) -> None:
     """Run `estimate_kneser_ney` on a tokenized file, and save the model."""
     pruning_thresholds(order, prune)  # Fails before the reading, not after it.
@@ -31,14 +34,14 @@ def train_lm(
     words = None if vocabulary is None else read_text(vocabulary).vocabulary
     if words is not None and len(words) == 0:
         raise InputError("lists no words for the vocabulary", vocabulary)
-    with progress("Reading, estimating, writing", 3) as advance:
+    with open_job(output, resources) as job, progress("Reading, estimating, writing", 3) as advance:
         sentences = read_text(text).to(choose_device(device))
         advance(1)
-        table = estimate_table(sentences, order, prune, words, strip_markers, text)
+        table = estimate_table(sentences, order, prune, words, strip_markers, text, job)
         advance(1)
         if names_arpa(output):
             write_arpa(table, output)
         else:
             NGramModel.from_table(table).save(output)
-    sizes = (f"{len(ngrams.words):,} {n}-grams" for n, ngrams in enumerate(table.orders, 1))
-    logger.info("The model has %s.", ", ".join(sizes))
+        sizes = (f"{len(ngrams.words):,} {n}-grams" for n, ngrams in enumerate(table.orders, 1))
+        logger.info("The model has %s.", ", ".join(sizes))

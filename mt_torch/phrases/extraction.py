@@ -14,6 +14,7 @@ from mt_torch.phrases.trie import TrieBuilder
 
 # The columns of a box: where one occurrence of a phrase pair lies in the corpus.
 SOURCE_START, SOURCE_STOP, TARGET_START, TARGET_STOP = range(4)
+_SAMPLE_STEP = 17
 
 
 class Occurrences(NamedTuple):
@@ -25,13 +26,29 @@ class Occurrences(NamedTuple):
     boxes: Ragged  # P rows of int32 [n, 4], in corpus order
 
 
-def extract_pairs(corpus: LinkedCorpus, max_length: int) -> Occurrences:
-    """Works through one source length at a time, which bounds the memory that sorts take."""
+def estimate_boxes(corpus: LinkedCorpus, max_length: int, word_count: int) -> Tensor:
+    """About how many boxes begin with each source word, from a sample of positions: int64 [V]."""
+    words = corpus.source.words
+    starts = torch.arange(0, len(words), _SAMPLE_STEP, device=words.device)
+    starts = starts[words[starts] != BOUNDARY]
+    boxes = _box_counts(corpus, starts, max_length).sum(0) * _SAMPLE_STEP
+    return boxes.new_zeros(word_count).index_add_(0, words[starts], boxes)
+
+
+def extract_pairs(
+    corpus: LinkedCorpus, max_length: int, first_word: int, stop_word: int
+) -> Occurrences:
+    """The pairs whose source begins with a word of this range.
+
+    Works through one source length at a time, which bounds the memory that sorts take.
+    """
+    words = corpus.source.words
     with progress("Extracting phrase pairs", 4 * max_length) as advance:
-        levels = []
-        for length in range(1, max_length + 1):
-            levels.append(_find_boxes(corpus, length, max_length))
-            advance(1)
+        starts = ((words >= first_word) & (words < stop_word)).nonzero().squeeze(1)
+        boxes, sizes = _find_boxes(corpus, starts, max_length)
+        levels = boxes.split(sizes)
+        del starts
+        advance(max_length)
         trie_keys, sources = _number_phrases(corpus.source, [each[:, :2] for each in levels])
         advance(max_length)
         target_keys, targets = _number_phrases(corpus.target, [each[:, 2:] for each in levels])
@@ -39,45 +56,53 @@ def extract_pairs(corpus: LinkedCorpus, max_length: int) -> Occurrences:
         del target_keys
         advance(max_length)
         counts = []
-        for level, boxes in enumerate(levels):
+        for level, unsorted in enumerate(levels):
             groups = group_keys(sources[level].long() << target_bits | targets[level])
             first = groups.first
             sources[level], targets[level] = sources[level][first], targets[level][first]
-            levels[level] = boxes.index_select(0, groups.order)
+            unsorted.copy_(unsorted.index_select(0, groups.order))
             counts.append(groups.counts.int())
             advance(1)
-    by_pair = Ragged(torch.cat(levels), offsets_of(torch.cat(counts)))
+    by_pair = Ragged(boxes, offsets_of(torch.cat(counts)))
     return Occurrences(trie_keys, torch.cat(sources), torch.cat(targets), by_pair)
 
 
-def _find_boxes(corpus: LinkedCorpus, length: int, max_length: int) -> Tensor:
-    """The boxes [n, 4] whose source side has `length` words."""
-    words = corpus.source.words
-    counts = torch.empty_like(words)
-    _count_boxes(len(words), corpus, length, max_length, counts)
-    offsets = offsets_of(counts)
-    boxes = Ragged(words.new_empty((int(offsets[-1]), 4)), offsets)
-    _fill_boxes(len(words), corpus, length, max_length, boxes)
-    return boxes.values
+def _box_counts(corpus: LinkedCorpus, starts: Tensor, max_length: int) -> Tensor:
+    """How many boxes there are of each source length at each start [S]: int32 [L, S]."""
+    counts = corpus.source.words.new_empty((max_length, len(starts)))
+    _count_boxes(len(starts), corpus, starts, counts)
+    return counts
+
+
+def _find_boxes(corpus: LinkedCorpus, starts: Tensor, max_length: int) -> tuple[Tensor, list[int]]:
+    """The boxes [n, 4] by source length and then by start, and the number of each length."""
+    counts = _box_counts(corpus, starts, max_length)
+    offsets = offsets_of(counts.view(-1))
+    boxes = Ragged(counts.new_empty((int(offsets[-1]), 4)), offsets)
+    _fill_boxes(len(starts), corpus, starts, max_length, boxes)
+    return boxes.values, counts.sum(1).tolist()
 
 
 def _number_phrases(side: Side, spans: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
     """The trie of the phrases at spans [n, 2] of start and stop, and each span's int32 node."""
     words = side.words
-    longest = torch.zeros_like(words)
+    by_position = torch.zeros_like(words)
     for each in spans:
-        longest.scatter_reduce_(0, each[:, 0].long(), each[:, 1] - each[:, 0], "amax")
+        by_position.scatter_reduce_(0, each[:, 0].long(), each[:, 1] - each[:, 0], "amax")
+    starts = by_position.nonzero().squeeze(1)
+    longest = by_position[starts]
+    places = torch.arange(len(starts), device=words.device)
+    place_of = by_position.scatter_(0, starts, places.int())
     trie = TrieBuilder(int(words.max()) + 1, words.device)
-    # By length less one, and start.
-    span_nodes = words.new_empty((int(longest.max()), len(words)))
-    starts = torch.arange(len(words), device=words.device)
-    nodes = torch.zeros_like(starts)
+    span_nodes = words.new_empty((len(spans), len(starts)))  # by length less one, and place
+    nodes = torch.zeros_like(places)
     for depth, row in enumerate(span_nodes):
-        going_on = (longest[starts] > depth).nonzero().squeeze(1)
-        starts = starts[going_on]
-        nodes = trie.add_level(nodes[going_on], words[starts + depth])
-        row[starts] = nodes.int()
-    return trie.keys(), [span_nodes[each[:, 1] - each[:, 0] - 1, each[:, 0]] for each in spans]
+        going_on = (longest[places] > depth).nonzero().squeeze(1)
+        places = places[going_on]
+        nodes = trie.add_level(nodes[going_on], words[starts[places] + depth])
+        row[places] = nodes.int()
+    numbers = [span_nodes[each[:, 1] - each[:, 0] - 1, place_of[each[:, 0]]] for each in spans]
+    return trie.keys(), numbers
 
 
 @device_function
@@ -117,29 +142,34 @@ def _target_bounds(
     return outer_start, inner_start, inner_stop, outer_stop
 
 
-@kernel(grain=4096)
-def _count_boxes(
-    start: int, corpus: LinkedCorpus, length: int, max_length: int, counts: Array
-) -> None:
-    first, last, first_stop, last_stop = _target_bounds(corpus, start, length, max_length)
-    count = 0
-    for target_start in range(first, last + 1):
-        count += min(last_stop, target_start + max_length) - first_stop + 1
-    counts[start] = count
+@kernel(grain=1024)
+def _count_boxes(lane: int, corpus: LinkedCorpus, starts: Array, counts: Array) -> None:
+    max_length = len(counts)
+    for length in range(1, max_length + 1):
+        first, last, first_stop, last_stop = _target_bounds(
+            corpus, starts[lane], length, max_length
+        )
+        count = 0
+        for target_start in range(first, last + 1):
+            count += min(last_stop, target_start + max_length) - first_stop + 1
+        counts[length - 1, lane] = count
 
 
-@kernel(grain=4096)
+@kernel(grain=1024)
 def _fill_boxes(
-    start: int, corpus: LinkedCorpus, length: int, max_length: int, boxes: Ragged
+    lane: int, corpus: LinkedCorpus, starts: Array, max_length: int, boxes: Ragged
 ) -> None:
-    row = boxes.offsets[start]
-    if row == boxes.offsets[start + 1]:
-        return
-    first, last, first_stop, last_stop = _target_bounds(corpus, start, length, max_length)
-    for target_start in range(first, last + 1):
-        for target_stop in range(first_stop, min(last_stop, target_start + max_length) + 1):
-            boxes.values[row, SOURCE_START] = start
-            boxes.values[row, SOURCE_STOP] = start + length
-            boxes.values[row, TARGET_START] = target_start
-            boxes.values[row, TARGET_STOP] = target_stop
-            row += 1
+    start = starts[lane]
+    for length in range(1, max_length + 1):
+        cell = (length - 1) * len(starts) + lane
+        row = boxes.offsets[cell]
+        if row == boxes.offsets[cell + 1]:
+            continue
+        first, last, first_stop, last_stop = _target_bounds(corpus, start, length, max_length)
+        for target_start in range(first, last + 1):
+            for target_stop in range(first_stop, min(last_stop, target_start + max_length) + 1):
+                boxes.values[row, SOURCE_START] = start
+                boxes.values[row, SOURCE_STOP] = start + length
+                boxes.values[row, TARGET_START] = target_start
+                boxes.values[row, TARGET_STOP] = target_stop
+                row += 1

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from typing import Literal
 
 from mt_torch.align.links import read_links
-from mt_torch.core.atomic import atomic_folder
+from mt_torch.core.atomic import atomic_folder, refuse_existing
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import StrPath
+from mt_torch.core.parts import open_job
+from mt_torch.core.resources import ALL_MEMORY, Resources
 from mt_torch.core.text import Text
 from mt_torch.corpus.tokenized import read_parallel_text
 from mt_torch.phrases.escapes import escape, needs_escapes
 from mt_torch.phrases.moses_format import write_moses_table
-from mt_torch.phrases.scoring import score_phrase_pairs
+from mt_torch.phrases.scoring import score_phrase_pairs, score_with_counts
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import count_phrase_pairs
 
@@ -30,25 +32,30 @@ def extract_files(
     settings: PhraseSettings,
     table_format: Literal["native", "moses"] = "native",
     device: Device = "auto",
+    resources: Resources = ALL_MEMORY,
 ) -> None:
     """Make `folder`, with NATIVE_TABLE or the two MOSES_TABLES in it."""
     device = choose_device(device)
-    with atomic_folder(folder) as temporary:
+    refuse_existing(folder)
+    with open_job(folder, resources) as job:
         source, target = (text.to(device) for text in read_parallel_text(source_path, target_path))
         alignments = [read_links(path, source, target) for path in alignment_paths]
         if table_format == "moses":
             source = _fit_for_moses(source, source_path)
             target = _fit_for_moses(target, target_path)
-        statistics = count_phrase_pairs(source, target, alignments, settings.max_length)
-        table = score_phrase_pairs(statistics, settings)
+        statistics = count_phrase_pairs(source, target, alignments, settings.max_length, job)
         if table_format == "moses":
-            phrase_path, reordering_path = (temporary / name for name in MOSES_TABLES)
-            write_moses_table(table, phrase_path, reordering_path, statistics.moses_counts())
+            table, counts = score_with_counts(statistics, settings)
         else:
-            table.save(temporary / NATIVE_TABLE)
-    logger.info(
-        f"Wrote {len(table):,} phrase pairs from {len(source):,} sentence pairs to {folder}."
-    )
+            table = score_phrase_pairs(statistics, settings)
+        with atomic_folder(folder) as temporary:
+            if table_format == "moses":
+                phrase_path, reordering_path = (temporary / name for name in MOSES_TABLES)
+                write_moses_table(table, phrase_path, reordering_path, counts)
+            else:
+                table.save(temporary / NATIVE_TABLE)
+        pairs = f"{len(table):,} phrase pairs from {len(source):,} sentence pairs"
+        logger.info("Wrote %s to %s.", pairs, folder)
 
 
 def _fit_for_moses(text: Text, path: StrPath) -> Text:

@@ -11,11 +11,20 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.kernels import Array, device_function, kernel
+from mt_torch.phrases.marginals import Columns, Marginals
 from mt_torch.phrases.settings import PhraseSettings
-from mt_torch.phrases.statistics import PairStatistics, sum_by
+from mt_torch.phrases.statistics import PairStatistics
 from mt_torch.phrases.table import LOG_FLOOR, REORDERING_SCORES
 
 _MONOTONE, _SWAP, _DISCONTINUOUS, _ORIENTATIONS = range(4)
+_COLUMNS: Columns = {
+    "count": lambda part: part.counts,
+    "backward monotone": lambda part: part.orientations[0, _MONOTONE],
+    "backward swap": lambda part: part.orientations[0, _SWAP],
+    "forward monotone": lambda part: part.orientations[1, _MONOTONE],
+    "forward swap": lambda part: part.orientations[1, _SWAP],
+}
+_NAMES = [("count", f"{way} monotone", f"{way} swap") for way in ("backward", "forward")]
 
 
 class _Counts(NamedTuple):
@@ -26,32 +35,37 @@ class _Counts(NamedTuple):
     swap: Array
 
 
-def reordering_scores(statistics: PairStatistics, settings: PhraseSettings) -> Tensor:
-    """Float32 natural logs [P, 6], as `PhrasePairs.reordering` orders them."""
-    scores = statistics.lexical_weights.new_empty((len(statistics.counts), REORDERING_SCORES))
-    for direction in range(2):  # One at a time halves the memory for the phrases' counts.
-        _score_direction(statistics, settings, direction, scores)
-    return scores
+class ReorderingScorer:
+    """Holds what the scores need of the whole corpus, and scores one part at a time."""
 
+    def __init__(self, statistics: PairStatistics, settings: PhraseSettings) -> None:
+        self.strength = float(settings.reordering_smoothing * statistics.alignment_count)
+        device, parts = statistics.device, statistics.parts
+        self.priors = torch.full((2, 3), 1 / _ORIENTATIONS, dtype=torch.float64, device=device)
+        if settings.reordering_prior != "uniform":
+            total = sum(int(part.counts.sum()) for part in parts)
+            seen = torch.stack([part.orientations.sum(2) for part in parts]).sum(0).to(device)
+            seen = torch.cat([seen, total - seen.sum(1, keepdim=True)], 1)
+            self.priors = (seen + self.strength * self.priors) / (total + self.strength)
+        self.columns: Columns = _COLUMNS if settings.reordering_prior == "phrases" else {}
 
-def _score_direction(
-    statistics: PairStatistics, settings: PhraseSettings, direction: int, scores: Tensor
-) -> None:
-    pairs = _Counts(statistics.counts, *statistics.orientations[direction])
-    strength = float(settings.reordering_smoothing * statistics.alignment_count)
-    prior = torch.full((3,), 1 / _ORIENTATIONS, dtype=torch.float64, device=scores.device)
-    if settings.reordering_prior != "uniform":
-        total, monotone, swap = (column.sum(dtype=torch.int32) for column in pairs)
-        seen = torch.stack([monotone, swap, total - monotone - swap])
-        prior = (seen + strength * prior) / (total.double() + strength)
-    numbers, by_phrase = (statistics.sources, statistics.targets), (pairs, pairs)
-    use_phrases = settings.reordering_prior == "phrases"
-    if use_phrases:
-        source, target = (_Counts(*(sum_by(side, column) for column in pairs)) for side in numbers)
-        by_phrase = source, target
-    _score_pairs(
-        len(scores), pairs, use_phrases, numbers, by_phrase, prior, strength, direction, scores
-    )
+    def __call__(self, marginals: Marginals) -> Tensor:
+        """Float32 natural logs [P, 6], as `PhrasePairs.reordering` orders them."""
+        part = marginals.part
+        scores = part.lexical_weights.new_empty((len(part.counts), REORDERING_SCORES))
+        for direction in range(2):  # One at a time halves the memory for the phrases' counts.
+            self._score_direction(marginals, direction, scores)
+        return scores
+
+    def _score_direction(self, marginals: Marginals, direction: int, scores: Tensor) -> None:
+        part, names = marginals.part, _NAMES[direction]
+        pairs = source = target = _Counts(*(_COLUMNS[name](part) for name in names))
+        if self.columns:
+            source = _Counts(*map(marginals.by_source, names))
+            target = _Counts(*map(marginals.by_target, names))
+        phrases = (bool(self.columns), (part.sources, part.targets), (source, target))
+        prior = (self.priors[direction], self.strength)
+        _score_pairs(len(scores), pairs, *phrases, *prior, direction, scores)
 
 
 @device_function

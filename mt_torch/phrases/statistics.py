@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from mt_torch.core.errors import InputError
 from mt_torch.core.kernels import Array, device_function, kernel
+from mt_torch.core.parts import ONE_PROCESS, Job, Task, Tensors
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
@@ -16,55 +19,83 @@ from mt_torch.phrases.extraction import (
     SOURCE_STOP,
     TARGET_START,
     TARGET_STOP,
+    estimate_boxes,
     extract_pairs,
 )
 from mt_torch.phrases.linked_corpus import LinkedCorpus, Side, link_corpus
 from mt_torch.phrases.word_translations import WordTranslations
 
+_BOX_BYTES = 110  # What an occurrence takes at the peak of counting or scoring.
 
-@dataclass(frozen=True)
-class PairStatistics:
-    """All that scoring needs to know of P phrase pairs. Counts are sums over the alignments."""
 
-    source_vocabulary: Vocabulary
-    target_vocabulary: Vocabulary
-    alignment_count: int
+class PairPart(NamedTuple):
+    """All P pairs of some source phrases. Counts are sums over the alignments."""
+
     trie_keys: Tensor
     sources: Tensor  # [P] int32 trie nodes, ascending
-    targets: Tensor  # [P] int32 numbers, equal for equal phrases
-    target_words: Ragged
-    links: Ragged
+    targets: Tensor  # [P] int32 numbers, equal for equal phrases of this part
+    target_words: Tensor
+    target_offsets: Tensor
+    link_points: Tensor
+    link_offsets: Tensor
     counts: Tensor  # [P] int32
     orientations: Tensor  # [2, 2, P] int32 counts: backward or forward, monotone or swap
     lexical_weights: Tensor  # [2, P] float32 natural logs: lex(f|e), lex(e|f)
 
-    def moses_counts(self) -> Tensor:
-        """The counts of the target, the source and the pair: int32 [P, 3]."""
-        totals = [
-            sum_by(phrases, self.counts).index_select(0, phrases)
-            for phrases in (self.targets, self.sources)
-        ]
-        return torch.stack([*totals, self.counts], 1)
+    def to(self, device: torch.device) -> "PairPart":
+        return PairPart._make(field.to(device) for field in self)
 
 
-def sum_by(phrases: Tensor, values: Tensor) -> Tensor:
-    """Add up the values [P] of the pairs, by the numbers [P] of their source or target phrase."""
-    return values.new_zeros(int(phrases.max()) + 1).index_add_(0, phrases, values)
+@dataclass(frozen=True)
+class PairStatistics:
+    """All that scoring needs. Each part has the sources that begin with one range of words."""
+
+    source_vocabulary: Vocabulary
+    target_vocabulary: Vocabulary
+    alignment_count: int
+    parts: Sequence[PairPart]  # on the device, or else in the task's files
+    task: Task
+    device: torch.device
 
 
 def count_phrase_pairs(
-    source: Text, target: Text, alignments: Sequence[Ragged], max_length: int
+    source: Text,
+    target: Text,
+    alignments: Sequence[Ragged],
+    max_length: int,
+    job: Job = ONE_PROCESS,
 ) -> PairStatistics:
     """Extract the pairs of one corpus under one or more alignments, on the text's device."""
     corpus = link_corpus(source, target, alignments)
     token_weights = WordTranslations.count(corpus).token_weights(corpus)
-    trie_keys, sources, targets, boxes = extract_pairs(corpus, max_length)
-    pairs, counts = len(sources), boxes.lengths.int()
-    if pairs == 0:
+    costs = estimate_boxes(corpus, max_length, len(source.vocabulary)) * _BOX_BYTES
+    inputs = [*source.ids, *target.ids, *chain(*alignments)]
+    laid_out = [*token_weights, *chain(*((side.words, *side.links) for side in corpus))]
+    held = sum(tensor.nbytes for tensor in inputs + laid_out)
+    task = job.task("phrase pairs", [*inputs, max_length], held + int(costs.sum()))
+
+    def count(first_words: tuple[int, int]) -> Tensors:
+        return _count_part(corpus, token_weights, max_length, first_words)._asdict()
+
+    results = task.map("phrase pairs", count, task.split(costs, held))
+    parts = [PairPart(**result) for result in results if len(result["counts"])]
+    if not parts:
         raise InputError(
             f"no phrase pair of up to {max_length} words agrees with the alignment; "
             "check that it has links and belongs to this corpus"
         )
+    vocabularies = source.vocabulary, target.vocabulary
+    return PairStatistics(*vocabularies, len(alignments), parts, task, source.device)
+
+
+def _count_part(
+    corpus: LinkedCorpus,
+    token_weights: tuple[Tensor, Tensor],
+    max_length: int,
+    first_words: tuple[int, int],
+) -> PairPart:
+    trie_keys, sources, targets, boxes = extract_pairs(corpus, max_length, *first_words)
+    pairs, counts = len(sources), boxes.lengths.int()
     orientations = counts.new_empty((2, 2, pairs))
     lexical_weights = token_weights[0].new_empty((2, pairs))
     typical = counts.new_empty((4, pairs))
@@ -75,18 +106,8 @@ def count_phrase_pairs(
     links = Ragged(counts.new_empty((int(offsets[-1]), 2), dtype=torch.uint8), offsets)
     _copy_links(pairs, corpus.target.links, source_starts, target_starts, links)
     words = Ragged.from_slices(corpus.target.words, target_starts, target_lengths)
-    return PairStatistics(
-        source.vocabulary,
-        target.vocabulary,
-        len(alignments),
-        trie_keys,
-        sources,
-        targets,
-        words,
-        links,
-        counts,
-        orientations,
-        lexical_weights,
+    return PairPart(
+        trie_keys, sources, targets, *words, *links, counts, orientations, lexical_weights
     )
 
 

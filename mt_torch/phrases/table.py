@@ -1,6 +1,6 @@
 """A phrase table as flat tensors: a trie over source phrases, and their translations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import torch
@@ -27,6 +27,23 @@ class PhrasePairs(NamedTuple):
     # A pair without an entry has zeros. A table without the model has shape [P, 0].
     reordering: Tensor
     links: Ragged  # P rows of uint8 [n, 2]: source and target position within the pair
+
+    @staticmethod
+    def from_buffers(buffers: Mapping[str, Tensor]) -> "PhrasePairs":
+        targets = Ragged(buffers["target_words"], buffers["target_offsets"])
+        links = Ragged(buffers["link_points"], buffers["link_offsets"])
+        return PhrasePairs(targets, buffers["scores"], buffers["reordering"], links)
+
+    def buffers(self) -> dict[str, Tensor]:
+        """The tensors, under the names that they have in a table."""
+        return {
+            "target_words": self.targets.values,
+            "target_offsets": self.targets.offsets,
+            "scores": self.scores,
+            "reordering": self.reordering,
+            "link_points": self.links.values,
+            "link_offsets": self.links.offsets,
+        }
 
 
 class PhraseTable(nn.Module):
@@ -58,12 +75,8 @@ class PhraseTable(nn.Module):
         self.target_vocabulary = target_vocabulary
         self.register_buffer("trie_keys", trie_keys)
         self.register_buffer("pair_offsets", pair_offsets)
-        self.register_buffer("target_words", pairs.targets.values)
-        self.register_buffer("target_offsets", pairs.targets.offsets)
-        self.register_buffer("scores", pairs.scores)
-        self.register_buffer("reordering", pairs.reordering)
-        self.register_buffer("link_points", pairs.links.values)
-        self.register_buffer("link_offsets", pairs.links.offsets)
+        for name, tensor in pairs.buffers().items():
+            self.register_buffer(name, tensor)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -97,11 +110,6 @@ class PhraseTable(nn.Module):
     @staticmethod
     def load(path: StrPath) -> "PhraseTable":
         stored, _ = load_tensors(path, "phrase table")
-        pairs = PhrasePairs(
-            Ragged(stored["target_words"], stored["target_offsets"]),
-            stored["scores"],
-            stored["reordering"],
-            Ragged(stored["link_points"], stored["link_offsets"]),
-        )
+        pairs = PhrasePairs.from_buffers(stored)
         source, target = (Vocabulary(stored[f"{side}_vocabulary"]) for side in ("source", "target"))
         return PhraseTable(source, target, stored["trie_keys"], stored["pair_offsets"], pairs)

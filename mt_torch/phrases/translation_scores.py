@@ -5,6 +5,7 @@ phrase in proportion to its number of distinct partners.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -12,26 +13,51 @@ from torch import Tensor
 
 from mt_torch.core.kernels import Array, kernel
 from mt_torch.lm.kneser_ney import FALLBACK_DISCOUNTS, estimate_discounts
+from mt_torch.phrases.marginals import Columns, Marginals
 from mt_torch.phrases.settings import PhraseSettings, Smoothing
-from mt_torch.phrases.statistics import PairStatistics, sum_by
+from mt_torch.phrases.statistics import PairPart, PairStatistics
 from mt_torch.phrases.table import LOG_FLOOR
 
 _USUAL_SCORES = 4
 
 
-def translation_scores(statistics: PairStatistics, settings: PhraseSettings) -> Tensor:
-    """p(f|e), lex(f|e), p(e|f), lex(e|f) and the count features: float32 natural logs [P, K]."""
-    counts, copies = statistics.counts, statistics.alignment_count
-    discounts = _discounts(counts, copies, settings.smoothing)
-    sides = tuple(
-        _Phrases.of(numbers, statistics, discounts)
-        for numbers in (statistics.sources, statistics.targets)
-    )
-    all_partners = int(sides[0].partners.sum())
-    weights = statistics.lexical_weights
-    scores = weights.new_empty((len(counts), _USUAL_SCORES + settings.count_features))
-    _score_pairs(len(counts), counts, copies, discounts, sides, all_partners, weights, scores)
-    return scores
+class TranslationScorer:
+    """Holds what the scores need of the whole corpus, and scores one part at a time."""
+
+    def __init__(self, statistics: PairStatistics, settings: PhraseSettings) -> None:
+        self.copies, self.width = (
+            statistics.alignment_count,
+            _USUAL_SCORES + settings.count_features,
+        )
+        self.discounts = _discounts(statistics, settings.smoothing)
+        self.columns: Columns = {"count": lambda part: part.counts}
+        self.all_partners = 0
+        if settings.smoothing != "none":
+            self.columns = {**self.columns, "taken": self._taken, "partners": self._partners}
+            self.all_partners = sum(int(self._partners(part).sum()) for part in statistics.parts)
+
+    def __call__(self, marginals: Marginals) -> Tensor:
+        """p(f|e), lex(f|e), p(e|f), lex(e|f) and the count features: float32 logs [P, K]."""
+        part = marginals.part
+        sides = (
+            self._phrases(part.sources, marginals.by_source),
+            self._phrases(part.targets, marginals.by_target),
+        )
+        scores = part.lexical_weights.new_empty((len(part.counts), self.width))
+        smoothing = (self.copies, self.discounts, sides, self.all_partners)
+        _score_pairs(len(scores), part.counts, *smoothing, part.lexical_weights, scores)
+        return scores
+
+    def _taken(self, part: PairPart) -> Tensor:
+        return self.discounts.index_select(0, part.counts)
+
+    def _partners(self, part: PairPart) -> Tensor:
+        return part.counts.clamp(max=self.copies)
+
+    def _phrases(self, numbers: Tensor, total: Callable[[str], Tensor]) -> "_Phrases":
+        if self.all_partners:
+            return _Phrases(numbers, total("count"), total("taken").float(), total("partners"))
+        return _Phrases(numbers, total("count"), numbers[:0].float(), numbers[:0])
 
 
 class _Phrases(NamedTuple):
@@ -42,22 +68,15 @@ class _Phrases(NamedTuple):
     taken: Array  # [F] float32: the discounts of its pairs
     partners: Array  # [F] int32: its distinct pairs, each counted at most once per alignment
 
-    @staticmethod
-    def of(numbers: Tensor, statistics: PairStatistics, discounts: Tensor) -> "_Phrases":
-        counts = statistics.counts
-        taken, partners = discounts[:0], counts[:0]
-        if discounts.any():
-            taken = sum_by(numbers, discounts.index_select(0, counts))
-            partners = sum_by(numbers, counts.clamp(max=statistics.alignment_count))
-        return _Phrases(numbers, sum_by(numbers, counts), taken.float(), partners)
 
-
-def _discounts(counts: Tensor, copies: int, smoothing: Smoothing) -> Tensor:
+def _discounts(statistics: PairStatistics, smoothing: Smoothing) -> Tensor:
     """What a pair loses, for each count from 0 to the highest: float64."""
-    possible = torch.arange(int(counts.max()) + 1, dtype=torch.float64, device=counts.device)
+    counts, copies = [part.counts for part in statistics.parts], statistics.alignment_count
+    highest = max(int(each.max()) for each in counts)
+    possible = torch.arange(highest + 1, dtype=torch.float64, device=statistics.device)
     if smoothing == "none":
         return possible.zero_()
-    estimated = estimate_discounts((counts + (copies - 1)).floor_divide_(copies))
+    estimated = estimate_discounts((each + (copies - 1)).floor_divide_(copies) for each in counts)
     once, twice, more = estimated or FALLBACK_DISCOUNTS
     if smoothing == "kneser-ney":  # Its one discount, n1 / (n1 + 2 n2), is the first of the three.
         twice = more = once

@@ -1,6 +1,7 @@
 """Word translation probabilities, as relative frequencies of links."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -18,34 +19,47 @@ class WordTranslations:
     """w(f|e) and w(e|f) for the W word pairs that were seen linked."""
 
     index: HashIndex
-    probabilities: Tensor  # [W, 2] float32: w(f|e), w(e|f)
+    probabilities: Tensor  # [1 + W, 2] float32: w(f|e), w(e|f), after zeros for unseen pairs
     target_size: int  # one more than the largest target word
 
     @staticmethod
     def count(corpus: LinkedCorpus) -> "WordTranslations":
         """Each link counts once, and so does each unaligned word, with NULL."""
         source, target = corpus
-        linked = source.words[source.links.row_ids()], target.words[source.links.values]
-        is_word = linked[0] != BOUNDARY
-        lone_sources, lone_targets = (side.words[side.links.lengths == 0] for side in corpus)
-        sources = [linked[0][is_word], lone_sources, torch.full_like(lone_targets, NULL)]
-        targets = [linked[1][is_word], torch.full_like(lone_sources, NULL), lone_targets]
         target_size = int(target.words.max()) + 1
-        groups = group_keys(_pair_keys(torch.cat(sources), torch.cat(targets), target_size))
-        counts, width = groups.counts.double(), target_size - NULL
+
+        def distinct(sources: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+            groups = group_keys(_pair_keys(sources, targets, target_size))
+            return groups.keys, groups.counts
+
+        def from_source(run: Side) -> tuple[Tensor, Tensor]:
+            linked, lone = run.words[run.links.row_ids()], run.words[run.links.lengths == 0]
+            is_word = linked != BOUNDARY
+            targets = [target.words[run.links.values[is_word]], torch.full_like(lone, NULL)]
+            return distinct(torch.cat([linked[is_word], lone]), torch.cat(targets))
+
+        def from_target(run: Side) -> tuple[Tensor, Tensor]:
+            lone = run.words[run.links.lengths == 0]
+            return distinct(torch.full_like(lone, NULL), lone)
+
+        runs = source.map_runs(from_source) + target.map_runs(from_target)
+        keys, run_counts = map(torch.cat, zip(*runs, strict=True))
+        groups = group_keys(keys)
+        counts = torch.bincount(groups.inverse(), run_counts.double())
+        width = target_size - NULL
         columns = [
             counts / torch.bincount(given, counts)[given]
             for given in (groups.keys % width, groups.keys // width)
         ]
         rounded = torch.stack(columns, 1).round_(decimals=_DECIMALS).clamp_(min=10**-_DECIMALS)
-        return WordTranslations(HashIndex.build(groups.keys), rounded.float(), target_size)
+        padded = torch.cat([rounded.new_zeros((1, 2)), rounded]).float()
+        return WordTranslations(HashIndex.build(groups.keys), padded, target_size)
 
     def look_up(self, source_words: Tensor, target_words: Tensor) -> Tensor:
         """w(f|e) and w(e|f) [K, 2] of words [K] or NULL, and zeros for a pair never linked."""
         rows = self.index.find(_pair_keys(source_words, target_words, self.target_size))
         is_seen = (rows != ABSENT) & (target_words < self.target_size)
-        padded = torch.cat([self.probabilities.new_zeros((1, 2)), self.probabilities])
-        return padded.index_select(0, (rows + 1) * is_seen)
+        return self.probabilities.index_select(0, (rows + 1) * is_seen)
 
     def token_weights(self, corpus: LinkedCorpus) -> tuple[Tensor, Tensor]:
         """Each source and each target token's term in the log lexical weight: float32 [N].
@@ -53,10 +67,11 @@ class WordTranslations:
         A phrase pair holds all the links of its words, so the term is the same in every pair.
         """
         source, target = corpus
-        source_terms = self._mean_probability(source, target, is_source=True)
-        return source_terms.log_(), self._mean_probability(target, source, is_source=False).log_()
+        source_terms = torch.cat(source.map_runs(partial(self._mean_probability, target, True)))
+        target_terms = torch.cat(target.map_runs(partial(self._mean_probability, source, False)))
+        return source_terms.log_(), target_terms.log_()
 
-    def _mean_probability(self, side: Side, other: Side, is_source: bool) -> Tensor:
+    def _mean_probability(self, other: Side, is_source: bool, side: Side) -> Tensor:
         def probability(words: Tensor, given: Tensor) -> Tensor:
             if is_source:
                 return self.look_up(words, given)[:, 0]

@@ -10,6 +10,7 @@ import torch
 
 from mt_torch.core.devices import Device
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.parts import ONE_PROCESS, Job
 from mt_torch.core.text import Text
 from mt_torch.core.threads import available_threads
 from mt_torch.core.tokens import join_lines
@@ -63,7 +64,7 @@ class TextPipeline:
 
     @staticmethod
     def fit(
-        lines: Sequence[str], settings: TextSettings, device: Device = "cpu"
+        lines: Sequence[str], settings: TextSettings, device: Device = "cpu", job: Job = ONE_PROCESS
     ) -> tuple["TextPipeline", Text]:
         """Learn from raw training text. Also returns that text encoded, on `device`."""
         pipeline = TextPipeline(settings)
@@ -76,7 +77,9 @@ class TextPipeline:
         if settings.casing == "truecase":
             pipeline = replace(pipeline, truecaser=_fit_truecaser(tokens, pipeline._language))
         if is_target and settings.casing == "lower":
-            pipeline = replace(pipeline, recaser=_fit_recaser(tokens, pipeline._language, device))
+            pipeline = replace(
+                pipeline, recaser=_fit_recaser(tokens, pipeline._language, device, job)
+            )
         return pipeline, Text.from_lines(pipeline.apply_casing(tokens)).to(device)
 
     def encode(self, lines: Iterable[str]) -> list[str]:
@@ -174,14 +177,14 @@ def _fit_truecaser(lines: list[str], language: str) -> Truecaser:
     return Truecaser.fit(lines, dict(zip(text.vocabulary.words, counts, strict=True)), language)
 
 
-def _fit_recaser(lines: list[str], language: str, device: Device) -> "Recaser | None":
+def _fit_recaser(lines: list[str], language: str, device: Device, job: Job) -> "Recaser | None":
     """Capitals that only start a sentence are left to a rule. Text without any needs no model."""
     from mt_torch.preprocess.recaser import Recaser
 
     if all(line == line.lower() for line in lines):
         return None
     truecased = _fit_truecaser(lines, language).apply(lines)
-    return Recaser.fit(Text.from_lines(truecased).to(device), language)
+    return Recaser.fit(Text.from_lines(truecased).to(device), language, job)
 
 
 def _clitics_path(folder: StrPath, name: str) -> Path:

@@ -13,6 +13,7 @@ from mt_torch.core.devices import CPU, Device
 from mt_torch.core.errors import InputError
 from mt_torch.core.hashing import ABSENT
 from mt_torch.core.kernels import Array, kernel
+from mt_torch.core.parts import ONE_PROCESS, Job
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.text import Text
@@ -43,9 +44,9 @@ class Recaser(nn.Module):
         self.register_buffer("forms", forms.to(lm.device))
 
     @staticmethod
-    def fit(text: Text, language: str) -> "Recaser":
+    def fit(text: Text, language: str, job: Job = ONE_PROCESS) -> "Recaser":
         """Learn from cased text, on its device."""
-        lm = estimate_kneser_ney(text, ORDER, strip_markers=True)
+        lm = estimate_kneser_ney(text, ORDER, strip_markers=True, job=job)
         ids = text.ids_in(lm.vocabulary, lm.unknown_word).values
         counts = ids.bincount(minlength=len(lm.vocabulary)).cpu()
         lowered = Text.from_bytes(

@@ -8,7 +8,9 @@ from pathlib import Path
 import torch
 
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.parts import open_job
 from mt_torch.core.progress import progress
+from mt_torch.core.resources import ALL_MEMORY, Resources
 from mt_torch.corpus.lines import open_output, read_blocks, read_lines
 from mt_torch.nbest.formats import ListBlock, read_list_blocks
 from mt_torch.nbest.settings import MOSES, ListFormat
@@ -25,29 +27,44 @@ def score_file(
     features: Sequence[str] | None = None,
     format: ListFormat = MOSES,
     tokenized: bool = False,
+    resources: Resources = ALL_MEMORY,
+    models: Sequence[object] = (),
 ) -> None:
-    """Write the lists with the named `features`, or all, after their own."""
+    """Write the lists with the named `features`, or all, after their own.
+
+    For processes that share the job, `models` identifies the rescorer, as `Job.task` takes it.
+    """
     if source == nbest == "-":
         raise InputError("the source and the lists cannot both come from standard input")
     names = rescorer.choose_features(features)
     if not names:
         raise InputError(f"no feature is chosen; there are {', '.join(rescorer.feature_names)}")
-    count, sentences = _stream_lines(source)
-    pending: deque[ListBlock] = deque()
 
-    def read() -> Iterator[Lists]:
-        for block in read_list_blocks(nbest, format, count, _BLOCK_BYTES[rescorer.device.type]):
-            pending.append(block)
-            yield Lists(
-                list(islice(sentences, len(block.nbest))), block.nbest, block.first_sentence
-            )
+    def score(blocks: Iterator[tuple[ListBlock, list[str]]]) -> Iterator[bytes]:
+        pending: deque[ListBlock] = deque()
 
-    with open_output(output) as stream, progress("Scoring lists", count) as advance:
+        def read() -> Iterator[Lists]:
+            for block, sources in blocks:
+                pending.append(block)
+                yield Lists(sources, block.nbest, block.first_sentence)
+
         for columns in rescorer.score_blocks(read(), names, tokenized):
             block = pending.popleft()
             layout = {name: values.shape[1] for name, values in columns.items()}
-            stream.write(block.append_features(torch.cat(list(columns.values()), 1), layout))
+            yield block.append_features(torch.cat(list(columns.values()), 1), layout)
             advance(len(block.nbest))
+
+    with open_job(output, resources) as job:
+        inputs = [Path(source), Path(nbest), names, format, tokenized, *models]
+        task = job.task("list features", inputs)
+        count, sentences = _stream_lines(source)
+        blocks = read_list_blocks(nbest, format, count, _BLOCK_BYTES[rescorer.device.type])
+        with_sources = ((block, list(islice(sentences, len(block.nbest)))) for block in blocks)
+        with progress("Scoring lists", count) as advance:
+            texts = task.stream("scored lists", score, with_sources)
+            task.dismiss_others()
+            with open_output(output) as stream:
+                stream.writelines(texts)
 
 
 def _stream_lines(path: StrPath) -> tuple[int, Iterator[str]]:

@@ -1,8 +1,11 @@
 """The stages that turn a corpus into models. Each is kept on disk and loaded from there."""
 
 import logging
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -12,7 +15,9 @@ from torch import Tensor
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import read_links
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.parts import open_job
 from mt_torch.core.ragged import Ragged
+from mt_torch.core.resources import ALL_MEMORY, Resources
 from mt_torch.core.steps import Steps, file_checksum
 from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.text import Text
@@ -53,9 +58,16 @@ class Stages:
     """
 
     def __init__(
-        self, corpus: ParallelCorpus, settings: TrainingSettings, steps: Steps, device: torch.device
+        self,
+        corpus: ParallelCorpus,
+        settings: TrainingSettings,
+        steps: Steps,
+        device: torch.device,
+        resources: Resources = ALL_MEMORY,
     ) -> None:
         self.settings, self.steps, self.device = settings, steps, device
+        lines = sum(map(sys.getsizeof, chain(corpus.source, *corpus.references)))
+        self._job = partial(open_job, steps.folder / "stage", resources, held=lines)
         self.morphology = settings.source_morphology()
         # One text per segmentation scheme. `source` is the most segmented, and so the longest.
         self.source_pipeline, self.sources, self.source_name = self._encode_source(corpus.source)
@@ -80,9 +92,11 @@ class Stages:
             if ready:
                 found = [read_links(path, self.source, self.target).select(kept) for path in ready]
             else:
-                _, posteriors = Aligner.fit_with_posteriors(*self._sides(kept), settings.aligner)
+                with self._job() as job:
+                    sides = self._sides(kept)
+                    _, posteriors = Aligner.fit_with_posteriors(*sides, settings.aligner, job)
                 found = [posteriors.links(heuristic) for heuristic in settings.heuristics]
-            tensors = {}
+            tensors: dict[str, Tensor] = {}
             for number, links in enumerate(found):
                 tensors |= {f"links {number}": links.values, f"offsets {number}": links.offsets}
             save_tensors(folder / _FILE, "word alignment", tensors, {"count": len(found)})
@@ -105,12 +119,13 @@ class Stages:
     def phrase_table(self, alignment: Path, used: Tensor) -> tuple[PhraseTable, str]:
         def make(folder: Path) -> None:
             phrases = self.settings.phrases
-            counted = count_phrase_pairs(*self.aligned_text(alignment, used), phrases.max_length)
-            # A pair's count is its mean over the schemes too, or smoothing would see no rare ones.
-            copies = counted.alignment_count * len(self.sources)
-            table = score_phrase_pairs(replace(counted, alignment_count=copies), phrases)
-            if len(table) == 0:
-                raise InputError("the word alignment yields no phrase pairs")
+            with self._job() as job:
+                counted = count_phrase_pairs(
+                    *self.aligned_text(alignment, used), phrases.max_length, job
+                )
+                # Counts are means over the schemes too, or smoothing would see no rare pairs.
+                copies = counted.alignment_count * len(self.sources)
+                table = score_phrase_pairs(replace(counted, alignment_count=copies), phrases)
             table.save(folder / _FILE)
 
         inputs = (alignment.name, _mask_checksum(used), self.settings.phrases)
@@ -125,7 +140,8 @@ class Stages:
 
         def make(folder: Path) -> None:
             text = self.target.select(used.nonzero().squeeze(1))
-            estimate_kneser_ney(text, order, strip_markers=True).save(folder / _FILE)
+            with self._job() as job:
+                estimate_kneser_ney(text, order, strip_markers=True, job=job).save(folder / _FILE)
 
         inputs = (self.target_folder.name, _mask_checksum(used), order)
         folder = self.steps.run("language model", inputs, make)
@@ -193,7 +209,8 @@ class Stages:
         settings = TextSettings(language, tokenized, casing, side)
 
         def make(folder: Path) -> None:
-            pipeline, text = TextPipeline.fit(lines, settings, self.device)
+            with self._job() as job:
+                pipeline, text = TextPipeline.fit(lines, settings, self.device, job)
             pipeline.save(folder, side)
             tensors = {"words": text.vocabulary.spellings, **text.ids._asdict()}
             save_tensors(folder / _FILE, "encoded text", tensors, {})

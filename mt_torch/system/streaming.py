@@ -3,11 +3,14 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mt_torch.core.errors import StrPath
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.parts import Tensors, open_job
 from mt_torch.core.progress import progress
-from mt_torch.core.tokens import join_lines
+from mt_torch.core.resources import ALL_MEMORY, Resources
+from mt_torch.core.tokens import byte_tensor, join_lines
 from mt_torch.corpus.lines import open_output, read_blocks, read_lines
 from mt_torch.decode.decoder import ListSettings
 from mt_torch.lattice.files import read_lattices
@@ -29,33 +32,58 @@ def translate_file(
     trees: StrPath | None = None,
     input_format: str = "text",
     log_scores: bool = False,
+    resources: Resources = ALL_MEMORY,
 ) -> None:
     """Write one line per input in `source`. Lists sent to the same place replace those lines."""
-    with ExitStack() as stack:
-        stream = stack.enter_context(open_output(output))
-        lists_stream = stream
-        if lists and lists_output != output:
-            lists_stream = stack.enter_context(open_output(lists_output))
+    shares_stream = lists is not None and lists_output == output
+
+    def translate(numbered: tuple[int, Chunk]) -> Tensors:
+        first, (sentences, inputs) = numbered
+        if lists is None:
+            tokens, listed = translator.decode(inputs), b""
+        else:
+            nbest = translator.decode_lists(inputs, lists)
+            tokens, listed = nbest.best(), format_nbest(nbest, first)
+        lines = [] if shares_stream else translator.finish(tokens, sentences, captions)
+        if advance:
+            advance(len(sentences))
+        return {"lines": byte_tensor(join_lines(lines)), "lists": byte_tensor(listed)}
+
+    with open_job(output, resources) as job, ExitStack() as stack:
+        if captions and job.ranks.size > 1:
+            raise InputError("--captions needs one process, since each line depends on the last")
+        files = [Path(source), trees and Path(trees)]
+        options = [lists, shares_stream, input_format, log_scores]
+        task = job.task("translations", [*files, *options, *_identity(translator)])
         # On a terminal, the translations themselves show the progress.
         on_terminal = output == "-" and sys.stdout.isatty()
         advance = None if on_terminal else stack.enter_context(progress("Translating"))
-        done = 0
         size = lists.size if lists else 1
         chunks = _read_chunks(translator, source, size, trees, input_format, log_scores)
-        for sentences, inputs in chunks:
-            if lists is None:
-                tokens = translator.decode(inputs)
-            else:
-                nbest = translator.decode_lists(inputs, lists)
-                lists_stream.write(format_nbest(nbest, done))
-                tokens = nbest.best()
-            if lists is None or lists_stream is not stream:
-                stream.write(join_lines(translator.finish(tokens, sentences, captions)))
+        results = task.map("translations", translate, _numbered(chunks))
+        task.dismiss_others()
+        stream = lists_stream = stack.enter_context(open_output(output))
+        if lists and not shares_stream:
+            lists_stream = stack.enter_context(open_output(lists_output))
+        for result in results:
+            lists_stream.write(result["lists"].numpy().data)
+            stream.write(result["lines"].numpy().data)
             if "-" in (output, lists_output):
                 sys.stdout.buffer.flush()
-            done += len(sentences)
-            if advance:
-                advance(len(sentences))
+
+
+def _identity(translator: Translator) -> list[object]:
+    """What a translation depends on."""
+    sides = [side and side.settings for side in (translator.source, translator.target)]
+    settings = translator.search, translator.weights, translator.model.table_limits
+    return [*translator.buffers(), *sides, *settings, translator.parser]
+
+
+def _numbered(chunks: Iterator[Chunk]) -> Iterator[tuple[int, Chunk]]:
+    first = 0
+    for chunk in chunks:
+        yield first, chunk
+        first += len(chunk.sentences)
 
 
 def _read_chunks(

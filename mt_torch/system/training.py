@@ -13,6 +13,8 @@ import torch
 from mt_torch.core.atomic import refuse_existing
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.paging import limit_pages
+from mt_torch.core.resources import DEFAULT_BUDGET, Resources, launched_processes
 from mt_torch.core.steps import Steps
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.system.assembly import Assembler
@@ -54,6 +56,7 @@ def train_system(
     overwrite: bool = False,
     work_folder: StrPath | None = None,
     background: Sequence[ParallelCorpus] = (),
+    resources: Resources = DEFAULT_BUDGET,
 ) -> TrainingReport:
     """Train, tune and save a system. Without `dev`, pairs are held out and rejoin after tuning.
 
@@ -63,6 +66,8 @@ def train_system(
     """
     if not (overwrite and is_system(output)):
         refuse_existing(output)
+    if resources.distributed and launched_processes() > 1:
+        raise InputError("train is one process; torchrun suits align, extract and lm train")
     _check_ingredients(ready, settings, dev is not None)
     target = Path(output).resolve()
     steps = Steps(work_folder or target.with_name(f".{target.name}.training"))
@@ -70,17 +75,20 @@ def train_system(
     holds_out, given_dev = dev is None, dev
     corpus, dev, withheld = _divide(corpus, dev, settings, tunes=ready.weights is None)
     corpora = [corpus, *background]
-    stages = Stages(ParallelCorpus.concatenate(corpora), settings, steps, choose_device(device))
-    everything = torch.ones_like(stages.lengths.keep)
-    used = everything.clone()
-    used[withheld] = False
-    assembler = Assembler(Domains(stages, corpora, dev or given_dev, used), ready)
+    with limit_pages(resources.memory):
+        stages = Stages(
+            ParallelCorpus.concatenate(corpora), settings, steps, choose_device(device), resources
+        )
+        everything = torch.ones_like(stages.lengths.keep)
+        used = everything.clone()
+        used[withheld] = False
+        assembler = Assembler(Domains(stages, corpora, dev or given_dev, used), ready)
 
-    weights, dev_bleu = ready.weights, None
-    if dev is not None:
-        weights, dev_bleu = assembler.tune(used, dev, holds_out)
-    translator, _ = assembler.assemble(everything, weights)
-    translator.save(output, overwrite)
+        weights, dev_bleu = ready.weights, None
+        if dev is not None:
+            weights, dev_bleu = assembler.tune(used, dev, holds_out)
+        translator, _ = assembler.assemble(everything, weights)
+        translator.save(output, overwrite)
     if work_folder is None:
         shutil.rmtree(steps.folder, ignore_errors=True)
     pairs = int(assembler.stages.lengths.keep.sum())

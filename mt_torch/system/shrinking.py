@@ -1,0 +1,73 @@
+"""Prunes a table or all tables of a system, or filters them to a text."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from mt_torch.core.atomic import atomic_folder, refuse_existing
+from mt_torch.core.devices import Device, choose_device
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.parts import open_job
+from mt_torch.core.resources import ALL_MEMORY, Resources
+from mt_torch.corpus.lines import read_lines
+from mt_torch.corpus.tokenized import read_text
+from mt_torch.decode.model import LogLinearModel
+from mt_torch.lattice.batch import Lattices
+from mt_torch.phrases.pruning import filter_table, prune_table
+from mt_torch.phrases.table import PhraseTable
+from mt_torch.phrases.table_files import load_table, save_table
+from mt_torch.system.folder import is_system, write_system
+from mt_torch.system.source_side import encode_chunks
+from mt_torch.system.translator import Translator
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Shrinking:
+    text: StrPath | None = None  # as a system reads it, or tokenized for a bare table
+    limit: int | None = None  # translations for each source phrase
+    min_probability: float = 0
+
+    def __post_init__(self) -> None:
+        if self.text is None and not self.prunes:
+            raise InputError("nothing would go; give --text, --limit or --min-probability")
+
+    @property
+    def prunes(self) -> bool:
+        return self.limit is not None or self.min_probability != 0
+
+
+def shrink_files(
+    path: StrPath,
+    output: StrPath,
+    how: Shrinking,
+    table_format: Literal["native", "moses"] = "native",
+    device: Device = "auto",
+    resources: Resources = ALL_MEMORY,
+) -> None:
+    """From a system make a system, and from a table a folder like that of `extract`."""
+    refuse_existing(output)
+    device = choose_device(device)
+
+    def shrink(table: PhraseTable, inputs: list[Lattices]) -> PhraseTable:
+        smaller = table if how.text is None else filter_table(table, inputs)
+        if how.prunes:
+            smaller = prune_table(smaller, how.limit, how.min_probability, job)
+        logger.info("Kept %s of %s phrase pairs.", f"{len(smaller):,}", f"{len(table):,}")
+        return smaller
+
+    with open_job(output, resources) as job, atomic_folder(output) as folder:
+        if not is_system(path):
+            inputs = [] if how.text is None else [Lattices.from_text(read_text(how.text))]
+            save_table(shrink(load_table(path).to(device), inputs), folder, table_format)
+            return
+        if table_format != "native":
+            raise InputError("is a system, which stays one; see `export-moses`", path)
+        system = Translator.load(path, device).system
+        lines = [] if how.text is None else read_lines(how.text)
+        inputs = [chunk.inputs.lattices for chunk in encode_chunks(system, lines)]
+        old = system.model
+        tables = {name: shrink(table, inputs) for name, table in old.tables.items()}
+        new = LogLinearModel(tables, old.language_models, old.weights, old.table_limits, old.maxent)
+        write_system(replace(system, model=new), folder)

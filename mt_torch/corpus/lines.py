@@ -40,6 +40,8 @@ def raw_blocks(path: StrPath, size: int) -> Iterator[Block]:
     for data in _whole_lines(path, size):
         if first_line == 1:
             data = data.removeprefix(codecs.BOM_UTF8)
+            if b"\n" not in data and b"\r" in data.rstrip(b"\r"):
+                raise InputError("has carriage returns but no line feeds; save it with LF", path)
         if data:
             yield Block(data if data.endswith(b"\n") else data + b"\n", first_line)
             first_line += int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))

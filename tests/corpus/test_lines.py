@@ -72,3 +72,9 @@ def test_an_interrupted_write_keeps_the_old_file(tmp_path):
         stream.write(b"new\n")
         raise KeyboardInterrupt
     assert (read_lines(path), list(tmp_path.iterdir())) == (["old"], [path])
+
+
+def test_a_file_with_only_carriage_returns_is_not_taken_for_one_line(tmp_path):
+    (tmp_path / "old-mac").write_bytes(b"one\rtwo\r")
+    with pytest.raises(InputError, match="old-mac: has carriage returns but no line feeds"):
+        read_lines(tmp_path / "old-mac")

@@ -56,9 +56,10 @@ def tune_reranker(
     vector = fit_weights(pool, prior, settings)
     if not vector.any():
         raise InputError("there is nothing to tune: no feature varies within any list")
+    if pool.bleu(vector) <= pool.bleu(prior):
+        logger.warning("Tuning found nothing better than the decoder's ranking, so that is kept.")
+        vector = prior
     first_bleu, bleu = pool.bleu(torch.zeros_like(prior)), pool.bleu(vector)
-    if bleu <= first_bleu:
-        logger.warning("The weights do not raise BLEU, even on the lists that they are tuned on.")
     held_out = None if folds is None else _cross_validate(pool, prior, settings, folds)
     return RerankingResult(named_weights(vector, nbest.layout), first_bleu, bleu, held_out)
 

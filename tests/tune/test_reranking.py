@@ -55,7 +55,7 @@ def test_tuning_finds_the_feature_that_helps_on_new_lists(method, has_totals, de
     assert bleu(reranked, references) > bleu(test.best(), references) + 15
 
 
-def test_weights_are_a_maximum_of_the_stated_objective():
+def test_without_regularization_expected_bleu_nears_the_oracle():
     nbest, references = noisy_lists(2, sentences=12, useless=1)
     settings = RerankingSettings(regularization=1e-6, length_margin=-0.5)
     weights = tune_reranker(nbest, [references], settings).weights
@@ -81,10 +81,12 @@ def test_the_scale_of_a_feature_changes_nothing():
     assert torch.allclose(*scores, atol=1e-3)
 
 
-def test_strong_regularization_keeps_the_decoders_order():
+def test_strong_regularization_keeps_the_decoders_order(caplog):
     nbest, references = noisy_lists(0)
     weights = tune_reranker(nbest, [references], RerankingSettings(regularization=1e9)).weights
     assert rerank(nbest, weights).best() == nbest.best()
+    assert weights == {"Errors": [0], "Noise": [0, 0, 0], "ListTotal": [1]}
+    assert "nothing better" in caplog.text
 
 
 def test_cross_validation_exposes_overfitting():

@@ -80,7 +80,7 @@ def _find_boxes(corpus: LinkedCorpus, starts: Tensor, max_length: int) -> tuple[
     offsets = offsets_of(counts.view(-1))
     boxes = Ragged(counts.new_empty((int(offsets[-1]), 4)), offsets)
     _fill_boxes(len(starts), corpus, starts, max_length, boxes)
-    return boxes.values, counts.sum(1).tolist()
+    return boxes.values, counts.sum(1, dtype=torch.int32).tolist()
 
 
 def _number_phrases(side: Side, spans: list[Tensor]) -> tuple[Tensor, list[Tensor]]:

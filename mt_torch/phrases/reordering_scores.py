@@ -44,7 +44,8 @@ class ReorderingScorer:
         self.priors = torch.full((2, 3), 1 / _ORIENTATIONS, dtype=torch.float64, device=device)
         if settings.reordering_prior != "uniform":
             total = sum(int(part.counts.sum()) for part in parts)
-            seen = torch.stack([part.orientations.sum(2) for part in parts]).sum(0).to(device)
+            by_part = [part.orientations.sum(2, dtype=torch.int32) for part in parts]
+            seen = torch.stack(by_part).sum(0).to(device)
             seen = torch.cat([seen, total - seen.sum(1, keepdim=True)], 1)
             self.priors = (seen + self.strength * self.priors) / (total + self.strength)
         self.columns: Columns = _COLUMNS if settings.reordering_prior == "phrases" else {}

@@ -15,16 +15,12 @@ from mt_torch.core.counting import group_keys
 from mt_torch.core.kernels import Array, kernel
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.metrics.matching import NGrams, collect_ngrams, ngram_totals
+from mt_torch.nbest.distributions import below_best, list_softmax, log_ranks
 from mt_torch.nbest.lists import NBest
 
 ORDER = 4
 SCALES = (0.5, 1.0, 2.0)  # The tuner weighs one column for each, and so tunes the scale.
 SMALLEST_POSTERIOR = 1e-6
-
-
-def log_ranks(nbest: NBest) -> Tensor:
-    """-log(rank), with ranks from 1: float64 [H]."""
-    return -Ragged(nbest.scores, nbest.offsets).positions().double().log1p()
 
 
 def list_posteriors(nbest: NBest, scales: Sequence[float]) -> Tensor:
@@ -37,16 +33,11 @@ def list_posteriors(nbest: NBest, scales: Sequence[float]) -> Tensor:
     def list_sums(values: Tensor) -> Tensor:
         return Ragged(values, nbest.offsets).sum()[sentences]
 
-    def below_best(scores: Tensor) -> Tensor:
-        best = scores.new_full((len(nbest),), -math.inf)
-        return scores - best.scatter_reduce_(0, sentences, scores, "amax")[sentences]
-
-    scores, sizes = below_best(nbest.scores), nbest.sizes[sentences]
+    scores, sizes = below_best(nbest.scores, nbest.offsets), nbest.sizes[sentences]
     scores = scores.where(list_sums(scores) < 0, log_ranks(nbest))
     deviations = (list_sums((scores - list_sums(scores) / sizes) ** 2) / sizes).sqrt_()
     standard = scores / deviations.where(deviations > 0, 1)
-    weights = (standard[:, None] * scores.new_tensor(scales)).exp_()
-    return weights / list_sums(weights)
+    return list_softmax(standard[:, None] * scores.new_tensor(scales), nbest.offsets)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from torch.nn.functional import softplus
 
 from mt_torch.core.ragged import Ragged
 from mt_torch.metrics.bleu import LENGTH, MATCHES, REFERENCE_LENGTH, TOTALS
+from mt_torch.nbest.distributions import list_softmax
 from mt_torch.tune.mert import feature_spreads
 from mt_torch.tune.pool import Pool
 from mt_torch.tune.reranking_settings import RerankingSettings
@@ -17,16 +18,6 @@ from mt_torch.tune.reranking_settings import RerankingSettings
 _STEPS = 100
 _LENGTH_NOISE = 0.005  # Rounds off the corner of the brevity penalty.
 _PSEUDO_COUNT = 0.1  # Keeps an order without matches from ending all gradients.
-
-
-def list_softmax(scores: Tensor, offsets: Tensor) -> Tensor:
-    """The softmax of scores [H] within each of the lists that `offsets` [S + 1] marks: [H]."""
-    if len(scores) == 0:
-        return scores
-    sentences = Ragged(scores, offsets).row_ids()
-    highest = torch.segment_reduce(scores, "max", offsets=offsets, unsafe=True)
-    masses = (scores - highest.index_select(0, sentences)).exp()
-    return masses / Ragged(masses, offsets).sum().index_select(0, sentences)
 
 
 def typical_gap(scores: Tensor, offsets: Tensor) -> float:

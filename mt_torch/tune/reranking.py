@@ -12,8 +12,9 @@ from torch import Tensor
 
 from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.core.ragged import expand_ranges, offsets_of
 from mt_torch.metrics.bleu import bleu_score
+from mt_torch.nbest.distributions import log_ranks
 from mt_torch.nbest.features import Weights, named_weights, weight_vector
 from mt_torch.nbest.lists import NBest
 from mt_torch.tune.comparison import AS_GIVEN, Comparison
@@ -70,7 +71,7 @@ def rerank(nbest: NBest, weights: Mapping[str, Sequence[float]]) -> NBest:
         return nbest
     if TOTAL in weights and not nbest.scores.any() and (nbest.sizes > 1).any():
         raise InputError(f"there is a weight for {TOTAL}, but the lists have no totals")
-    own = {TOTAL: nbest.scores, RANK: _log_ranks(nbest)}
+    own = {TOTAL: nbest.scores, RANK: log_ranks(nbest)}
     own = {name: values for name, values in own.items() if name in weights}
     vector = weight_vector(weights, nbest.layout | dict.fromkeys(own, 1), nbest.device)
     columns = torch.column_stack([nbest.features.double(), *own.values()])
@@ -79,7 +80,7 @@ def rerank(nbest: NBest, weights: Mapping[str, Sequence[float]]) -> NBest:
 
 def decoder_scores(nbest: NBest) -> Tensor:
     """The totals, or if there are none, minus the log of each rank: float64 [H]."""
-    return nbest.scores if nbest.scores.any() else _log_ranks(nbest)
+    return nbest.scores if nbest.scores.any() else log_ranks(nbest)
 
 
 def fit_weights(pool: Pool, prior: Tensor, settings: RerankingSettings) -> Tensor:
@@ -93,10 +94,6 @@ def fit_weights(pool: Pool, prior: Tensor, settings: RerankingSettings) -> Tenso
         weights = optimize_weights(pool, weights, prior, is_free, mert, generator)
     scores = pool.features.double() @ weights
     return weights * (settings.sharpness / typical_gap(scores, pool.offsets))
-
-
-def _log_ranks(nbest: NBest) -> Tensor:
-    return -Ragged(nbest.scores, nbest.offsets).positions().double().log1p()
 
 
 def _cross_validate(pool: Pool, prior: Tensor, settings: RerankingSettings, folds: int) -> float:

@@ -94,9 +94,13 @@ def _mix_range(
 ) -> tuple[Tensor, PhrasePairs]:
     """How many pairs each of a range of the mixture's nodes has, and those pairs."""
     has_reordering = any(part.table.reordering.shape[1] for part in parts)
-    found = [_pairs_in_range(part, bounds, has_reordering) for part in parts]
-    sources, weights = (torch.cat([item[field] for item in found]) for field in (0, 1))
-    pairs = _concatenate([item[2] for item in found])
+    found = (_pairs_in_range(part, bounds, has_reordering) for part in parts)
+    all_sources, all_weights, all_pairs = zip(*found, strict=True)
+    sources, weights, pairs = (
+        torch.cat(all_sources),
+        torch.cat(all_weights),
+        _concatenate(all_pairs),
+    )
     target_keys, targets = build_trie(pairs.targets, word_count)
     groups = group_keys(sources * (len(target_keys) + 1) + targets)
     first = groups.first

@@ -29,7 +29,7 @@ COPIES = 10
 def run(bench):
     prepare(bench)
     speed(bench)
-    curves(bench)
+    curves(bench, "tokens")
     mixture(bench)
     fragments(bench)
 
@@ -92,7 +92,7 @@ def _kenlm(bench, pool, ranking, our_seconds):
     return [seconds, scoring.seconds, seconds / our_seconds, float(difference)]
 
 
-def curves(bench, unit=Cut.unit):
+def curves(bench, unit):
     pool, ted = Pool.of_files([_file(bench, name) for name in CORPORA]), _file(bench, "ted")
     judge = DevPerplexity(pool, ted, _file(bench, "dev"), RankingSettings(), bench.device)
     cuts = [Cut(share, unit) for share in CURVE_SHARES]

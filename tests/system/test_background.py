@@ -7,11 +7,12 @@ import torch
 from mt_torch import InputError, Translator
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.preprocess.detokenizer import Typography
 from mt_torch.system.settings import Ingredients
 from mt_torch.system.training import train_system
 from tests.system.test_training import CORPUS, DEV, LANGUAGES, QUICK, write_corpus
 
-ANIMALS = ParallelCorpus(["okapi", "zebra", "gnu"] * 9, [["l’okapi", "zèbre", "gnou"] * 9])
+ANIMALS = ParallelCorpus(["zebra", "gnu"] * 9, [["zèbre", "gnou"] * 9])
 TREES = ParallelCorpus(["larch", "birch"] * 9, [["mélèze", "bouleau"] * 9])
 QUOTES = ParallelCorpus([""] * 300, [["l’eau d’ici"] * 300])
 
@@ -38,8 +39,9 @@ def test_each_combination_learns_from_the_background(work, tmp_path, tables, lms
     translator = Translator.load(tmp_path)
     model, uses_background = translator.model, tables != "in-domain"
     assert (len(model.tables), len(model.language_models)) == counts
-    expected = ["zèbre", "mélèze", "l'okapi"] if uses_background else ["zebra", "larch", "okapi"]
-    assert list(map(str.lower, translator.translate(["zebra", "larch", "okapi"]))) == expected
+    expected = ["zèbre", "mélèze"] if uses_background else ["zebra", "larch"]
+    assert list(map(str.lower, translator.translate(["zebra", "larch"]))) == expected
+    assert translator.target.typography == Typography.fit(CORPUS.target) != Typography("’")
     knows = [("zèbre" in lm.vocabulary.words) for lm in model.language_models.values()]
     assert sum(knows) == uses_background
     assert sum(map(str.__eq__, translator.translate(CORPUS.source[:40]), CORPUS.target)) >= 25

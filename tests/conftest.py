@@ -22,9 +22,15 @@ settings.load_profile("quick")
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 
 
-@pytest.fixture(scope="session", params=DEVICES)
+def pytest_generate_tests(metafunc):
+    if "device" in metafunc.fixturenames:
+        names = ["cuda"] if metafunc.config.getoption("--kernel-checks") else DEVICES
+        metafunc.parametrize("device", names, indirect=True, scope="session")
+
+
+@pytest.fixture(scope="session")
 def device(request):
-    """The CPU, and the GPU too where there is one. `--kernel-checks` reruns these tests."""
+    """The CPU, and the GPU too where there is one. `--kernel-checks` makes it a pretend GPU."""
     from mt_torch.core.devices import choose_device
 
     return choose_device(request.param)

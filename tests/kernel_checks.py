@@ -2,6 +2,7 @@
 
 It reruns the tests that take the `device` fixture, and meanwhile
 
+- gives them a pretend GPU, which takes the CUDA branches and refuses what CUDA would refuse;
 - runs each kernel's lanes in shuffled order with bounds checks on, which exposes races;
 - fills `torch.empty` tensors with garbage, which exposes unwritten cells;
 - sends tensors made without `device=` to the meta device, where any use of them fails;
@@ -20,9 +21,11 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
 
 from mt_torch.core.kernels import Kernel
+from tests.pretend_gpu import pretend_gpu
 
 MAX_SHUFFLED_PARTS = 64
 MAX_PARAMETER_BYTES = 4096  # CUDA's limit on the arguments of one launch
+SHIPPED_OPTIMIZATION = numba.config.OPT
 UNINITIALIZED = {torch.empty, torch.empty_like, torch.Tensor.new_empty}
 
 
@@ -35,7 +38,8 @@ def pytest_configure(config):
     if config.getoption("--gpu-only") and not torch.cuda.is_available():
         raise pytest.UsageError("--gpu-only needs a GPU, and torch finds none")
     if config.getoption("--kernel-checks"):
-        mock.patch.dict("os.environ", NUMBA_BOUNDSCHECK="1").start()
+        # The inputs are tiny, so optimizing the checked CPU copies would not pay.
+        mock.patch.dict("os.environ", NUMBA_BOUNDSCHECK="1", NUMBA_OPT="0").start()
         numba.config.reload_config()
         torch.set_num_threads(1)  # A torch function mode holds for one thread only.
 
@@ -81,6 +85,7 @@ def compile_for_gpu(body, signature):
     with (
         mock.patch("numba.cuda.dispatcher.get_current_device", return_value=gpu),
         mock.patch.object(numba.config, "BOUNDSCHECK", None),
+        mock.patch.object(numba.config, "OPT", SHIPPED_OPTIMIZATION),
     ):
         ptx, _ = cuda.compile_ptx(entry_point(body), (numba.int64, signature), cc=(9, 0))
     assert ".entry" in ptx
@@ -104,5 +109,5 @@ def kernel_checks(request):
                 compile_for_gpu(kernel.body, signature)
                 compiled.add((kernel, signature))
 
-    with mock.patch.object(Kernel, "_run_on_cpu", run_shuffled), StrictTensors():
+    with mock.patch.object(Kernel, "_run_on_cpu", run_shuffled), pretend_gpu(), StrictTensors():
         yield

@@ -1,0 +1,135 @@
+"""A stand-in for `cuda:0` that computes on the CPU and refuses what CUDA would refuse.
+
+A tensor is on it if its storage carries a mark, so views follow by themselves.
+"""
+
+from contextlib import ExitStack, contextmanager
+from unittest import mock
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from mt_torch.core import kernels
+from mt_torch.core.devices import CPU
+
+GPU = torch.device("cuda", 0)
+FREE_BYTES = 1 << 30
+
+HOST_ONLY = {"numpy", "__array__", "apply_", "map_", "histogram"}
+FLOATS_ONLY = {"matmul", "__matmul__", "mm", "bmm", "mv", "dot", "addmm", "einsum", "tensordot"}
+INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
+MAY_MIX = {"copy_", "expand_as", "view_as", "__set__", "_has_compatible_shallow_copy_type"}
+NO_CPU_SCALARS = {"cat", "stack", "searchsorted", "bucketize", "index_select", "gather", "equal"}
+
+
+def on_gpu(tensor):
+    return hasattr(tensor.untyped_storage(), "on_gpu")
+
+
+def tensors_in(value):
+    if isinstance(value, tuple | list):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def mark(result):
+    for tensor in tensors_in(result):
+        tensor.untyped_storage().on_gpu = True
+    return result
+
+
+class PretendGpu(TorchFunctionMode):
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name, kwargs = function.__name__, dict(kwargs or {})
+        if name == "__get__" and on_gpu(args[0]):
+            answers = {"device": GPU, "is_cuda": True, "is_cpu": False}
+            field = getattr(function.__self__, "__name__", None)
+            return answers[field] if field in answers else mark(function(*args))
+        if name in ("to", "cpu", "cuda"):
+            return move(name, *args, **kwargs)
+        inputs = tensors_in([*args, *kwargs.values()])
+        if kwargs.get("device") is not None:
+            is_gpu = torch.device(kwargs["device"]).type == "cuda"
+            kwargs["device"] = CPU if is_gpu else kwargs["device"]
+            if name == "as_tensor":
+                return move("to", function(*args, **kwargs), GPU if is_gpu else kwargs["device"])
+        elif name in MAY_MIX or not any(map(on_gpu, inputs)):
+            return function(*args, **kwargs)
+        elif name in INDEXING:
+            check_indexing(*args[:3])
+            is_gpu = on_gpu(args[0])
+        else:
+            check_operation(name, inputs)
+            is_gpu = True
+        if is_gpu and kwargs.get("generator") is not None:
+            raise RuntimeError(f"{name} got a CPU generator for a GPU tensor")
+        result = function(*args, **kwargs)
+        return mark(result) if is_gpu else result
+
+
+def move(name, tensor, *args, copy=False, **kwargs):
+    device, dtype, *_ = torch._C._nn._parse_to(*(args if name == "to" else [name]), **kwargs)
+    if tensors_in(args) and on_gpu(args[0]):
+        device = GPU
+    is_gpu = on_gpu(tensor) if device is None else device.type == "cuda"
+    moved = tensor.to(CPU if is_gpu else device, dtype, copy=copy or is_gpu != on_gpu(tensor))
+    return mark(moved) if is_gpu else moved
+
+
+def check_operation(name, inputs):
+    if name in HOST_ONLY:
+        raise TypeError(f"{name} needs a tensor on the CPU")
+    if name in FLOATS_ONLY and not inputs[0].is_floating_point():
+        raise NotImplementedError(f"CUDA has no {name} for {inputs[0].dtype}")
+    if name.startswith("scatter_reduce") and inputs[0].dtype == torch.bool:
+        raise NotImplementedError(f"CUDA has no {name} for torch.bool")
+    if name == "tensor_split":
+        if any(map(on_gpu, inputs[1:])):
+            raise RuntimeError("tensor_split needs its indices on the CPU")
+        return
+    is_in_place = name.endswith("_") and not name.endswith("__")
+    for tensor in inputs:
+        is_written = is_in_place and tensor is inputs[0]
+        if not on_gpu(tensor) and (tensor.ndim or is_written or name in NO_CPU_SCALARS):
+            raise RuntimeError(f"{name} got tensors on both the CPU and the GPU")
+
+
+def check_indexing(tensor, index, values=None):
+    """Slices and single numbers work across devices, and so do CPU indices into a GPU tensor."""
+    indices = [part for part in tensors_in(index) if part.ndim]
+    if not on_gpu(tensor) and any(map(on_gpu, indices)):
+        raise RuntimeError("a CPU tensor got indices on the GPU")
+    if indices and isinstance(values, Tensor) and values.ndim and on_gpu(values) != on_gpu(tensor):
+        raise RuntimeError("an indexed assignment got values on another device")
+
+
+def bind_on_cpu(kernel, arguments, device):
+    """In place of `Kernel._bind_cuda`, after the launcher's own checks."""
+    with torch._C.DisableTorchFunction():
+        views = kernels._map_tensors(Tensor.numpy, arguments)
+    return lambda lanes, *numbers: kernel._run_on_cpu(lanes, views + numbers)
+
+
+@contextmanager
+def pretend_gpu():
+    from mt_torch.maxent.training import _build_trainer
+
+    replacements = {
+        "torch.cuda.current_device": lambda: 0,
+        "torch.cuda.device_count": lambda: 1,
+        "torch.cuda.mem_get_info": lambda device: (FREE_BYTES, FREE_BYTES),
+        "torch.cuda.memory_allocated": lambda device: 0,
+        "torch.cuda.memory_reserved": lambda device: 0,
+        "mt_torch.core.devices._has_gpu": lambda: True,
+        "mt_torch.core.devices._cuda_obstacle": lambda: None,
+        "mt_torch.core.kernels.Kernel._bind_cuda": bind_on_cpu,
+        "mt_torch.core.threads.available_threads": lambda: 1,  # A mode holds for one thread only.
+        "mt_torch.maxent.training._build_trainer": lambda settings, _, callbacks: _build_trainer(
+            settings, CPU, callbacks
+        ),
+    }
+    with ExitStack() as stack, PretendGpu():
+        for target, replacement in replacements.items():
+            stack.enter_context(mock.patch(target, replacement))
+        yield

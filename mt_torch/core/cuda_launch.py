@@ -44,4 +44,5 @@ def entry_point(body: Any) -> Callable[[int, tuple], None]:
 
 @cache
 def _compiled(body: Any) -> Any:
-    return cuda.jit(entry_point(body))
+    # With nothing to link, link-time optimization would only compile everything a second time.
+    return cuda.jit(entry_point(body), lto=False)

@@ -105,6 +105,7 @@ scale.body = scale.body.py_func
 cuda.as_cuda_array = lambda tensor, sync: tensor.numpy()
 cuda.external_stream = mock.Mock(return_value=cuda.stream())
 cuda.gpus = mock.MagicMock()
+cuda.jit = lambda function, lto, jit=cuda.jit: jit(function)
 torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=77)
 kernels._common_device = lambda arguments: torch.device("cuda", 1)
 

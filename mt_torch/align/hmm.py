@@ -34,9 +34,18 @@ def hmm_posteriors(
 
     taken = torch.einsum("jtb,jfb->tf", onward[..., :counted], forward[:-1, :, :counted])
     taken *= transitions
-    counts = torch.zeros_like(jumps).index_add_(0, distances.flatten(), taken.flatten())
-    counts.index_add_(0, last_distances[:, :counted].flatten(), last_jumps.flatten())
+    counts = torch.zeros_like(jumps)
+    _add_repeatably(counts, distances.flatten(), taken.flatten())
+    _add_repeatably(counts, last_distances[:, :counted].flatten(), last_jumps.flatten())
     return arriving.mul_(onward), counts
+
+
+def _add_repeatably(totals: Tensor, cells: Tensor, values: Tensor) -> None:
+    """Each of these calls rounds differently from run to run on the other kind of device."""
+    if totals.is_cuda:
+        totals.index_put_((cells,), values, accumulate=True)
+    else:
+        totals.index_add_(0, cells, values)
 
 
 def _forward(emissions: Tensor, transitions: Tensor) -> tuple[Tensor, Tensor, dict[int, Tensor]]:

@@ -135,7 +135,8 @@ def _look_up(
 
 def _sum_in_order(values: Tensor) -> Tensor:
     """The sum of each row, which unlike `sum` does not depend on how far the rows are padded."""
-    return values.cumsum(1)[:, -1]
+    # A CPU accumulates in float64 anyway. A GPU scans as a tree, whose shape follows the batch.
+    return values.cumsum(1, dtype=torch.float64)[:, -1].to(values.dtype)
 
 
 @kernel(grain=2048)

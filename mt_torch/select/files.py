@@ -35,7 +35,7 @@ class SelectionFiles:
             refuse_existing(self.output)
         if self.dev is not None and self.in_domain is None:
             raise InputError("--dev needs the target text of the domain too, as --in-domain")
-        if self.dev is not None and self.in_domain == "-":
+        if self.dev is not None and (self.in_domain == "-" or Path(self.in_domain or "").is_fifo()):
             raise InputError("with --dev, --in-domain is read twice and must be a file")
         if self.plot is not None:
             if self.dev is None:

@@ -30,7 +30,10 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def device(request):
-    """The CPU, and the GPU too where there is one. `--kernel-checks` makes it a pretend GPU."""
+    """The CPU, and the GPU too where there is one. `--kernel-checks` makes it a pretend GPU.
+
+    Commands choose the GPU by default, so their tests need only name this fixture.
+    """
     from mt_torch.core.devices import choose_device
 
     return choose_device(request.param)

@@ -123,6 +123,7 @@ def files(tmp_path):
     return tmp_path / "source.gz", tmp_path / "target"
 
 
+@pytest.mark.usefixtures("device")
 def test_the_command_saves_and_reuses_a_model(cli, files, tmp_path, aligner):
     model, output = tmp_path / "model", tmp_path / "links.gz"
     printed = cli("align", *files, "--save-model", model, "--heuristic", "grow-diag")

@@ -35,6 +35,7 @@ def write_test_lists(template, ids):
 
 
 @pytest.mark.parametrize("template", LISTS.values(), ids=LISTS)
+@pytest.mark.usefixtures("device")
 def test_any_decoders_lists_are_tuned_and_reranked(cli, template, caplog):
     write_test_lists(template, [0, 2])
     write_lines("reference", [GOOD] * 3)
@@ -66,11 +67,13 @@ def test_the_source_counts_lists_that_are_missing_at_the_end(cli):
     assert cli("rescore", "mbr", "--nbest", "lists", "--source", "source") == f"{BAD}\n\n"
 
 
+@pytest.mark.usefixtures("device")
 def test_mbr_takes_plain_samples(cli):
     options = "--nbest", "-", "--nbest-format", "lines", "--list-size", 3
     assert cli("rescore", "mbr", *options, stdin="no\nyes\nyes\n") == "yes\n"
 
 
+@pytest.mark.usefixtures("device")
 def test_the_oracle_prints_both_scores_and_writes_its_choice(cli):
     write_test_lists(LISTS["moses"], [0])
     write_lines("reference", [GOOD])

@@ -17,6 +17,7 @@ def test_segment_chinese(cli):
         cli("segment", "--lang", "fr")
 
 
+@pytest.mark.usefixtures("device")
 def test_recase(cli, tmp_path):
     model = tmp_path / "model"
     with pytest.raises(InputError, match="no capital"):
@@ -35,6 +36,7 @@ def test_recase(cli, tmp_path):
         (["--keep-all"], ["Hi, you.", "", "Bye."], ["1", "3"]),
     ],
 )
+@pytest.mark.usefixtures("device")
 def test_prepare(cli, tmp_path, options, source, talks):
     (tmp_path / "en").write_text("Hi,\r you.\n\n<url>u</url>\nBye.\n")
     (tmp_path / "fr").write_text("Salut.\nEuh.\n<url>u</url>\nAdieu.\n")

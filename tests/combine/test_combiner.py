@@ -104,6 +104,7 @@ def test_mbr_follows_the_crowd_unless_the_totals_are_sure():
     assert rank_by_utility(nbest, scale=0).scores.tolist() == pytest.approx(sorted(means)[::-1])
 
 
+@pytest.mark.usefixtures("device")
 def test_the_commands_take_lists_and_plain_files_with_models(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sources, references, systems = translations(0)

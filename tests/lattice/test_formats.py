@@ -161,6 +161,7 @@ def test_best_paths_and_respelling_equal_enumeration(device):
     assert unpack(Lattices.concatenate(parts)) == unpack(respelled)
 
 
+@pytest.mark.usefixtures("device")
 def test_the_command_converts_and_draws(cli):
     plf = cli("lattice", "--input-format", "confusion", "--write-log-scores", stdin=NETWORKS)
     assert plf.endswith("('*EPS*',-0.6931472,1),),)\n()\n((('ja',0,1),),)\n")

@@ -75,6 +75,7 @@ def test_lists_end_with_the_source_path(system, cli, tmp_path):
     assert cli("translate", system, *options, "--lattice-weight", -1, stdin=network)[0] == "Y"
 
 
+@pytest.mark.usefixtures("device")
 def test_tuning_adds_and_stores_the_weight(system, cli, tmp_path):
     source, reference = tmp_path / "dev.cn", tmp_path / "dev.txt"
     source.write_text(("a 0.55 b 0.45\n" * 2 + "b 0.55 a 0.45\n" * 3 + "\n") * 4)

@@ -57,6 +57,7 @@ def test_words_that_move_together_keep_the_counts_right(device, monkeypatch):
     assert states[0].pairs.tolist() == expected.flatten().tolist()
 
 
+@pytest.mark.usefixtures("device")
 def test_the_command_finds_parts_of_speech(cli):
     output = cli("cluster", "-", "--classes", 4, stdin="\n".join(parts_of_speech(300)))
     rows = [line.split("\t") for line in output.splitlines()]

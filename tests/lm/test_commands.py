@@ -16,6 +16,7 @@ def test_score_prints_a_line_for_each_line(cli, small_arpa, tmp_path, monkeypatc
     assert per_word == "-0.3 -0.2 -0.6\n-1.5\n-3.6 -0.9\n"
 
 
+@pytest.mark.usefixtures("device")
 def test_perplexity_is_given_with_and_without_unknown_words(cli, small_arpa):
     report = cli("lm", "score", small_arpa, "--perplexity", stdin="a b\n\nz\na z\n")
     total, unknown = 1.1 + 1.5 + 4.5 + 4.85, 3.6 + 3.65
@@ -26,6 +27,7 @@ def test_perplexity_is_given_with_and_without_unknown_words(cli, small_arpa):
         cli("lm", "score", small_arpa, "--perplexity")
 
 
+@pytest.mark.usefixtures("device")
 def test_train_and_convert_agree(cli, tmp_path):
     lines = ["a b c", "a b", "c a b"]
     options, text = ["--order", 3, "--prune", "0,1"], "\n".join(lines)

@@ -77,6 +77,7 @@ def test_bad_weights_are_refused(models, weights):
         mix_models(models, weights)
 
 
+@pytest.mark.usefixtures("device")
 def test_command_mixes_by_dev_text_or_by_weights(cli, tmp_path):
     paths = [tmp_path / "a.arpa", tmp_path / "b.lm"]
     for path, words in zip(paths, ["abc", "cde"], strict=True):

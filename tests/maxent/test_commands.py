@@ -11,6 +11,7 @@ def options(files):
     return [item for name, path in files.items() for item in (f"--{name}", path)]
 
 
+@pytest.mark.usefixtures("device")
 def test_train_evaluate_predict_export(cli, cli_process, corpus, tmp_path):
     model = tmp_path / "model"
     report = cli("maxent", "train", *options(corpus), "--kind", "bracket", "--output", model)

@@ -73,6 +73,7 @@ def test_the_bootstrap_tells_a_gain_from_noise(device):
     assert reports[0]["BLEU"].margin == pytest.approx(peer()[1]["BLEU"][0].ci, rel=0.15)
 
 
+@pytest.mark.usefixtures("device")
 def test_the_command(cli, files):
     output, *references = files
     options = [word for path in references for word in ("--reference", path)]

@@ -71,6 +71,7 @@ def test_a_weight_of_zero_leaves_a_table_out(tmp_path):
 
 
 @pytest.mark.parametrize("table_format", ["native", "moses"])
+@pytest.mark.usefixtures("device")
 def test_command_reads_and_writes_what_extract_does(cli, tmp_path, table_format):
     for name, line in {"source": "a b", "target": "A B", "links": "0-0 1-1"}.items():
         (tmp_path / name).write_text(line)

@@ -51,6 +51,7 @@ def test_the_rest_of_each_line_is_kept_and_a_skipped_id_shifts_nothing(cli, mode
     assert "no hypotheses for 1 of 3 sentences" in caplog.text
 
 
+@pytest.mark.usefixtures("device")
 def test_plain_lines_and_json(cli, models):
     score = [
         "rescore",
@@ -83,6 +84,7 @@ def test_a_failure_leaves_no_output(cli, models, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.usefixtures("device")
 def test_ready_language_models_need_no_corpus(cli, models, caplog):
     own = toy.rescorer().language_model
     own.save("own.arpa")

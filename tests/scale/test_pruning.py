@@ -43,6 +43,7 @@ def test_filtering_keeps_the_phrases_of_the_text(table, lines):
     }
 
 
+@pytest.mark.usefixtures("device")
 def test_a_filtered_system_translates_its_text_as_before(system, cli, tmp_path):  # noqa: F811
     whole = Translator.load(system)
     words = whole.model.tables["TM0"].source_vocabulary.words

@@ -78,6 +78,7 @@ def test_batches_and_their_order_change_nothing(table_path, monkeypatch):
     assert fragments(table, pairs) == expected
 
 
+@pytest.mark.usefixtures("device")
 def test_command_pairs_documents_and_never_joins_sentences(cli, table_path, tmp_path):
     one, two, three = range(10, 15), range(15, 20), range(20, 25)
     source, target = tmp_path / "source", tmp_path / "target"

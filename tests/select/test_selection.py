@@ -142,6 +142,7 @@ def test_a_cut_is_the_shortest_prefix_that_reaches_the_share(lines, share, unit,
     assert kept.nonzero().squeeze(1).tolist() == sorted(expected)
 
 
+@pytest.mark.usefixtures("device")
 def test_pairs_stay_aligned_and_byte_for_byte(cli, files, tmp_path):
     targets = [f" {line.title()}\t\r\n".encode() for line in files]
     sources = [f"{number}\r \u2028  e\u0301’\n".encode() for number in range(80)]

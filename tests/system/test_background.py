@@ -56,6 +56,7 @@ def test_held_out_pairs_weigh_the_mixture_before_they_rejoin(tmp_path, caplog):
     assert 0.5 < float(message.split()[2].rstrip(",")) < 0.95
 
 
+@pytest.mark.usefixtures("device")
 def test_commands_train_with_a_background_and_add_models(cli, tmp_path):
     corpus, dev, animals = (
         write_corpus(tmp_path, name, part)

@@ -18,6 +18,7 @@ def test_an_imported_system_scores_as_its_files_say(system, toy):
     assert found.scores.tolist() == pytest.approx([score for score, _, _ in expected], abs=1e-4)
 
 
+@pytest.mark.usefixtures("device")
 def test_export_and_import_change_nothing(system, cli, tmp_path):
     cli("export-moses", system, "--output", tmp_path / "exported")
     before = Translator.load(system)

@@ -25,7 +25,6 @@ from tests.pretend_gpu import pretend_gpu
 
 MAX_SHUFFLED_PARTS = 64
 MAX_PARAMETER_BYTES = 4096  # CUDA's limit on the arguments of one launch
-SHIPPED_OPTIMIZATION = numba.config.OPT
 UNINITIALIZED = {torch.empty, torch.empty_like, torch.Tensor.new_empty}
 
 
@@ -38,8 +37,7 @@ def pytest_configure(config):
     if config.getoption("--gpu-only") and not torch.cuda.is_available():
         raise pytest.UsageError("--gpu-only needs a GPU, and torch finds none")
     if config.getoption("--kernel-checks"):
-        # The inputs are tiny, so optimizing the checked CPU copies would not pay.
-        mock.patch.dict("os.environ", NUMBA_BOUNDSCHECK="1", NUMBA_OPT="0").start()
+        mock.patch.dict("os.environ", NUMBA_BOUNDSCHECK="1").start()
         numba.config.reload_config()
         torch.set_num_threads(1)  # A torch function mode holds for one thread only.
 
@@ -85,7 +83,6 @@ def compile_for_gpu(body, signature):
     with (
         mock.patch("numba.cuda.dispatcher.get_current_device", return_value=gpu),
         mock.patch.object(numba.config, "BOUNDSCHECK", None),
-        mock.patch.object(numba.config, "OPT", SHIPPED_OPTIMIZATION),
     ):
         ptx, _ = cuda.compile_ptx(entry_point(body), (numba.int64, signature), cc=(9, 0))
     assert ".entry" in ptx

@@ -88,8 +88,8 @@ class BtgSearch:
         )
         widths, order = sort_keys(torch.where(columns == self.window, positions[rows], columns + 1))
         rows, columns = rows[order], columns[order]
-        index = rows.new_full((len(positions), self.window + 1), NONE)
-        index[rows, columns] = torch.arange(len(rows), device=rows.device)
+        by_span = rows.new_full((len(positions), self.window + 1), NONE)
+        by_span[rows, columns] = torch.arange(len(rows), device=rows.device)
         ends = first_nodes[owners[rows]] + positions[rows]
         cells = Cells(
             starts=ends - widths,
@@ -98,7 +98,7 @@ class BtgSearch:
             first_nodes=first_nodes,
             final_nodes=first_nodes + lengths,
             first_rows=offsets_of(lengths + 1),
-            index=index,
+            by_span=by_span,
             window=self.window,
             beam=self.beam,
             size=self.cell_size,

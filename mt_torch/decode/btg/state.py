@@ -45,8 +45,8 @@ class Cells(NamedTuple):
     sentences: Array  # [C] int64
     first_nodes: Array  # [B] int64
     final_nodes: Array  # [B] int64
-    first_rows: Array  # [B] int64: each sentence's first node's row of `index`
-    index: Array  # [rows, W + 1] int64, by end node and width - 1; longer spans share a column
+    first_rows: Array  # [B] int64: each sentence's first node's row of `by_span`
+    by_span: Array  # [rows, W + 1] int64, by end node and width - 1; longer spans share a column
     window: int
     beam: int
     size: int  # K, the room for items per cell
@@ -91,7 +91,7 @@ class Agenda(NamedTuple):
 @device_function
 def cell_of(cells: Cells, sentence: int, start: int, end: int) -> int:
     row = cells.first_rows[sentence] + end - cells.first_nodes[sentence]
-    return cells.index[row, min(end - start - 1, cells.window)]
+    return cells.by_span[row, min(end - start - 1, cells.window)]
 
 
 @device_function

@@ -1,6 +1,5 @@
 """`mt-torch lm`: train, score with and convert n-gram language models."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -57,7 +56,6 @@ def train(
     counts = (prune or "").replace(",", " ").split()
     if not all(count.isdecimal() for count in counts):
         raise InputError(f"--prune takes counts such as 0,0,1, not '{prune}'")
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages spare a third of the time.
     resources = job_resources(work_folder, memory)
     chosen = start_torch(device, threads)
     from mt_torch.lm.training import train_lm

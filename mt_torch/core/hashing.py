@@ -56,9 +56,9 @@ class HashIndex(NamedTuple):
 def find_key(index: HashIndex, key: int) -> int:
     """The position of one key, or ABSENT."""
     slot = mix(0, key) & index.mask
-    while index.slots[np.uint64(slot), 0] != key and index.slots[np.uint64(slot), 1] != ABSENT:
+    while index.slots[slot, 0] != key and index.slots[slot, 1] != ABSENT:
         slot += 1
-    return index.slots[np.uint64(slot), 1]
+    return index.slots[slot, 1]
 
 
 @kernel(grain=65536)

@@ -89,7 +89,7 @@ def _set_bits(mask: np.ndarray) -> tuple[Tensor, np.ndarray]:
 def _list_bits(block: int, mask: Array, offsets: Array, positions: Array) -> None:
     bits, cell = mask[block], offsets[block]
     while bits:
-        positions[np.uint64(cell)] = 64 * block + trailing_zeros(bits)
+        positions[cell] = 64 * block + trailing_zeros(bits)
         bits &= bits - 1
         cell += 1
 

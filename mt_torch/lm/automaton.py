@@ -57,14 +57,14 @@ def table_mask(header: int) -> int:
 @device_function
 def find_arc(rows: Array, state: int, word: int) -> int:
     """The row of a word's arc, or else `state`, which must not be ROOT."""
-    header, hashed = rows[np.uint64(state), 0], word_hash(word)
+    header, hashed = rows[state, 0], word_hash(word)
     if header & filter_bit(hashed):
         mask = table_mask(header)
         for probe in range(hashed, hashed + mask + 1):
             arc = state + 1 + (probe & mask)
-            if rows[np.uint64(arc), 0] == word:
+            if rows[arc, 0] == word:
                 return arc
-            if rows[np.uint64(arc), 0] == EMPTY:
+            if rows[arc, 0] == EMPTY:
                 break
     return state
 
@@ -77,7 +77,7 @@ def walk(lm: Automaton, state: int, word: int) -> tuple[float, int]:
     while state != ROOT:
         arc = find_arc(rows, state, word)
         if arc != state:
-            return backoff + as_float(rows[np.uint64(arc), 1]), rows[np.uint64(arc), 2]
-        backoff += as_float(rows[np.uint64(state), 1])
-        state = rows[np.uint64(state), 2]
+            return backoff + as_float(rows[arc, 1]), rows[arc, 2]
+        backoff += as_float(rows[state, 1])
+        state = rows[state, 2]
     return backoff + as_float(rows[1 + word, 1]), rows[1 + word, 2]

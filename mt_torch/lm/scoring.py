@@ -6,7 +6,6 @@ time, and asks for each row a full turn before it reads it.
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from mt_torch.core.intrinsics import either, prefetch
@@ -61,7 +60,7 @@ def _begin(first: int, stop: int, lm: Automaton, state: int, ids: Ragged, walks:
             walks.words[end - 1] = lm.end_word
             shift = start - ids.offsets[row]
             for position in range(ids.offsets[row], ids.offsets[row + 1]):
-                walks.words[np.uint64(position + shift)] = ids.values[np.uint64(position)]
+                walks.words[position + shift] = ids.values[position]
             walks.states[active], walks.cells[active], walks.stops[active] = state, start, end
             active += 1
     return active
@@ -70,7 +69,7 @@ def _begin(first: int, stop: int, lm: Automaton, state: int, ids: Ragged, walks:
 @device_function
 def _first_probe(rows: Array, state: int, word: int) -> int:
     """The row where the search for a word's arc starts, or the state itself if it has none."""
-    header, hashed = rows[np.uint64(state), 0], word_hash(word)
+    header, hashed = rows[state, 0], word_hash(word)
     may_have_arc = header & filter_bit(hashed) != 0
     probe = either(may_have_arc, state + 1 + (hashed & table_mask(header)), state)
     return either(state == ROOT, 1 + word, probe)
@@ -79,7 +78,7 @@ def _first_probe(rows: Array, state: int, word: int) -> int:
 @device_function
 def _row_to_take(rows: Array, state: int, word: int, probe: int) -> int:
     """The word's arc, or else the state's header. Both hold a score to add and where to go."""
-    found = either(probe == state, EMPTY, rows[np.uint64(probe), 0])
+    found = either(probe == state, EMPTY, rows[probe, 0])
     if (found - word) * (found - EMPTY):  # Another word's arc is in the way.
         return find_arc(rows, state, word)
     return either(found == word, probe, state)
@@ -95,21 +94,23 @@ def _walk_rows(
     active = _begin(first, min(first + width, len(states)), lm, start_state, ids, walks)
     while active > first:
         for turn in range(first, active):
-            at = np.uint64(turn)
-            word = words[np.uint64(cells[at])]
-            probe = _first_probe(rows, states[at], word)
-            probes[at] = probe
+            word = words[cells[turn]]
+            probe = _first_probe(rows, states[turn], word)
+            probes[turn] = probe
             prefetch(rows, probe)
             prefetch(rows, probe + 1)  # A row may straddle two cache lines.
         for turn in range(active - 1, first - 1, -1):
-            at = np.uint64(turn)
-            state, cell = states[at], cells[at]
-            row = _row_to_take(rows, state, words[np.uint64(cell)], probes[at])
-            scores[np.uint64(cell)] += as_float(rows[np.uint64(row), 1])
-            next_state = rows[np.uint64(row), 2]
+            state, cell = states[turn], cells[turn]
+            row = _row_to_take(rows, state, words[cell], probes[turn])
+            scores[cell] += as_float(rows[row, 1])
+            next_state = rows[row, 2]
             prefetch(rows, next_state)
             cell += row != state
-            states[at], cells[at] = next_state, cell
-            if cell == stops[at]:
+            states[turn], cells[turn] = next_state, cell
+            if cell == stops[turn]:
                 active -= 1
-                states[at], cells[at], stops[at] = states[active], cells[active], stops[active]
+                states[turn], cells[turn], stops[turn] = (
+                    states[active],
+                    cells[active],
+                    stops[active],
+                )

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Where there is an NVIDIA GPU, add the CUDA extra.
-EXTRAS ?= dev,chinese$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+EXTRAS ?= dev,chinese,turkish$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 BENCH ?=
 
 .PHONY: setup demo test lint kernel-checks bench gpu-check

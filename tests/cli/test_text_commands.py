@@ -13,7 +13,7 @@ def test_tokenize_and_detokenize_keep_lines(cli, tmp_path):
 
 def test_segment_chinese(cli):
     assert cli("segment", "--lang", "zh", stdin="我想 预订房间。\n\n") == "我 想 预订 房间 。\n\n"
-    with pytest.raises(InputError, match="no segmenter for 'fr'"):
+    with pytest.raises(InputError, match="nothing to segment 'fr' with"):
         cli("segment", "--lang", "fr")
 
 

@@ -2,7 +2,7 @@
 
 It reruns the tests that take the `device` fixture, and meanwhile
 
-- gives them a pretend GPU, which takes the CUDA branches and refuses what CUDA would refuse;
+- adds a pretend GPU, which takes the CUDA branches and refuses what CUDA would refuse;
 - runs each kernel's lanes in shuffled order with bounds checks on, which exposes races;
 - fills `torch.empty` tensors with garbage, which exposes unwritten cells;
 - sends tensors made without `device=` to the meta device, where any use of them fails;

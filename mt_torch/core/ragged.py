@@ -102,7 +102,7 @@ class Ragged(NamedTuple):
         return Ragged(self.values[keep], offsets_of(keep)[self.offsets])
 
     def sum(self) -> Tensor:
-        """The sum of each row of floats [R, ...], added in order on every device."""
+        """The sum of each row of floats [R, ...]. A GPU may round it differently."""
         if len(self.values) == 0:
             return self.values.new_zeros((self.row_count, *self.values.shape[1:]))
         return torch.segment_reduce(self.values, "sum", offsets=self.offsets, unsafe=True)

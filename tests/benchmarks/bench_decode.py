@@ -13,6 +13,7 @@ from mt_torch.corpus.phrasebook import read_phrasebook
 from mt_torch.decode.decoder import ListSettings
 from mt_torch.decode.settings import DEFAULT_BEAM
 from mt_torch.system.demo import train_demo
+from mt_torch.system.moses_import import import_moses
 from mt_torch.system.streaming import translate_file
 from tests.benchmarks.measure import Missing, print_table
 from tests.benchmarks.moses2 import Moses2
@@ -63,11 +64,13 @@ def time_import(bench, reference, system):
         return bench.time_process(command, repeats=1)
 
     rows = [["mt-torch import-moses", *sorted(once() for _ in range(3))[1]]]
+    reading = bench.time_call(partial(import_moses, reference / "moses.ini"))
+    rows.append(["import_moses, in Python", reading, None])
     if moses := bench.peer("moses"):
         text = (reference / "moses.ini").read_text().replace("path=", f"path={reference}/")
         (bench.folder / "moses.ini").write_text(text)
         rows.append(["Moses, loading", *bench.time_process([moses, "-f", "moses.ini"])])
-    print_table("The text model, whole process", ["Job", "Seconds", "MB"], rows)
+    print_table("The text model", ["Job", "Seconds", "MB"], rows)
 
 
 def score_against_speed(bench, translator, source, moses2):

@@ -3,6 +3,7 @@ BIN := .venv/bin
 # Where there is an NVIDIA GPU, add the CUDA extra.
 EXTRAS ?= dev,chinese,turkish$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 BENCH ?=
+INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: setup demo test lint kernel-checks bench gpu-check
 
@@ -10,7 +11,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$(EXTRAS)]'
+	$(INSTALL) '.[$(EXTRAS)]'
 	touch $@
 
 demo: setup
@@ -27,7 +28,7 @@ lint: setup
 
 # What can be proved of the CUDA path without a GPU.
 kernel-checks: setup
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[cuda]'
+	$(BIN)/pip show --quiet numba-cuda || $(INSTALL) '.[cuda]'
 	$(BIN)/pytest -q --kernel-checks
 
 bench: setup

@@ -1,7 +1,5 @@
 """From two tokenized files to their alignment."""
 
-from pathlib import Path
-
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import write_links
 from mt_torch.align.settings import (
@@ -12,9 +10,10 @@ from mt_torch.align.settings import (
     check_threshold,
 )
 from mt_torch.core.devices import Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.errors import StrPath
 from mt_torch.core.parts import open_job
 from mt_torch.core.resources import ALL_MEMORY, Resources
+from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.tokenized import read_parallel_text
 
 
@@ -33,7 +32,7 @@ def align_files(
     heuristic, device = Heuristic(heuristic), choose_device(device)
     check_threshold(threshold)
     saved = None if isinstance(model, AlignerSettings) else model
-    _refuse_clashes([source_path, target_path, saved], [output, save_model])
+    refuse_clashes([source_path, target_path, saved], [output, save_model])
     with open_job(output, resources) as job:
         source, target = (text.to(device) for text in read_parallel_text(source_path, target_path))
         if isinstance(model, AlignerSettings):
@@ -44,14 +43,3 @@ def align_files(
         if save_model is not None:
             aligner.save(save_model)
         write_links(output, posteriors.links(heuristic, threshold))
-
-
-def _refuse_clashes(inputs: list[StrPath | None], outputs: list[StrPath | None]) -> None:
-    taken = {Path(path).resolve() for path in inputs if path is not None}
-    for path in outputs:
-        if path is not None and path != "-":
-            if Path(path).resolve() in taken:
-                raise InputError(
-                    "is named twice and would be overwritten; choose another name", path
-                )
-            taken.add(Path(path).resolve())

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.corpus.clashes import refuse_clashes
 
 
 def cluster(
@@ -21,6 +22,7 @@ def cluster(
     Example:
       mt-torch cluster train.fr --classes 100 --output classes.tsv
     """
+    refuse_clashes([text], [output])
     chosen = start_torch(device, threads)
     from mt_torch.corpus.tokenized import read_text
     from mt_torch.lm.classes import cluster_words, write_classes

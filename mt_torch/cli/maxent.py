@@ -8,6 +8,7 @@ import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.core.errors import InputError
+from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
 
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ def train(
         raise InputError("give either --events, or a corpus with its --kind, but not both")
     if processes > 1 and "-" in (source, target, alignment, trees, events):
         raise InputError("several processes cannot share standard input; name a file")
+    refuse_clashes([source, target, alignment, trees, head_rules, events], [output])
     chosen = start_torch(device, threads)
     from mt_torch.maxent.event_files import Classifier, EventFile
     from mt_torch.maxent.reordering import ReorderingModel
@@ -182,6 +184,7 @@ def export(
     Example:
       mt-torch maxent export bound.maxent --output weights.tsv
     """
+    refuse_clashes([model], [output])
     from mt_torch.corpus.lines import write_lines
 
     write_lines(output, _load(model, "cpu").weight_lines())

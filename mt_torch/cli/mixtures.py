@@ -8,6 +8,7 @@ import typer
 from mt_torch.cli.options import DeviceOption, OverwriteOption, ThreadsOption, start_torch
 from mt_torch.core.errors import InputError
 from mt_torch.core.shares import parse_weights
+from mt_torch.corpus.clashes import refuse_clashes
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ def mix_lms(
     if (dev is None) == (weights is None):
         raise InputError("give either --dev, to estimate the weights, or --weights")
     shares = parse_weights(weights, len(models), "language models")
+    refuse_clashes([*models, dev], [output])
     chosen = start_torch(device, threads)
     from mt_torch.corpus.tokenized import read_text
     from mt_torch.lm.mixture import estimate_weights, mix_models

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.corpus.clashes import refuse_clashes
 
 
 def parse(
@@ -22,6 +23,7 @@ def parse(
     Example:
       mt-torch parse zh_core_web_sm --input train.zh --output train.conllu
     """
+    refuse_clashes([input_path], [output])
     chosen = start_torch(device, threads)
     from mt_torch.corpus.lines import read_lines, write_lines
     from mt_torch.syntax.parser import SpacyParser

@@ -11,6 +11,7 @@ from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOpt
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.cli.text_options import OutputOption
 from mt_torch.core.errors import InputError
+from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.nbest.settings import ListFormat
 from mt_torch.tune.reranking_settings import Method, RerankingSettings
@@ -62,6 +63,7 @@ def tune(
     settings = RerankingSettings(method, regularization)
     format = ListFormat(nbest_format, list_size, subwords)
     options.require_one_pipe(nbest, *reference)
+    refuse_clashes([nbest, *reference], [output])
     chosen = start_torch(device, threads)
     from mt_torch.nbest.formats import read_lists
     from mt_torch.tune.comparison import Comparison
@@ -98,6 +100,7 @@ def rerank(
     """
     format = ListFormat(nbest_format, list_size, subwords)
     options.require_one_pipe(nbest, weights, source)
+    refuse_clashes([None if lists else nbest, weights, source], [output])
     chosen = start_torch(device, threads)
     from mt_torch.tune import reranking
     from mt_torch.tune.weights_file import read_weights
@@ -137,6 +140,7 @@ def mbr(
     """
     format = ListFormat(nbest_format, list_size, subwords)
     options.require_one_pipe(nbest, source)
+    refuse_clashes([None if lists else nbest, source], [output])
     chosen = start_torch(device, threads)
     from mt_torch.combine.mbr import rank_by_utility
 
@@ -167,6 +171,7 @@ def oracle(
     """
     format = ListFormat(nbest_format, list_size, subwords)
     options.require_one_pipe(nbest, *reference)
+    refuse_clashes([nbest, *reference], [output])
     chosen = start_torch(device, threads)
     from mt_torch.nbest.formats import read_lists
     from mt_torch.tune.comparison import Comparison

@@ -13,6 +13,7 @@ from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.cli.rerank import add_commands
 from mt_torch.core.atomic import refuse_existing
 from mt_torch.core.errors import InputError
+from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.huggingface import DatasetPart
 from mt_torch.nbest.settings import ListFormat
 from mt_torch.rescore.settings import Casing, RescorerSettings
@@ -125,6 +126,7 @@ def score(
     """
     list_format = ListFormat(nbest_format, list_size, subwords)
     names = None if features is None else features.replace(",", " ").split()
+    refuse_clashes([source], [output])
     chosen = start_torch(device, threads)
     from mt_torch.rescore.files import score_file
     from mt_torch.rescore.rescorer import Rescorer

@@ -14,6 +14,7 @@ from mt_torch.cli.lattice_options import (
 )
 from mt_torch.cli.options import DeviceOption, ParserOption, ThreadsOption, TreesOption, start_torch
 from mt_torch.core.errors import InputError
+from mt_torch.corpus.clashes import refuse_clashes
 
 
 def _setting(help: str, min: int) -> typer.models.OptionInfo:
@@ -71,6 +72,7 @@ def translate(
         raise InputError("--segmentation, --alignment and --bracketing need --nbest")
     refuse_for_text(input_format, "--log-scores", log_scores)
     refuse_for_text(input_format, "--lattice-weight", lattice_weight is not None)
+    refuse_clashes([input, trees], [output, nbest_file])
     chosen = start_torch(device, threads)
     from mt_torch.decode.decoder import ListSettings
     from mt_torch.decode.model import INPUT

@@ -16,6 +16,8 @@ def read_text(path: StrPath) -> Text:
 
 
 def read_parallel_text(source_path: StrPath, target_path: StrPath) -> tuple[Text, Text]:
+    if source_path == target_path == "-":
+        raise InputError("only one side can come from standard input")
     source, target = read_text(source_path), read_text(target_path)
     if len(source) != len(target):
         raise InputError(

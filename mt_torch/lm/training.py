@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.parts import open_job
 from mt_torch.core.progress import progress
 from mt_torch.core.resources import ALL_MEMORY, Resources
+from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.tokenized import read_text
 from mt_torch.lm.arpa_writing import write_arpa
 from mt_torch.lm.kneser_ney import estimate_table, pruning_thresholds
@@ -29,8 +29,7 @@ def train_lm(
 ) -> None:
     """Run `estimate_kneser_ney` on a tokenized file, and save the model."""
     pruning_thresholds(order, prune)  # Fails before the reading, not after it.
-    if text != "-" and Path(text).resolve() == Path(output).resolve():
-        raise InputError("is the training text; choose another name for the model", output)
+    refuse_clashes([text, vocabulary], [output])
     words = None if vocabulary is None else read_text(vocabulary).vocabulary
     if words is not None and len(words) == 0:
         raise InputError("lists no words for the vocabulary", vocabulary)

@@ -51,7 +51,7 @@ def test_failed_training_writes_nothing(cli, tmp_path):
     for options, cause in [
         (["-o", tmp_path / "lm"], "line 2"),
         (["-o", tmp_path / "lm", "--prune", "x"], "counts such as"),
-        (["-o", text, "--strip-markers"], "is the training text"),
+        (["-o", text, "--strip-markers"], "is named twice"),
     ]:
         with pytest.raises(InputError, match=cause):
             cli("lm", "train", text, *options)

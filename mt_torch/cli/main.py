@@ -85,6 +85,8 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages: big tensors fault far less.
     gc.set_threshold(200_000)  # The imports ahead make many objects, and no garbage.
+    # Under PYTHONUNBUFFERED, a write that a full disk cuts short would pass for a whole one.
+    sys.stdout = open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
     logger = logging.getLogger("mt_torch")
     logger.addHandler(_StandardError())
     logger.setLevel(logging.INFO)

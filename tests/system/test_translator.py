@@ -77,6 +77,15 @@ def test_a_second_process_answers_line_by_line_and_compiles_nothing(system):
     assert process.returncode == 0
 
 
+def test_output_that_is_cut_short_is_an_error(system, tmp_path):
+    Translator.load(system, "cpu").translate(["u"])  # The command may not write compiled kernels.
+    command = [Path(sys.executable).with_name("mt-torch"), "translate", system, "--device", "cpu"]
+    limited = ["sh", "-c", 'ulimit -f 1; PYTHONUNBUFFERED=1 "$@" > output', "sh", *command]
+    result = subprocess.run(limited, input=b"u\n" * 9000, cwd=tmp_path, capture_output=True)
+    assert result.returncode != 0
+    assert result.stderr.startswith(b"error: File too large")
+
+
 def test_an_error_is_one_line(cli_process, tmp_path):
     result = cli_process("translate", tmp_path, "--device", "cpu")
     assert (result.returncode, result.stdout) == (1, "")

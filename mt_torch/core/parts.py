@@ -15,7 +15,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,9 +25,9 @@ from torch import Tensor
 
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.paging import allow_many_files, limit_pages, scratch_bytes, trim_heap
-from mt_torch.core.ragged import offsets_of
 from mt_torch.core.ranks import Ranks, join_ranks
 from mt_torch.core.resources import ALL_MEMORY, PROGRAM_BYTES, Resources
+from mt_torch.core.runs import split_runs
 from mt_torch.core.steps import file_checksum
 from mt_torch.core.storage import FORMAT_VERSION, load_tensors, save_tensors
 from mt_torch.core.tokens import byte_tensor
@@ -57,8 +57,7 @@ class Task:
         """Ranges of items that need `costs` [N] bytes each, to fit beside `held` bytes."""
         if self.folder is None:
             return [(0, len(costs))]
-        offsets = offsets_of(costs.cpu())
-        room = int(offsets[-1])
+        room = int(costs.sum())
         if self.ranks.size > 1:
             room //= _PARTS_PER_RANK * self.ranks.size
         if self.memory is not None:
@@ -66,11 +65,7 @@ class Task:
                 message = "Exceeding the memory budget: %s MB of this corpus must stay in memory."
                 logger.warning(message, f"{held >> 20:,}")
             room = min(room, max(self.memory - held, self.memory // 4))
-        bounds = [0]
-        while bounds[-1] < len(costs):
-            stop = int(torch.searchsorted(offsets, offsets[bounds[-1]] + room, right=True)) - 1
-            bounds.append(max(stop, bounds[-1] + 1))
-        return list(pairwise(bounds))
+        return split_runs(costs, room)
 
     def map(
         self, name: str, function: Callable[[Item], Tensors], items: Iterable[Item]

@@ -35,6 +35,13 @@ def map_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> li
             future.cancel()
 
 
+def map_batches(
+    function: Callable[[Item], Result], batches: Sequence[Item], device: torch.device
+) -> list[Result]:
+    """Side by side on a CPU. A GPU takes them in turn, on the caller's stream."""
+    return map_threads(function, batches) if device.type == "cpu" else [*map(function, batches)]
+
+
 def stream_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Like `map_threads`, but lazy: the caller reads the next items while the pool works."""
     threads = available_threads()

@@ -1,14 +1,13 @@
 """Runs a search over batches of sentences of similar length."""
 
-from bisect import bisect_right
 from collections.abc import Callable
 
 from torch import Tensor
 
 from mt_torch.core.devices import batch_bytes
 from mt_torch.core.errors import InputError
-from mt_torch.core.ragged import offsets_of
-from mt_torch.core.threads import map_threads
+from mt_torch.core.runs import split_runs
+from mt_torch.core.threads import map_batches
 from mt_torch.decode.derivations import Translations
 
 CPU_BATCH_BYTES = 16 << 20  # about what a core can keep in its caches
@@ -26,13 +25,7 @@ def search_in_batches(
         words = int(lengths[costs.argmax()])
         raise InputError(f"an input of {words:,} words needs a narrower beam or a shorter list")
     order = lengths.argsort(descending=True, stable=True)
-    spent = offsets_of(costs[order]).tolist()
     budget = min(batch_bytes(order.device, CPU_BATCH_BYTES), MAX_BATCH_BYTES)
-    batches, first = [], 0
-    while first < len(order):
-        stop = max(bisect_right(spent, spent[first] + budget) - 1, first + 1)
-        batches.append(order[first:stop])
-        first = stop
-    on_cpu = order.device.type == "cpu"
-    parts = map_threads(search, batches) if on_cpu else [search(batch) for batch in batches]
+    batches = [order[first:stop] for first, stop in split_runs(costs[order], budget)]
+    parts = map_batches(search, batches, order.device)
     return Translations.concatenate(parts).select(order.argsort())

@@ -23,7 +23,7 @@ from mt_torch.lattice.epsilons import fold_epsilons
 from mt_torch.lattice.paths import PathBeam
 from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY
 from mt_torch.phrases.lookup import Paths, SourcePhrases, find_phrases
-from mt_torch.phrases.table import LOG_FLOOR, TRIE_ROOT, PhrasePairs
+from mt_torch.phrases.table import LOG_FLOOR, PhrasePairs
 
 _LEAST_PATHS = 32  # that are followed from a lattice node, however narrow the beam
 
@@ -105,8 +105,7 @@ def _supply_unknown_words(model: LogLinearModel, lattices: Lattices, drop: bool)
     unknown = torch.ones(len(vocabulary), dtype=torch.bool, device=device)
     for table in model.tables.values():
         words = vocabulary.ids_in(table.source_vocabulary).to(device)
-        phrases = table.follow(torch.full_like(words, TRIE_ROOT, dtype=torch.int64), words)
-        unknown &= (phrases < 0) | (table.pair_offsets[phrases + 1] == table.pair_offsets[phrases])
+        unknown &= table.translation_counts(words) == 0
     arcs = torch.cat([unknown, unknown.new_ones(1)])[lattices.words].nonzero().squeeze(1)
     distinct = group_keys(torch.cat([arcs.new_zeros(1), lattices.words[arcs] - EPSILON]))
     vocabulary = vocabulary.select(distinct.keys[1:] + EPSILON)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mt_torch.core.ragged import expand_ranges
 from mt_torch.core.text import Text
-from mt_torch.core.threads import map_threads
+from mt_torch.core.threads import map_batches
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.paths import PathBeam
@@ -68,8 +68,7 @@ def find_phrases(
     paths = prune(found[0])
     while len(paths.starts) and len(found) < max_length:
         parts = [paths] if beam is None else _split(paths, lattices)
-        on_cpu = lattices.device.type == "cpu"
-        paths = Paths.concatenate(map_threads(grow, parts) if on_cpu else [*map(grow, parts)])
+        paths = Paths.concatenate(map_batches(grow, parts, lattices.device))
         found.append(paths)
     paths = Paths.concatenate(found)
     translated = table.pair_offsets[paths.phrases + 1] > table.pair_offsets[paths.phrases]

@@ -95,6 +95,11 @@ class PhraseTable(nn.Module):
         places = torch.searchsorted(self.trie_keys, keys).clamp_(max=len(self.trie_keys) - 1)
         return torch.where(self.trie_keys[places] == keys, places + 1, -1)
 
+    def translation_counts(self, words: Tensor) -> Tensor:
+        """How many translations each source word [K] (-1 if unknown) has on its own: int64 [K]."""
+        nodes = self.follow(torch.full_like(words, TRIE_ROOT, dtype=torch.int64), words)
+        return (self.pair_offsets[nodes + 1] - self.pair_offsets[nodes]) * (nodes >= 0)
+
     def respelled(self, respell: Callable[[Vocabulary], Vocabulary]) -> "PhraseTable":
         """The same table, sharing its memory, with both vocabularies spelled anew."""
         source, target = respell(self.source_vocabulary), respell(self.target_vocabulary)

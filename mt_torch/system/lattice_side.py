@@ -1,13 +1,13 @@
 """Fits a user's lattices to a system: its spelling of the words, and a weight for the scores."""
 
 import copy
-from bisect import bisect_right
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import torch
 
 from mt_torch.core.ragged import offsets_of
+from mt_torch.core.runs import split_runs
 from mt_torch.core.text import Text
 from mt_torch.decode.model import INPUT, LogLinearModel
 from mt_torch.lattice.batch import EPSILON, Lattices
@@ -37,11 +37,7 @@ def split_lattices(lattices: Lattices, most_arcs: int) -> Iterator[Lattices]:
     bounds = lattices.arc_offsets[lattices.node_offsets]
     has_epsilons = offsets_of(lattices.words == EPSILON)[bounds].diff() > 0
     sizes = (bounds.diff() + 1) * torch.where(has_epsilons, _EPSILON_GROWTH, 1)
-    spent, first = offsets_of(sizes).tolist(), 0
-    while first < len(lattices):
-        stop = max(bisect_right(spent, spent[first] + most_arcs) - 1, first + 1)
-        yield lattices.slice(first, stop)
-        first = stop
+    return (lattices.slice(first, stop) for first, stop in split_runs(sizes, most_arcs))
 
 
 def spell_as_source(lattices: Lattices, source: "TextPipeline", model: LogLinearModel) -> Lattices:

@@ -8,7 +8,7 @@ import torch
 
 from mt_torch.core.text import Text
 from mt_torch.lattice.batch import Lattices
-from mt_torch.phrases.table import TRIE_ROOT, PhraseTable
+from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.morphology.approximation import SIMILAR_WORDS, Lexicon
 from mt_torch.preprocess.morphology.notations import NOTATIONS
 from mt_torch.system.folder import System
@@ -37,7 +37,5 @@ def segment_sentences(system: System, sentences: list[str]) -> Lattices:
 def _count_translations(table: PhraseTable) -> dict[str, int]:
     """For each source word that has any on its own."""
     words = table.source_vocabulary.words
-    ids = torch.arange(len(words), device=table.scores.device)
-    nodes = table.follow(torch.full_like(ids, TRIE_ROOT), ids)
-    counts = (table.pair_offsets[nodes + 1] - table.pair_offsets[nodes]) * (nodes >= 0)
+    counts = table.translation_counts(torch.arange(len(words), device=table.scores.device))
     return {word: count for word, count in zip(words, counts.tolist(), strict=True) if count}

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.devices import CPU, Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.kernels import Array
@@ -89,13 +90,9 @@ class ReorderingModel(nn.Module):
         training: TrainingSettings | None = None,
     ) -> "ReorderingModel":
         """Train on tokenized text and its "0-0 1-2" links: files, lists of lines, or tensors."""
-        if kind not in list(Kind):
-            raise InputError(f"unknown kind '{kind}'; use {', '.join(Kind)}")
-        kind, examples, training = (
-            Kind(kind),
-            examples or ExampleSettings(),
-            training or TrainingSettings(),
-        )
+        require_choice("kind", kind, Kind)
+        kind = Kind(kind)
+        examples, training = examples or ExampleSettings(), training or TrainingSettings()
         device = choose_device("cuda" if accelerator == "gpu" else accelerator)
         # Examples that are too many for one batch, or for one GPU, wait in main memory.
         home = CPU if training.batch_size or training.processes > 1 else device

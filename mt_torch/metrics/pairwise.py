@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError
 from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.ragged import Ragged, offsets_of
@@ -41,8 +42,7 @@ def expected_utility(hypotheses: Text, offsets: Tensor, weights: Tensor, metric:
     `offsets` [S + 1] groups the hypotheses, and float64 `weights` [H] weigh the references. chrF is
     sacrebleu's default, and BLEU is its sentence BLEU with add-one smoothing.
     """
-    if metric not in ("bleu", "chrf"):
-        raise InputError(f"unknown metric '{metric}'; use bleu or chrf")
+    require_choice("metric", metric, Metric)
     if len(hypotheses) == 0:
         return weights.clone()
     if (size := int(offsets.diff().max())) > MAX_LIST_SIZE:

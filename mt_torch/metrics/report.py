@@ -9,6 +9,7 @@ import torch
 from sacrebleu.metrics import BLEU, CHRF, TER
 from torch import Tensor
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.devices import CPU, Device
 from mt_torch.core.errors import InputError
 from mt_torch.core.text import Text
@@ -37,8 +38,7 @@ class EvaluationSettings:
     def __post_init__(self) -> None:
         if not self.metrics or not set(self.metrics) <= set(METRICS):
             raise InputError(f"choose metrics among {', '.join(METRICS)}, not {self.metrics}")
-        if self.tokenizer not in TOKENIZERS:
-            raise InputError(f"unknown tokenizer '{self.tokenizer}'; use {', '.join(TOKENIZERS)}")
+        require_choice("tokenizer", self.tokenizer, TOKENIZERS)
         if self.samples < 1:
             raise InputError(f"the bootstrap needs at least one sample, not {self.samples}")
 

@@ -1,8 +1,9 @@
 """How a file of lists is written. This module does not import torch."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError
 
 FormatName = Literal["moses", "lines", "jsonl"]
@@ -16,9 +17,7 @@ class ListFormat:
     subwords: Subwords | None = None  # The scheme to undo on reading.
 
     def __post_init__(self) -> None:
-        if self.name not in get_args(FormatName):
-            known = ", ".join(get_args(FormatName))
-            raise InputError(f"unknown list format '{self.name}'; use {known}")
+        require_choice("list format", self.name, FormatName)
         if self.name == "lines" and (self.size is None or self.size < 1):
             raise InputError("the lines format needs --list-size, the number of lines per source")
         if self.name != "lines" and self.size is not None:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from mt_torch.core.errors import InputError
+from mt_torch.core.choices import require_choice
 from mt_torch.core.text import Text
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import Subwords
@@ -20,8 +20,7 @@ def undo_subwords(nbest: NBest, scheme: Subwords | None) -> NBest:
     """The same lists in whole words. Whatever counted subwords, as links do, is dropped."""
     if scheme is None:
         return nbest
-    if scheme not in _UNDO:
-        raise InputError(f"unknown subword scheme '{scheme}'; use {', '.join(_UNDO)}")
+    require_choice("subword scheme", scheme, Subwords)
     pieces = nbest.hypotheses
     text = pieces.vocabulary.spell(pieces.ids).values.numpy().tobytes()
     words = Text.from_bytes(_UNDO[scheme](text)).to(nbest.device)

@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError
 
 Smoothing = Literal["none", "kneser-ney", "modified-kneser-ney"]
@@ -33,9 +34,5 @@ class PhraseSettings:
             raise InputError(f"there can be from 0 to {MAX_COUNT_FEATURES} count features")
         if not 0 < self.reordering_smoothing < math.inf:
             raise InputError("the reordering smoothing must be a positive number")
-        for name, value, choices in [
-            ("smoothing", self.smoothing, get_args(Smoothing)),
-            ("reordering prior", self.reordering_prior, get_args(ReorderingPrior)),
-        ]:
-            if value not in choices:
-                raise InputError(f"unknown {name} '{value}'; use one of {', '.join(choices)}")
+        require_choice("smoothing", self.smoothing, Smoothing)
+        require_choice("reordering prior", self.reordering_prior, ReorderingPrior)

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
 import torch
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.devices import Device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.parts import ONE_PROCESS, Job
@@ -43,9 +44,8 @@ class TextSettings:
 
     def __post_init__(self) -> None:
         base_language(self.language)
-        for name, value, kind in (("casing", self.casing, Casing), ("side", self.side, Side)):
-            if value not in get_args(kind):
-                raise InputError(f"unknown {name} '{value}'; use {', '.join(get_args(kind))}")
+        require_choice("casing", self.casing, Casing)
+        require_choice("side", self.side, Side)
 
 
 @dataclass(frozen=True)

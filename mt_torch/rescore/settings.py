@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError
 
 Casing = Literal["lower", "keep"]
@@ -21,8 +22,7 @@ class RescorerSettings:
     max_length: int = 100  # Pairs with more tokens on a side train only the language models.
 
     def __post_init__(self) -> None:
-        if self.casing not in ("lower", "keep"):
-            raise InputError(f"unknown casing '{self.casing}'; use lower or keep")
+        require_choice("casing", self.casing, Casing)
         if not self.classes:
             raise InputError("the class LM needs at least one number of classes")
         object.__setattr__(self, "classes", tuple(self.classes))

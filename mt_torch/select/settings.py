@@ -1,8 +1,9 @@
 """How a pool is ranked and cut. Importing this does not load torch."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError
 
 Method = Literal["perplexity", "cross-entropy", "random"]
@@ -24,8 +25,8 @@ class RankingSettings:
     target_language: str | None = None
 
     def __post_init__(self) -> None:
-        _check_choice("method", self.method, Method)
-        _check_choice("side", self.sides, Sides)
+        require_choice("method", self.method, Method)
+        require_choice("side", self.sides, Sides)
 
     @property
     def scored_sides(self) -> tuple[Side, ...]:
@@ -42,7 +43,7 @@ class Cut:
     per_corpus: bool = False  # the share of each corpus, instead of the whole pool's
 
     def __post_init__(self) -> None:
-        _check_choice("unit", self.unit, Unit)
+        require_choice("unit", self.unit, Unit)
         if not 0 < self.share <= 1:
             raise InputError(
                 f"a share is above 0 and at most 1, as in 0.3 or 30%, not {self.share:g}"
@@ -55,8 +56,3 @@ def parse_share(text: str) -> float:
         return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         raise InputError(f"a share is a number such as 0.3 or 30%, not '{text}'") from None
-
-
-def _check_choice(name: str, value: str, kind: object) -> None:
-    if value not in get_args(kind):
-        raise InputError(f"unknown {name} '{value}'; use {', '.join(get_args(kind))}")

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Literal
 
 from mt_torch.align.settings import DEFAULT_HEURISTIC, AlignerSettings, Heuristic
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.filtering import MAX_LENGTH
 from mt_torch.decode.settings import SearchSettings
@@ -37,9 +38,7 @@ class TrainingSettings:
     source_language: str
     target_language: str
     tokenized: bool = False  # The system then reads and writes tokens.
-    casing: Literal["lower", "truecase", "keep"] | None = (
-        None  # None: keep if tokenized, else lower
-    )
+    casing: Literal["lower", "truecase", "keep"] | None = None  # keep if tokenized, else lower
     max_length: int = MAX_LENGTH  # tokens a side, in a pair that the table learns from
     aligner: AlignerSettings = field(default_factory=AlignerSettings)
     heuristics: tuple[str, ...] = (DEFAULT_HEURISTIC.value,)  # one table from all (I2R 5.4.2)
@@ -56,16 +55,9 @@ class TrainingSettings:
     combine_lms: LMCombination | None = None  # None: linear, but log-linear for ready LMs
 
     def __post_init__(self) -> None:
-        for method, kind in (
-            (self.combine_tables, TableCombination),
-            (self.combine_lms or "linear", LMCombination),
-        ):
-            if method not in get_args(kind):
-                raise InputError(f"unknown combination '{method}'; use {', '.join(get_args(kind))}")
-        if self.variant not in get_args(Variant):
-            raise InputError(
-                f"unknown variant '{self.variant}'; use {', '.join(get_args(Variant))}"
-            )
+        require_choice("combination", self.combine_tables, TableCombination)
+        require_choice("combination", self.combine_lms or "linear", LMCombination)
+        require_choice("variant", self.variant, Variant)
         if not self.heuristics:
             raise InputError("training needs at least one alignment heuristic")
         for name in self.heuristics:

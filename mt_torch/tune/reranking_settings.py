@@ -2,8 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError
 
 Method = Literal["expected-bleu", "mert"]
@@ -17,8 +18,7 @@ class RerankingSettings:
     length_margin: float = 0.0  # tune as if the references were longer by this share
 
     def __post_init__(self) -> None:
-        if self.method not in get_args(Method):
-            raise InputError(f"unknown method '{self.method}'; use {', '.join(get_args(Method))}")
+        require_choice("method", self.method, Method)
         for name in "regularization", "sharpness":
             if not 0 < getattr(self, name) < math.inf:
                 raise InputError(f"tuning needs {name} above 0, not {getattr(self, name)}")

@@ -1,8 +1,9 @@
 """What can be chosen about morphology. Importing this does not load torch."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.preprocess.languages import base_language
 
@@ -42,8 +43,7 @@ class MorphologySettings:
     def __post_init__(self) -> None:
         if isinstance(self.schemes, str):
             raise TypeError("expected a tuple of schemes, not one string")
-        if self.lattice_weight not in get_args(LatticeWeight):
-            raise InputError(f"unknown lattice weight '{self.lattice_weight}'; use mert or sweep")
+        require_choice("lattice weight", self.lattice_weight, LatticeWeight)
 
     def resolve(
         self, language: str, tokenized: bool = False, lattices: bool = True

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 
 from mt_torch.core.errors import InputError
+from mt_torch.core.extras import require_extra
 from mt_torch.preprocess.languages import base_language
 
 Segmenter = Callable[[str], str]
@@ -12,10 +13,8 @@ _LATIN_WORD = re.compile(r"([0-9A-Za-zÀ-ɏ]+(?:[.'-][0-9A-Za-zÀ-ɏ]+)*)")  # A
 
 
 def _load_chinese() -> Segmenter:
-    try:
-        import rjieba
-    except ImportError:
-        raise InputError("Chinese needs rjieba: pip install 'mt-torch[chinese]'") from None
+    require_extra("chinese")
+    import rjieba
 
     def segment(line: str) -> str:
         parts = _LATIN_WORD.split(line)

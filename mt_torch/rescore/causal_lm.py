@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from mt_torch.core.devices import CPU, Device, batch_bytes, choose_device
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.extras import require_extra
 from mt_torch.preprocess.casing import capitalize_sentences
 from mt_torch.preprocess.detokenizer import detokenize
 
@@ -78,10 +79,9 @@ class CausalLM:
 
 
 def _load(name: str, device: torch.device) -> tuple[Any, Any]:
-    try:
-        from transformers import AutoModelForCausalLM, AutoTokenizer
-    except ImportError:
-        raise InputError("a causal LM needs transformers: pip install 'mt-torch[neural]'") from None
+    require_extra("neural")
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
         model: Any = AutoModelForCausalLM.from_pretrained(

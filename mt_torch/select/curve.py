@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +10,7 @@ import torch
 from mt_torch.core.atomic import atomic_file
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.extras import require_extra
 from mt_torch.core.progress import progress
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
@@ -88,8 +88,7 @@ def check_plot(path: StrPath) -> None:
     """Raise if `plot_curves` would, before any work is done for it."""
     if Path(path).suffix.lower() not in _PLOT_ENDINGS:
         raise InputError(f"a plot's name must end in {', '.join(_PLOT_ENDINGS)}", path)
-    if find_spec("matplotlib") is None:
-        raise InputError("plots need matplotlib; install mt-torch with its 'plot' extra")
+    require_extra("plot")
 
 
 def plot_curves(curves: Mapping[str, Sequence[Point]], path: StrPath) -> None:

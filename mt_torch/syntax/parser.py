@@ -7,6 +7,7 @@ import torch
 
 from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.extras import require_extra
 from mt_torch.core.tokens import split_words
 
 _UNUSED = ["tokenizer", "ner", "lemmatizer", "senter"]
@@ -18,10 +19,9 @@ class SpacyParser:
 
     def __init__(self, pipeline: StrPath, device: torch.device = CPU) -> None:
         """`pipeline` is the name of an installed pipeline, or its folder."""
-        try:
-            import spacy
-        except ImportError:
-            raise InputError("parsing needs spaCy; pip install 'mt-torch[parse]'") from None
+        require_extra("parse")
+        import spacy
+
         if device.type == "cuda":
             spacy.prefer_gpu(device.index)
         try:

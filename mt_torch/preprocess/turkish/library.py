@@ -2,7 +2,6 @@
 
 import csv
 import gc
-import importlib.util
 import logging
 import sys
 import typing
@@ -15,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mt_torch.core.errors import InputError
+from mt_torch.core.extras import require_extra
 
 _ID, _REFERENCE = 0, 7  # columns of the lexicon
 # Zemberek and its parser import one name from each of these, which setuptools and Python dropped.
@@ -26,11 +25,7 @@ _STAND_INS: dict[str, Any] = {
 
 
 def require_zemberek() -> None:
-    if importlib.util.find_spec("zemberek") is None:
-        raise InputError(
-            "Turkish morphology needs Zemberek: pip install 'mt-torch[turkish]'. Without it, use "
-            "--analysed for text in Oflazer's notation, or train with --scheme none"
-        )
+    require_extra("turkish", "give --analysed text, or train with --scheme none")
 
 
 @cache

@@ -9,6 +9,7 @@ from mt_torch.cli.mixtures import mix_lms
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.core.errors import InputError
 from mt_torch.core.resources import DEFAULT_MEMORY
+from mt_torch.corpus.clashes import require_one_pipe
 
 app = typer.Typer(no_args_is_help=True, help="Train and use n-gram language models.")
 
@@ -80,8 +81,7 @@ def score(
     """Print the log10 probability of each line."""
     if per_word and perplexity:
         raise InputError("choose either --per-word or --perplexity")
-    if model == text == "-":
-        raise InputError("the model and the text cannot both come from standard input")
+    require_one_pipe(model, text)
     chosen = start_torch(device, threads)
     from mt_torch.lm.evaluation import measure_perplexity, write_scores
     from mt_torch.lm.model import NGramModel

@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mt_torch.core.errors import InputError
-
 if TYPE_CHECKING:
     import torch
 
@@ -28,11 +26,6 @@ FinishingSystemOption = Annotated[
 RegularizationOption = Annotated[
     float, typer.Option("--regularization", help="How firmly weights keep to their start.")
 ]
-
-
-def require_one_pipe(*paths: str | None) -> None:
-    if paths.count("-") > 1:
-        raise InputError("only one file can come from standard input")
 
 
 def target_pipeline(system: str | None, device: "torch.device") -> "TextPipeline | None":

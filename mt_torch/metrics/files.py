@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.btec import read_versions
+from mt_torch.corpus.clashes import require_one_pipe
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import FileFormat, read_sentences
 
@@ -15,8 +16,7 @@ def read_test_set(
     same_lines: bool = True,
 ) -> tuple[list[list[str]], list[list[str]]]:
     """The lines of each system and of each reference set. Only re-cutting lets them differ."""
-    if [*systems, *references].count("-") > 1:
-        raise InputError("only one file can come from standard input")
+    require_one_pipe(*systems, *references)
     sets = [(path, lines) for path in references for lines in _read_sets(path, reference_format)]
     outputs = [(path, read_lines(path)) for path in systems]
     first, expected = sets[0][0], len(sets[0][1])

@@ -11,6 +11,7 @@ from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.parts import open_job
 from mt_torch.core.progress import progress
 from mt_torch.core.resources import ALL_MEMORY, Resources
+from mt_torch.corpus.clashes import require_one_pipe
 from mt_torch.corpus.lines import open_output, read_blocks, read_lines
 from mt_torch.nbest.formats import ListBlock, read_list_blocks
 from mt_torch.nbest.settings import MOSES, ListFormat
@@ -34,8 +35,7 @@ def score_file(
 
     For processes that share the job, `models` identifies the rescorer, as `Job.task` takes it.
     """
-    if source == nbest == "-":
-        raise InputError("the source and the lists cannot both come from standard input")
+    require_one_pipe(source, nbest)
     names = rescorer.choose_features(features)
     if not names:
         raise InputError(f"no feature is chosen; there are {', '.join(rescorer.feature_names)}")

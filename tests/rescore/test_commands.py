@@ -79,7 +79,7 @@ def test_a_failure_leaves_no_output(cli, models, tmp_path):
     score = ["rescore", "score", models, "--nbest", "-", "--output", "out"]
     with pytest.raises(InputError, match="sentence id 3, but there are 3 sentences"):
         cli(*score, "--source", "source", stdin="0 ||| a\n3 ||| b\n")
-    with pytest.raises(InputError, match="both come from standard input"):
+    with pytest.raises(InputError, match="only one file can come from standard input"):
         cli(*score, "--source", "-")
     assert not (tmp_path / "out").exists()
 

@@ -15,6 +15,7 @@ from mt_torch.core.ragged import Ragged
 from mt_torch.core.text import Text
 from mt_torch.core.threads import stream_threads
 from mt_torch.core.tokens import join_lines
+from mt_torch.corpus.clashes import require_one_pipe
 from mt_torch.corpus.lines import clean_block, open_output
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.phrases.table import PhraseTable
@@ -76,8 +77,7 @@ def write_fragments(
 
     The files are paired line by line, or else hold `documents` with blank lines between them.
     """
-    if source == target == "-":
-        raise InputError("only one side can come from standard input")
+    require_one_pipe(source, target)
     sides = Lines.of_file(source), Lines.of_file(target)
     counts = [sum(1 for _ in _documents(side, True)) if documents else side.count for side in sides]
     if counts[0] != counts[1]:

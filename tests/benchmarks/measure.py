@@ -8,10 +8,13 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
+
+PROGRAM = Path(sys.executable).with_name("mt-torch")
 
 # A fresh, small parent: a child's peak memory starts from its parent's.
 _TIME_CHILD = """
@@ -54,18 +57,23 @@ class Bench:
     def command(self, *arguments):
         """An `mt-torch` command line on the benchmark's device and threads."""
         options = ["--device", self.device, "--threads", self.threads]
-        return [Path(sys.executable).with_name("mt-torch"), *arguments, *options]
+        return [PROGRAM, *arguments, *options]
 
     def time_call(self, function):
         """Median seconds of a Python call, after one call that loads its kernels."""
-        times = []
-        for _ in range(self.repeats + 1):
-            start = time.perf_counter()
-            function()
-            if self.device.type == "cuda":
-                torch.cuda.synchronize()
-            times.append(time.perf_counter() - start)
-        return statistics.median(times[1:])
+        function()
+        return statistics.median(self.time_once(function) for _ in range(self.repeats))
+
+    def time_once(self, function):
+        self._wait_for_device()
+        start = time.perf_counter()
+        function()
+        self._wait_for_device()
+        return time.perf_counter() - start
+
+    def _wait_for_device(self):
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()
 
     def time_process(self, command, stdin=os.devnull, stdout=os.devnull, repeats=None):
         """Median seconds and peak memory of a whole process, run in the benchmark folder."""
@@ -97,5 +105,5 @@ def print_table(title, header, rows):
         return "-" if value is None else str(value)
 
     print(f"\n### {title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
+    for row in chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(cell, row)) + " |", flush=True)

@@ -1,7 +1,7 @@
 """System combination: n-gram expansion, and then a vote among the systems and the expansion."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from mt_torch.combine.expansion import Expansion, starting_weights
@@ -129,4 +129,4 @@ def drop_unknown(nbest: NBest, known: Vocabulary) -> NBest:
     is_known = text.vocabulary.ids_in(known) != ABSENT
     is_kept = (is_known | is_known.new_tensor(has_digit)).to(nbest.device)
     words = Text(text.vocabulary, text.ids.filter(is_kept[text.ids.values]))
-    return replace(nbest, hypotheses=words, segmentation=None, alignment=None, bracketing=None)
+    return nbest.with_words(words)

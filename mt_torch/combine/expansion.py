@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from mt_torch.combine.merging import bare_lists, merge_lists
+from mt_torch.combine.merging import merge_lists
 from mt_torch.combine.ngram_graph import ORDER, NGramGraph
 from mt_torch.combine.prefixes import PrefixScorer, WordModels
 from mt_torch.combine.search import score_sentences, search_sentences
@@ -54,7 +54,7 @@ class Expansion:
         fits = _longest(merged.nbest, sources) <= MAX_WORDS
         rows = fits[merged.nbest.sentence_ids()].nonzero().squeeze(1)
         offsets = offsets_of(merged.nbest.sizes * fits)
-        lists = bare_lists(merged.nbest.hypotheses.select(rows), offsets)
+        lists = NBest.from_text(merged.nbest.hypotheses.select(rows), offsets)
         if sources is not None:
             sources = Text(sources.vocabulary, sources.ids.filter(fits[sources.ids.row_ids()]))
         return Expansion(lists.with_feature("Mass", masses[rows]), models, sources, settings)
@@ -84,7 +84,7 @@ class Expansion:
         graph = NGramGraph.build(lists, lists.features)
         scorer = PrefixScorer.build(graph, vocabulary, self.models, sources)
         strings, offsets = search_sentences(scorer, lists, weights, settings.beam, settings.overlap)
-        both = merge_lists([lists, bare_lists(Text(vocabulary, strings), offsets)]).nbest
+        both = merge_lists([lists, NBest.from_text(Text(vocabulary, strings), offsets)]).nbest
         return replace(both, features=score_sentences(scorer, both), layout=self.layout)
 
 

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.errors import InputError
-from mt_torch.core.hashing import mix
-from mt_torch.core.kernels import Array, kernel
 from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.row_hashes import hash_rows
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import number_by_first_occurrence
 from mt_torch.nbest.lists import NBest
@@ -36,30 +35,17 @@ def merge_lists(systems: Sequence[NBest]) -> Merged:
         raise InputError(f"the systems differ in their numbers of sentences: {sorted(counts)}")
     text = Text.concatenate([system.hypotheses for system in systems])
     sentences, order = torch.cat([system.sentence_ids() for system in systems]).sort(stable=True)
-    digests = torch.empty_like(order)
-    _hash_strings(len(order), text.ids, order, sentences, digests)
+    digests = hash_rows(text.ids, order, (sentences + 1) << 32)
     firsts, numbers = number_by_first_occurrence(digests)
     places = torch.empty_like(order).scatter_(0, order, numbers.long())
     sizes = sentences[firsts].bincount(minlength=len(systems[0]))
-    nbest = bare_lists(text.select(order[firsts]), offsets_of(sizes))
+    nbest = NBest.from_text(text.select(order[firsts]), offsets_of(sizes))
     return Merged(nbest, list(places.split([len(system.scores) for system in systems])))
-
-
-def bare_lists(hypotheses: Text, offsets: Tensor) -> NBest:
-    """Lists with no features or scores."""
-    scores = offsets.new_zeros(len(hypotheses), dtype=torch.float64)
-    return NBest(hypotheses, offsets, scores.new_zeros((len(scores), 0)).float(), {}, scores)
 
 
 def first_hypotheses(nbest: NBest) -> NBest:
     """Each list cut down to its first hypothesis, if it has one."""
     has_any = nbest.sizes > 0
-    return bare_lists(nbest.hypotheses.select(nbest.offsets[:-1][has_any]), offsets_of(has_any))
-
-
-@kernel(grain=2048)
-def _hash_strings(lane: int, words: Ragged, rows: Array, sentences: Array, digests: Array) -> None:
-    digest = mix(1 << 62, sentences[lane])
-    for position in range(words.offsets[rows[lane]], words.offsets[rows[lane] + 1]):
-        digest = mix(digest, words.values[position])
-    digests[lane] = digest
+    return NBest.from_text(
+        nbest.hypotheses.select(nbest.offsets[:-1][has_any]), offsets_of(has_any)
+    )

@@ -5,7 +5,8 @@ from torch import Tensor
 
 from mt_torch.combine.ngram_graph import with_markers
 from mt_torch.combine.prefixes import PrefixScorer
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.ranking import best_of_each
 from mt_torch.nbest.lists import NBest
 
 _EXTRA_WORDS = 2  # by which a new sentence may outgrow the longest of its lists
@@ -33,11 +34,11 @@ def search_sentences(
         rows = Ragged(spelled.flatten().int(), offsets_of(words.new_full((len(spelled),), length)))
         finished.append((rows, prefixes.sentences[ends], scores[ends]))
         going = (~ends & (limits[prefixes.sentences] > length)).nonzero().squeeze(1)
-        kept = _best_rows(prefixes.sentences[going], scores[going], beam)
+        kept = best_of_each(prefixes.sentences[going], scores[going], beam)
         prefixes = prefixes.select(going[kept])
     strings, owners, totals = zip(*finished, strict=True)
     sentences = torch.cat(owners)
-    best = _best_rows(sentences, torch.cat(totals), beam)
+    best = best_of_each(sentences, torch.cat(totals), beam)
     offsets = offsets_of(sentences[best].bincount(minlength=len(nbest)))
     return Ragged.concatenate(strings).select(best), offsets
 
@@ -56,11 +57,3 @@ def score_sentences(scorer: PrefixScorer, nbest: NBest) -> Tensor:
         going = (following != scorer.graph.end_word).nonzero().squeeze(1)
         prefixes, rows, cursors = prefixes.select(going), rows[going], cursors[going]
     return features
-
-
-def _best_rows(sentences: Tensor, scores: Tensor, most: int) -> Tensor:
-    """The rows of each sentence's `most` highest scores, by sentence and then best first."""
-    order = scores.argsort(descending=True, stable=True)
-    order = order[sentences[order].argsort(stable=True)]
-    sizes = sentences.bincount()
-    return order[expand_ranges(offsets_of(sizes)[:-1], sizes.clamp(max=most))[1]]

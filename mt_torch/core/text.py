@@ -53,6 +53,10 @@ class Text:
     def select(self, sentences: Tensor) -> "Text":
         return Text(self.vocabulary, self.ids.select(sentences))
 
+    def slice(self, first: int, stop: int) -> "Text":
+        """Consecutive sentences, sharing this text's memory."""
+        return Text(self.vocabulary, self.ids.slice(first, stop))
+
     def ids_in(self, vocabulary: Vocabulary, missing: int = ABSENT) -> Ragged:
         """The same sentences under another vocabulary's ids."""
         return self._renumber(self.vocabulary.ids_in(vocabulary, missing))

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from mt_torch.core.hashing import mix
 from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.spans import Spans, list_spans
 from mt_torch.core.text import Text
 from mt_torch.maxent.settings import ExampleSettings
 
@@ -28,12 +29,6 @@ class BlockPairs(NamedTuple):
     target: Array  # [N, 4] int64: start and end of the left block, then of the right block
     labels: Array  # [N] int64 positions in ORDERS
     weights: Array  # [N] float32
-
-
-class Spans(NamedTuple):
-    sentences: Tensor  # [N] int64
-    starts: Tensor  # [N] int64
-    ends: Tensor  # [N] int64
 
 
 class _Links(NamedTuple):
@@ -61,15 +56,6 @@ def extract_block_pairs(
     if not settings.per_gap:
         pairs.weights.fill_(1)
     return pairs
-
-
-def list_spans(sentences: Ragged, shortest: int, longest: int) -> Spans:
-    """Every span of these widths that lies within a sentence, by start and then by width."""
-    rows = sentences.row_ids()
-    starts = torch.arange(len(rows), device=rows.device)
-    widest = (sentences.offsets[1:][rows] - starts).clamp_(max=longest)
-    starts, ends = expand_ranges(starts + shortest, (widest - shortest + 1).clamp_(min=0))
-    return Spans(rows[starts], starts, ends)
 
 
 def extract_bracketings(

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.errors import InputError
+from mt_torch.core.spans import Spans
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
-from mt_torch.maxent.examples import BlockPairs, Spans
+from mt_torch.maxent.examples import BlockPairs
 from mt_torch.syntax.annotation import ANNOTATIONS, annotate_spans
 from mt_torch.syntax.trees import Trees
 
@@ -99,7 +100,7 @@ def syntax_keys(group: str, annotations: Mapping[str, Tensor]) -> Iterator[Tenso
         yield keys
 
 
-def pair_keys(
+def block_pair_keys(
     lexicon: Lexicon, source: Text, target: Text, pairs: BlockPairs, trees: Trees | None
 ) -> Iterator[Tensor]:
     """Columns of keys [N]: the boundary words, and given trees the annotations of LAR too."""

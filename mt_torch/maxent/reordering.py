@@ -16,6 +16,7 @@ from mt_torch.core.choices import require_choice
 from mt_torch.core.devices import CPU, Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.kernels import Array
+from mt_torch.core.spans import list_spans
 from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
@@ -28,7 +29,6 @@ from mt_torch.maxent.examples import (
     BlockPairs,
     extract_block_pairs,
     extract_bracketings,
-    list_spans,
 )
 from mt_torch.maxent.features import EDGES, NODES, Lexicon
 from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
@@ -125,7 +125,7 @@ class ReorderingModel(nn.Module):
         return model.to(choose_device(device))
 
     def save(self, path: StrPath) -> None:
-        spellings = {name: getattr(self.lexicon, name).spellings.clone() for name in _VOCABULARIES}
+        spellings = {name: getattr(self.lexicon, name).spellings for name in _VOCABULARIES}
         settings = {"kind": self.kind, "examples": asdict(self.examples)}
         save_tensors(path, FILE_KIND, self.state_dict() | spellings, settings)
 
@@ -158,9 +158,8 @@ class ReorderingModel(nn.Module):
     ) -> Tensor:
         """The probability of inversion for pairs of blocks within these texts: [N]."""
         trees = _require(trees, self.kind) if self.kind is Kind.LAR else None
-        return self.order(features.pair_keys(self.lexicon, source, target, pairs, trees))[
-            :, 1
-        ].exp()
+        keys = features.block_pair_keys(self.lexicon, source, target, pairs, trees)
+        return self.order(keys)[:, 1].exp()
 
     def predict(self, pairs: Sequence[Sequence[str]]) -> Tensor:
         """The probability of inversion [N], from tokenized phrases without their sentences.
@@ -199,15 +198,13 @@ class ReorderingModel(nn.Module):
         tables = torch.zeros((4, len(trees.depths), window), device=self.device)
         if self.kind is Kind.LAR:
             for table, node in zip(tables, NODES, strict=False):
-                table[cells] = self.order.contributions(features.syntax_keys(node, annotations))[
-                    :, 0
-                ]
+                keys = features.syntax_keys(node, annotations)
+                table[cells] = self.order.contributions(keys)[:, 0]
         scores = SpanScores(*tables)
         if self.bracketing is not None:
             keys = features.syntax_keys("span", annotations)
-            scores.bracket[cells] = self.bracketing.maxent.logits(self.bracketing.features(keys))[
-                :, 0
-            ]
+            logits = self.bracketing.maxent.logits(self.bracketing.features(keys))
+            scores.bracket[cells] = logits[:, 0]
             scores.bracket[:, 0] = 0
         return scores
 
@@ -225,7 +222,9 @@ def _find_examples(
     pairs = extract_block_pairs(source, target, links, settings)
     if len(pairs.labels) == 0:
         raise InputError("the alignment gives no neighbouring blocks; check that it has links")
-    keys = features.pair_keys(lexicon, source, target, pairs, trees if kind is Kind.LAR else None)
+    keys = features.block_pair_keys(
+        lexicon, source, target, pairs, trees if kind is Kind.LAR else None
+    )
     yield "order", pairs.sentences, KeyedExamples(keys, pairs.labels, pairs.weights, ORDERS)
     if kind is Kind.BRACKET:
         spans, labels = extract_bracketings(source, target, links, settings.window)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from torch import Tensor
 from mt_torch.core.devices import CPU, Device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.core.ranking import best_first
 from mt_torch.core.text import Text
 from mt_torch.core.threads import map_threads
 from mt_torch.nbest.features import Layout, column_slices
@@ -49,9 +51,13 @@ class NBest:
         parts = [lines[first : first + _PART_LINES] for first in range(0, len(lines), _PART_LINES)]
         text = Text.concatenate(map_threads(Text.from_lines, parts))
         sizes = torch.tensor([len(row) for row in lists], dtype=torch.int64, device=CPU)
-        features = torch.zeros((len(text), 0), dtype=torch.float32, device=CPU)
-        scores = torch.zeros(len(text), dtype=torch.float64, device=CPU)
-        return NBest(text, offsets_of(sizes), features, {}, scores)
+        return NBest.from_text(text, offsets_of(sizes))
+
+    @staticmethod
+    def from_text(hypotheses: Text, offsets: Tensor) -> "NBest":
+        """The same from H rows of ids, which int64 `offsets` [S + 1] groups by sentence."""
+        scores = offsets.new_zeros(len(hypotheses), dtype=torch.float64)
+        return NBest(hypotheses, offsets, scores.new_zeros((len(scores), 0)).float(), {}, scores)
 
     @staticmethod
     def concatenate(parts: Sequence["NBest"]) -> "NBest":
@@ -110,17 +116,7 @@ class NBest:
         return Ragged(self.scores, self.offsets).row_ids()
 
     def to(self, device: Device) -> "NBest":
-        return NBest(
-            self.hypotheses.to(device),
-            self.offsets.to(device),
-            self.features.to(device),
-            self.layout,
-            self.scores.to(device),
-            self.segmentation and self.segmentation.to(device),
-            self.alignment and self.alignment.to(device),
-            self.bracketing and self.bracketing.to(device),
-            None if self.source_paths is None else self.source_paths.to(device),
-        )
+        return self._with_rows(lambda rows: rows.to(device), self.offsets.to(device))
 
     def best(self) -> list[str]:
         """The first hypothesis of each sentence, or an empty line where there is none."""
@@ -145,21 +141,15 @@ class NBest:
         """The lists of consecutive sentences, sharing this one's memory."""
         offsets = self.offsets[first : stop + 1]
         start, end = int(offsets[0]), int(offsets[-1])
-        return NBest(
-            Text(self.hypotheses.vocabulary, self.hypotheses.ids.slice(start, end)),
-            offsets - start,
-            self.features[start:end],
-            self.layout,
-            self.scores[start:end],
-            self.segmentation and self.segmentation.slice(start, end),
-            self.alignment and self.alignment.slice(start, end),
-            self.bracketing and self.bracketing.slice(start, end),
-        )
+
+        def cut(rows: Any) -> Any:
+            return rows[start:end] if isinstance(rows, Tensor) else rows.slice(start, end)
+
+        return self._with_rows(cut, offsets - start)
 
     def ranked_by(self, scores: Tensor) -> "NBest":
         """The same lists, sorted by new scores [H]. Ties keep their order."""
-        order = scores.argsort(descending=True, stable=True)
-        order = order[self.sentence_ids()[order].argsort(stable=True)]
+        order = best_first(self.sentence_ids(), scores)
         return replace(self, scores=scores.double())._select(order, self.offsets)
 
     def with_feature(self, name: str, values: Tensor) -> "NBest":
@@ -172,18 +162,26 @@ class NBest:
         features = torch.cat([self.features, columns], 1)
         return replace(self, features=features, layout=self.layout | {name: columns.shape[1]})
 
-    def _select(self, rows: Tensor, offsets: Tensor) -> "NBest":
-        return NBest(
-            self.hypotheses.select(rows),
-            offsets,
-            self.features[rows],
-            self.layout,
-            self.scores[rows],
-            self.segmentation and self.segmentation.select(rows),
-            self.alignment and self.alignment.select(rows),
-            self.bracketing and self.bracketing.select(rows),
-            None if self.source_paths is None else self.source_paths.select(rows),
+    def with_words(self, hypotheses: Text) -> "NBest":
+        """The same lists in other words, without the fields that count the old ones."""
+        return replace(
+            self, hypotheses=hypotheses, segmentation=None, alignment=None, bracketing=None
         )
+
+    def _select(self, chosen: Tensor, offsets: Tensor) -> "NBest":
+        def pick(rows: Any) -> Any:
+            return rows[chosen] if isinstance(rows, Tensor) else rows.select(chosen)
+
+        return self._with_rows(pick, offsets)
+
+    def _with_rows(self, change: Callable[[Any], Any], offsets: Tensor) -> "NBest":
+        """Apply `change` to every field that has a row for each hypothesis."""
+        changed = {
+            name: change(rows)
+            for name, rows in vars(self).items()
+            if rows is not None and name not in ("offsets", "layout")
+        }
+        return replace(self, offsets=offsets, **changed)
 
 
 def _concatenate_rows(

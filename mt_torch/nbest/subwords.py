@@ -1,7 +1,6 @@
 """Joins subwords back into words."""
 
 import re
-from dataclasses import replace
 
 from mt_torch.core.choices import require_choice
 from mt_torch.core.text import Text
@@ -24,4 +23,4 @@ def undo_subwords(nbest: NBest, scheme: Subwords | None) -> NBest:
     pieces = nbest.hypotheses
     text = pieces.vocabulary.spell(pieces.ids).values.numpy().tobytes()
     words = Text.from_bytes(_UNDO[scheme](text)).to(nbest.device)
-    return replace(nbest, hypotheses=words, segmentation=None, alignment=None, bracketing=None)
+    return nbest.with_words(words)

@@ -1,7 +1,6 @@
 """Joins tables whose source phrases begin with successive ranges of words."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 from mt_torch.core.parts import Task
 from mt_torch.core.ragged import Ragged
 from mt_torch.phrases.table import WORD_BITS, PhrasePairs, PhraseTable
+from mt_torch.phrases.trie import trie_levels
 
 
 class _Piece(NamedTuple):
@@ -60,7 +60,7 @@ def join_pairs(ranges: Sequence[tuple[PhrasePairs, slice]], task: Task) -> Phras
 
 def _pieces(tables: Sequence[PhraseTable]) -> Iterator[_Piece]:
     """Breadth first, as a trie's nodes are numbered."""
-    levels = [_levels(table.trie_keys) for table in tables]
+    levels = [trie_levels(table.trie_keys) for table in tables]
     shifts, node_count = [0] * len(tables), 1
     for depth in range(max(map(len, levels))):
         for number, table in enumerate(tables):
@@ -70,14 +70,6 @@ def _pieces(tables: Sequence[PhraseTable]) -> Iterator[_Piece]:
                 yield _Piece(number, slice(first, stop), pairs, shifts[number])
                 shifts[number] = node_count - first
                 node_count += stop - first
-
-
-def _levels(trie_keys: Tensor) -> list[tuple[int, int]]:
-    """The range of nodes at each depth from 1."""
-    bounds = [1]
-    while bounds[-1] <= len(trie_keys):
-        bounds.append(1 + int(torch.searchsorted(trie_keys, bounds[-1] << WORD_BITS)))
-    return list(pairwise(bounds))
 
 
 def join_offsets(pieces: Sequence[Tensor], task: Task) -> Tensor:

@@ -12,10 +12,9 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.counting import group_keys, sort_keys
-from mt_torch.core.hashing import mix
-from mt_torch.core.kernels import Array, kernel
 from mt_torch.core.parts import Task, Tensors
 from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.row_hashes import hash_rows
 from mt_torch.phrases.statistics import PairPart, PairStatistics
 
 Columns = Mapping[str, Callable[[PairPart], Tensor]]  # Each gives one value per pair.
@@ -72,9 +71,8 @@ def _sum_by(phrases: Tensor, values: Tensor) -> Tensor:
 def _send(part: PairPart, columns: Columns, bucket_count: int) -> Tensors:
     """The part's distinct targets, their hashes and their sums, all ordered by bucket."""
     groups = group_keys(part.targets.long())
-    hashes = torch.empty_like(groups.keys)
     phrases = Ragged(part.target_words, part.target_offsets)
-    _hash_phrases(len(hashes), phrases, groups.first, hashes)
+    hashes = hash_rows(phrases, groups.first, torch.full_like(groups.keys, -1))
     buckets, order = sort_keys(hashes % bucket_count)
     targets = groups.keys.index_select(0, order).int()
     return {
@@ -99,11 +97,3 @@ def _add_up(sent: list[Tensors], bounds: Tensor, columns: Columns, bucket: int) 
     if len(targets) == 0:
         return {name: gather(name) for name in columns}
     return {name: _sum_by(targets, gather(name)).index_select(0, targets) for name in columns}
-
-
-@kernel(grain=8192)
-def _hash_phrases(lane: int, phrases: Ragged, rows: Array, hashes: Array) -> None:
-    digest = -1
-    for position in range(phrases.offsets[rows[lane]], phrases.offsets[rows[lane] + 1]):
-        digest = mix(digest, phrases.values[position])
-    hashes[lane] = digest

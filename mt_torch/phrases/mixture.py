@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import zip_longest
 from typing import NamedTuple
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from mt_torch.core.counting import group_keys
 from mt_torch.core.errors import InputError
 from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.core.runs import split_runs
 from mt_torch.core.shares import normalized_weights
 from mt_torch.core.threads import map_threads
 from mt_torch.core.vocabulary import Vocabulary
@@ -22,7 +23,7 @@ from mt_torch.phrases.table import (
     PhrasePairs,
     PhraseTable,
 )
-from mt_torch.phrases.trie import TrieBuilder, build_trie
+from mt_torch.phrases.trie import TrieBuilder, build_trie, trie_levels
 
 _PROBABILITIES = 4  # Later scores mark a pair, as the count features do.
 _CHUNK_PAIRS = {"cpu": 1 << 17, "cuda": 1 << 24}
@@ -58,8 +59,7 @@ def mix_tables(tables: Sequence[PhraseTable], weights: Sequence[float]) -> Phras
     sizes = torch.zeros_like(nodes[0], dtype=torch.int64)
     for part in parts:
         sizes += part.table.pair_offsets.diff().index_select(0, part.nodes)
-    chunks = (sizes.cumsum_(0) // _CHUNK_PAIRS[device.type]).unique_consecutive(return_counts=True)
-    bounds = list(pairwise(offsets_of(chunks[1]).tolist()))
+    bounds = split_runs(sizes, _CHUNK_PAIRS[device.type])
     counts, pairs = zip(*map_threads(partial(_mix_range, parts, len(targets)), bounds), strict=True)
     offsets = offsets_of(torch.cat(counts))
     return PhraseTable(sources, targets, trie_keys, offsets, _concatenate(pairs))
@@ -71,18 +71,15 @@ def _unite_tries(
     """The keys of the trie of all source phrases, and `_Part.nodes` for each table."""
     trie = TrieBuilder(word_count, word_ids[0].device)
     united = [torch.full_like(table.pair_offsets[1:], TRIE_ROOT) for table in tables]
-    done = [0] * len(tables)  # keys of each table
-    while any(count < len(table.trie_keys) for count, table in zip(done, tables, strict=True)):
+    for levels in zip_longest(*(trie_levels(t.trie_keys) for t in tables), fillvalue=(1, 1)):
         parents, words = [], []
-        for table, ids, nodes, first in zip(tables, word_ids, united, done, strict=True):
-            stop = int(torch.searchsorted(table.trie_keys, (first + 1) << WORD_BITS))
-            keys = table.trie_keys[first:stop]
+        for table, ids, nodes, (first, stop) in zip(tables, word_ids, united, levels, strict=True):
+            keys = table.trie_keys[first - 1 : stop - 1]
             parents.append(nodes[keys >> WORD_BITS])
             words.append(ids[keys & ((1 << WORD_BITS) - 1)])
-        level = trie.add_level(torch.cat(parents), torch.cat(words))
-        for number, reached in enumerate(level.split([len(part) for part in parents])):
-            united[number][done[number] + 1 :][: len(reached)] = reached
-            done[number] += len(reached)
+        reached = trie.add_level(torch.cat(parents), torch.cat(words)).split([*map(len, parents)])
+        for nodes, level, own_nodes in zip(united, levels, reached, strict=True):
+            nodes[slice(*level)] = own_nodes
     own = [word_ids[0].new_full((trie.node_count,), TRIE_ROOT) for _ in tables]
     for inverse, nodes in zip(own, united, strict=True):
         inverse[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=nodes.device)
@@ -96,11 +93,8 @@ def _mix_range(
     has_reordering = any(part.table.reordering.shape[1] for part in parts)
     found = (_pairs_in_range(part, bounds, has_reordering) for part in parts)
     all_sources, all_weights, all_pairs = zip(*found, strict=True)
-    sources, weights, pairs = (
-        torch.cat(all_sources),
-        torch.cat(all_weights),
-        _concatenate(all_pairs),
-    )
+    sources, weights = torch.cat(all_sources), torch.cat(all_weights)
+    pairs = _concatenate(all_pairs)
     target_keys, targets = build_trie(pairs.targets, word_count)
     groups = group_keys(sources * (len(target_keys) + 1) + targets)
     first = groups.first

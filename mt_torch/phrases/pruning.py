@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
 from mt_torch.core.errors import InputError
 from mt_torch.core.parts import ONE_PROCESS, Job, Tensors
 from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.core.ranking import best_first
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.joining import join_offsets, join_pairs
 from mt_torch.phrases.lookup import find_phrases
@@ -73,8 +73,7 @@ def prune_table(
 
 def _ranks(scores: Ragged) -> Tensor:
     """Each score's place in its row, from 0 for the highest. Ties keep their order."""
-    by_score = scores.values.argsort(descending=True, stable=True)
-    order = by_score[sort_keys(scores.row_ids()[by_score])[1]]
+    order = best_first(scores.row_ids(), scores.values)
     return torch.empty_like(order).scatter_(0, order, scores.positions())
 
 

@@ -1,5 +1,7 @@
 """Numbers word sequences as the nodes of a trie, one level at a time."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor
 
@@ -64,3 +66,11 @@ def trie_phrases(trie_keys: Tensor, nodes: Tensor) -> Ragged:
     for distance, (rows, last_words) in enumerate(steps, 1):
         words[offsets[rows + 1] - distance] = last_words
     return Ragged(words, offsets)
+
+
+def trie_levels(trie_keys: Tensor) -> list[tuple[int, int]]:
+    """The first node and the stop at each depth from 1."""
+    bounds = [1]
+    while bounds[-1] <= len(trie_keys):
+        bounds.append(1 + int(torch.searchsorted(trie_keys, bounds[-1] << WORD_BITS)))
+    return list(pairwise(bounds))

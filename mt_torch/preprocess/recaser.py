@@ -15,6 +15,7 @@ from mt_torch.core.hashing import ABSENT
 from mt_torch.core.kernels import Array, kernel
 from mt_torch.core.parts import ONE_PROCESS, Job
 from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.ranking import best_first
 from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
@@ -53,12 +54,12 @@ class Recaser(nn.Module):
             lowercase("\n".join([*lm.vocabulary.words, ""]), language).encode()
         )
         word_of_form = lowered.ids.values.long()
-        by_count = counts.argsort(descending=True, stable=True)
-        word_ids, order = word_of_form[by_count].sort(stable=True)
+        ranked = best_first(word_of_form, counts)
+        word_ids = word_of_form[ranked]
         ranks = Ragged(word_ids, offsets_of(word_ids.bincount())).positions()
         forms = torch.full((len(lowered.vocabulary), MAX_FORMS), ABSENT, device=CPU)
         kept = ranks < MAX_FORMS
-        forms[word_ids[kept], ranks[kept]] = by_count[order][kept]
+        forms[word_ids[kept], ranks[kept]] = ranked[kept]
         return Recaser(lm, lowered.vocabulary, forms.int(), language)
 
     def save(self, forms_path: Path, lm_path: Path) -> None:

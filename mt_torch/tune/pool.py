@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.counting import group_keys
-from mt_torch.core.hashing import mix
-from mt_torch.core.kernels import Array, kernel
 from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.row_hashes import hash_rows
 from mt_torch.metrics.bleu import REFERENCE_LENGTH, bleu_score, bleu_statistics
 from mt_torch.metrics.matching import References
 from mt_torch.nbest.lists import NBest
@@ -50,8 +49,10 @@ class Pool:
         sentences = torch.cat([self.sentence_ids(), other.sentence_ids()])
         features = torch.cat([self.features, other.features])
         statistics = torch.cat([self.statistics, other.statistics])
-        digests = torch.empty_like(sentences)
-        _hash_rows(len(digests), sentences, features.view(torch.int32), statistics, digests)
+        digests, numbers = sentences, torch.arange(len(sentences) + 1, device=sentences.device)
+        for table in (features.view(torch.int32), statistics):
+            cells = Ragged(table.view(-1), numbers * table.shape[1])
+            digests = hash_rows(cells, numbers[:-1], digests)
         # Keys sort by sentence, and leave room for the fast sort's positions.
         hash_bits = 62 - len(digests).bit_length() - self.sentence_count.bit_length()
         rows = group_keys((sentences << hash_bits) | (digests & ((1 << hash_bits) - 1))).first
@@ -68,15 +69,3 @@ class Pool:
         """The BLEU of the hypotheses that weights [F] put first."""
         winners = self.winners(self.features @ weights.float())
         return float(bleu_score(self.statistics[winners].sum(0)))
-
-
-@kernel(grain=2048)
-def _hash_rows(
-    row: int, sentences: Array, feature_bits: Array, statistics: Array, digests: Array
-) -> None:
-    digest = sentences[row]
-    for column in range(feature_bits.shape[1]):
-        digest = mix(digest, feature_bits[row, column])
-    for column in range(statistics.shape[1]):
-        digest = mix(digest, statistics[row, column])
-    digests[row] = digest

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
 from mt_torch import InputError, NBest
+from mt_torch.core.text import Text
 from mt_torch.nbest.features import named_weights, weight_vector
 
 LISTS = [["a b", "a", ""], [], ["c", "d e"]]
@@ -68,3 +71,9 @@ def test_weights_are_matched_by_name(device):
 def test_bad_weights_are_explained(weights, message):
     with pytest.raises(InputError, match=message):
         weight_vector(weights, LAYOUT)
+
+
+def test_a_slice_keeps_the_source_paths():
+    nbest = NBest.from_lists([["a", "b"], ["c"]])
+    nbest = replace(nbest, source_paths=Text.from_lines(["x", "y", "z"]))
+    assert nbest.slice(1, 2).source_paths.lines() == ["z"]

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
 from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.ranking import best_first
 from mt_torch.core.text import Text
-from mt_torch.select.fragments.linking import MAX_WORDS, Linker, Links, Spans
+from mt_torch.select.fragments.linking import MAX_WORDS, Linker, Links
 from mt_torch.select.fragments.settings import FragmentSettings
 
 _NONE = -1
@@ -57,8 +57,7 @@ def find_fragments(
     ]
     thresholds = (words[0] * words[1]).double().log_() + settings.min_evidence
     ends = (chains.evidence >= thresholds[owners]).nonzero().squeeze(1)
-    ends = ends[chains.evidence[ends].argsort(descending=True, stable=True)]
-    ends = ends[sort_keys(owners[ends])[1]]
+    ends = ends[best_first(owners[ends], chains.evidence[ends])]
     candidates = Ragged(ends, offsets_of(torch.bincount(owners[ends], minlength=len(sizes[0]))))
     taken = tuple(torch.zeros_like(text.ids.values, dtype=torch.bool) for text in (source, target))
     firsts = torch.full_like(owners, _NONE)
@@ -68,8 +67,8 @@ def find_fragments(
     last = (firsts != _NONE).nonzero().squeeze(1)
     head, tail = links.select(firsts[last]), links.select(last)
     return Links(
-        Spans(head.source.starts, *tail.source[1:]),
-        Spans(head.target.starts, *tail.target[1:]),
+        tail.source._replace(starts=head.source.starts),
+        tail.target._replace(starts=head.target.starts),
         chains.evidence[last] - chains.evidence[firsts[last]] + head.evidence,
     )
 

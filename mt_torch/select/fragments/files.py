@@ -12,6 +12,7 @@ from mt_torch.core.atomic import atomic_folder
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.progress import progress
 from mt_torch.core.ragged import Ragged
+from mt_torch.core.spans import Spans
 from mt_torch.core.text import Text
 from mt_torch.core.threads import stream_threads
 from mt_torch.core.tokens import join_lines
@@ -20,7 +21,7 @@ from mt_torch.corpus.lines import clean_block, open_output
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.select.fragments.chaining import find_fragments
-from mt_torch.select.fragments.linking import Linker, Spans
+from mt_torch.select.fragments.linking import Linker
 from mt_torch.select.fragments.settings import FragmentSettings
 from mt_torch.select.pool import Lines
 

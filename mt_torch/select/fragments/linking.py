@@ -13,9 +13,11 @@ from mt_torch.core.errors import InputError
 from mt_torch.core.hashing import ABSENT, HashIndex
 from mt_torch.core.kernels import Array
 from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.core.ranking import best_of_each
+from mt_torch.core.spans import Spans, list_spans
 from mt_torch.core.text import Text
 from mt_torch.phrases.table import WORD_BITS, PhraseTable
-from mt_torch.phrases.trie import trie_phrases
+from mt_torch.phrases.trie import trie_levels, trie_phrases
 
 MAX_WORDS = 3  # on either side of a link
 _TRANSLATIONS = 12  # of one source phrase
@@ -24,17 +26,6 @@ LINK_COST = 2.0  # There are about e² places nearby where a translation could b
 _COPY_EVIDENCE = 5.0  # of an unknown word, such as a name, that stands on both sides
 _PROBABILITIES = 4
 _MULTIPLIER = 0x2545F4914F6CDD1D
-
-
-class Spans(NamedTuple):
-    """N runs of words, as int64 positions among all the words of a text."""
-
-    starts: Array
-    ends: Array
-    sentences: Array
-
-    def select(self, rows: Tensor) -> "Spans":
-        return Spans(*(field.index_select(0, rows) for field in self))
 
 
 class Links(NamedTuple):
@@ -53,9 +44,8 @@ class Linker:
 
     def __init__(self, table: PhraseTable) -> None:
         self.device = table.scores.device
-        node_count = 1
-        for _ in range(MAX_WORDS):  # Nodes are numbered breadth first.
-            node_count = 1 + int(torch.searchsorted(table.trie_keys, node_count << WORD_BITS))
+        levels = trie_levels(table.trie_keys)[:MAX_WORDS]
+        node_count = levels[-1][1] if levels else 1
         offsets = table.pair_offsets[: node_count + 1]
         nodes, pairs = expand_ranges(offsets[:-1], offsets.diff())
         lengths = table.target_offsets[pairs + 1] - table.target_offsets[pairs]
@@ -67,7 +57,8 @@ class Linker:
         source_words = table.trie_keys & ((1 << WORD_BITS) - 1)
         surprise = _surprise(sources, source_words)[nodes] + _surprise(targets, table.target_words)
         evidence = table.scores[pairs, :_PROBABILITIES].double().mean(1) + surprise / 2 - LINK_COST
-        kept = _best_of_each(nodes, evidence)
+        telling = (evidence > 0).nonzero().squeeze(1)
+        kept = telling[best_of_each(nodes[telling], evidence[telling], _TRANSLATIONS)]
         if len(kept) == 0:
             raise InputError("the phrase table is too small to tell translations from chance")
         self.sources = HashIndex.build(_row_keys(Text(table.source_vocabulary, sources)))
@@ -111,22 +102,10 @@ def _surprise(phrases: Ragged, words: Tensor) -> Tensor:
     return phrases.with_values(word_surprise[phrases.values]).sum()
 
 
-def _best_of_each(nodes: Tensor, evidence: Tensor) -> Tensor:
-    """The rows of the few best pairs of each node, by node."""
-    rows = (evidence > 0).nonzero().squeeze(1)
-    rows = rows[evidence[rows].argsort(descending=True, stable=True)]
-    groups = group_keys(nodes[rows])
-    ranked = Ragged(rows[groups.order], groups.offsets)
-    return ranked.values[ranked.positions() < _TRANSLATIONS]
-
-
 def _short_spans(text: Text) -> tuple[Spans, Tensor]:
     """All spans of up to MAX_WORDS within a sentence, by start, and their keys."""
-    sentences = text.ids.row_ids()
-    positions = torch.arange(len(sentences), device=text.device)
-    room = (text.ids.offsets[sentences + 1] - positions).clamp_(max=MAX_WORDS)
-    starts, ends = expand_ranges(positions + 1, room)
-    return Spans(starts, ends, sentences[starts]), _keys(text, starts, ends)
+    spans = list_spans(text.ids, 1, MAX_WORDS)
+    return spans, _keys(text, spans.starts, spans.ends)
 
 
 def _row_keys(text: Text) -> Tensor:

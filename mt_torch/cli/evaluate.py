@@ -2,8 +2,7 @@
 
 import json
 from dataclasses import asdict
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -11,12 +10,6 @@ from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 
 if TYPE_CHECKING:
     from mt_torch.metrics.report import Score
-
-
-class ReferenceFormat(StrEnum):
-    TEXT = "text"
-    IWSLT = "iwslt"
-    BTEC = "btec"
 
 
 def evaluate(
@@ -40,8 +33,8 @@ def evaluate(
         bool, typer.Option("--recut", help="Re-cut the translations to the reference's lines.")
     ] = False,
     reference_format: Annotated[
-        ReferenceFormat, typer.Option(help="Translations are always text.")
-    ] = ReferenceFormat.TEXT,
+        Literal["text", "iwslt", "btec"], typer.Option(help="Translations are always text.")
+    ] = "text",
     samples: Annotated[int, typer.Option(min=1, max=1_000_000, help="Bootstrap samples.")] = 1000,
     seed: Annotated[int, typer.Option(min=0, max=2**63, help="Seed of the bootstrap.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
@@ -60,7 +53,7 @@ def evaluate(
 
     metrics = tuple(name for names in metric or METRICS for name in names.lower().split(","))
     settings = EvaluationSettings(metrics, lowercase, punctuation, tokenizer, recut, samples, seed)
-    systems, references = read_test_set(hypotheses, reference, reference_format.value, not recut)
+    systems, references = read_test_set(hypotheses, reference, reference_format, not recut)
     reports = list(zip(hypotheses, compare(systems, references, settings, chosen), strict=True))
     if as_json:
         rows = [

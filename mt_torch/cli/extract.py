@@ -1,19 +1,13 @@
 """`mt-torch extract`"""
 
-from enum import StrEnum
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
 from mt_torch.cli.job_options import MemoryOption, WorkFolderOption, job_resources
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.core.resources import DEFAULT_MEMORY
-from mt_torch.phrases.settings import PhraseSettings, ReorderingPrior, Smoothing
-
-
-class TableFormat(StrEnum):
-    NATIVE = "native"
-    MOSES = "moses"
+from mt_torch.phrases.settings import PhraseSettings, ReorderingPrior, Smoothing, TableFormat
 
 
 def extract(
@@ -27,18 +21,18 @@ def extract(
     table_format: Annotated[
         TableFormat,
         typer.Option("--format", help="moses writes phrase-table.gz and reordering-table.gz."),
-    ] = TableFormat.NATIVE,
+    ] = "native",
     max_length: Annotated[
         int, typer.Option(help="The most words in a phrase.")
     ] = PhraseSettings.max_length,
     smoothing: Annotated[
-        str, typer.Option(help="none, kneser-ney or modified-kneser-ney.")
+        Smoothing, typer.Option(help="Of p(f|e) and p(e|f).")
     ] = PhraseSettings.smoothing,
     count_features: Annotated[
         int, typer.Option(help="Add scores that mark the pairs seen once, twice, ... this often.")
     ] = PhraseSettings.count_features,
     reordering_prior: Annotated[
-        str, typer.Option(help="What orientations are smoothed with: uniform, corpus or phrases.")
+        ReorderingPrior, typer.Option(help="What orientations are smoothed with.")
     ] = PhraseSettings.reordering_prior,
     reordering_smoothing: Annotated[
         float, typer.Option(help="How many occurrences the prior is worth.")
@@ -55,16 +49,10 @@ def extract(
       mt-torch extract train.en train.fr train.align --output model --format moses
     """
     settings = PhraseSettings(
-        max_length,
-        cast(Smoothing, smoothing),
-        count_features,
-        cast(ReorderingPrior, reordering_prior),
-        reordering_smoothing,
+        max_length, smoothing, count_features, reordering_prior, reordering_smoothing
     )
     resources = job_resources(work_folder, memory)
     chosen = start_torch(device, threads)
     from mt_torch.phrases.files import extract_files
 
-    extract_files(
-        source, target, alignments, output, settings, table_format.value, chosen, resources
-    )
+    extract_files(source, target, alignments, output, settings, table_format, chosen, resources)

@@ -1,7 +1,7 @@
 """`mt-torch lm mix`, `mix-tables` and `add-models`: combining ready models."""
 
 import logging
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -9,6 +9,7 @@ from mt_torch.cli.options import DeviceOption, OverwriteOption, ThreadsOption, s
 from mt_torch.core.errors import InputError
 from mt_torch.core.shares import parse_weights
 from mt_torch.corpus.clashes import refuse_clashes
+from mt_torch.phrases.settings import TableFormat
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ def mix_tables(
     ],
     output: Annotated[str, typer.Option(help="The folder to make.")],
     weights: WeightsOption = None,
-    format: Annotated[Literal["native", "moses"], typer.Option(help="As in `extract`.")] = "native",
+    format: Annotated[TableFormat, typer.Option(help="As in `extract`.")] = "native",
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:

@@ -1,12 +1,13 @@
 """`mt-torch prune`"""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from mt_torch.cli.job_options import MemoryOption
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.core.resources import DEFAULT_MEMORY, Resources, parse_memory
+from mt_torch.phrases.settings import TableFormat
 
 
 def prune(
@@ -22,7 +23,7 @@ def prune(
     min_probability: Annotated[
         float, typer.Option(min=0, max=1, help="Drop less likely translations, but for the best.")
     ] = 0,
-    format: Annotated[Literal["native", "moses"], typer.Option(help="As in `extract`.")] = "native",
+    format: Annotated[TableFormat, typer.Option(help="As in `extract`.")] = "native",
     memory: MemoryOption = DEFAULT_MEMORY,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,

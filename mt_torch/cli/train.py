@@ -140,6 +140,10 @@ def train(
         raise InputError("--dev-target needs --dev-source")
     if variant and decoder != "btg":
         raise InputError("--variant needs --decoder btg")
+    if distortion_limit is not None and decoder == "btg":
+        raise InputError(
+            "the BTG decoder has a swap_window in system.json, and no distortion limit"
+        )
     usual = default_search(source_lang)
     limit = usual.distortion_limit if distortion_limit is None else distortion_limit
     settings = TrainingSettings(

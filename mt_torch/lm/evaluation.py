@@ -13,7 +13,7 @@ from mt_torch.core.ragged import Ragged
 from mt_torch.core.threads import stream_threads
 from mt_torch.core.tokens import NEWLINE, SPACE, Tokens, byte_tensor
 from mt_torch.corpus.lines import Block, clean_block, open_output, raw_blocks
-from mt_torch.lm.model import NGramModel
+from mt_torch.lm.model import NGramModel, score_cells
 
 Result = TypeVar("Result")
 
@@ -75,9 +75,8 @@ def measure_perplexity(model: NGramModel, text: StrPath) -> Perplexity:
 
     def tally(ids: Ragged) -> tuple[int, int, float, float]:
         scores = model.score_words(ids).values.double()
-        unknown = (ids.values == model.unknown_word).nonzero().squeeze(1)
-        cells = unknown + torch.searchsorted(ids.offsets[1:], unknown, right=True)
-        return len(scores), len(unknown), float(scores.sum()), float(scores[cells].sum())
+        cells = score_cells(ids, ids.values == model.unknown_word)
+        return len(scores), len(cells), float(scores.sum()), float(scores[cells].sum())
 
     tallies = list(_map_blocks(tally, model, text))
     if not tallies:

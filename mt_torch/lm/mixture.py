@@ -14,7 +14,7 @@ from mt_torch.core.hashing import ABSENT
 from mt_torch.core.shares import normalized_weights
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
-from mt_torch.lm.model import NGramModel
+from mt_torch.lm.model import NGramModel, score_cells
 from mt_torch.lm.ngrams import LOG_ZERO, START, NGrams, NGramTable
 
 _MAX_ITERATIONS = 1000
@@ -127,5 +127,4 @@ def _word_probabilities(model: NGramModel, text: Text) -> Tensor:
     ids = text.ids_in(model.vocabulary).to(model.device)
     is_unknown = (ids.values == ABSENT) | (ids.values == model.start_word)
     scores = model.score_words(ids.with_values(ids.values.where(~is_unknown, model.unknown_word)))
-    cells = is_unknown.nonzero().squeeze(1) + ids.row_ids()[is_unknown]
-    return (10 ** scores.values.double()).index_fill_(0, cells, 0)
+    return (10 ** scores.values.double()).index_fill_(0, score_cells(ids, is_unknown), 0)

@@ -52,9 +52,8 @@ class NGramModel(nn.Module):
         if not _is_native(path):
             return NGramModel.from_table(read_arpa(path)).to(chosen)
         tensors, settings = load_tensors(path, _KIND)
-        return NGramModel(Vocabulary(tensors["words"]), tensors["rows"], settings["order"]).to(
-            chosen
-        )
+        model = NGramModel(Vocabulary(tensors["words"]), tensors["rows"], settings["order"])
+        return model.to(chosen)
 
     def save(self, path: StrPath) -> None:
         """Write ARPA if the name says so (see `names_arpa`), and else the native format."""
@@ -109,6 +108,12 @@ class NGramModel(nn.Module):
 
     def extra_repr(self) -> str:
         return f"order={self.order}, words={len(self.vocabulary)}"
+
+
+def score_cells(ids: Ragged, is_chosen: Tensor) -> Tensor:
+    """Where the chosen words [N] stand in `score_words(ids)`, whose rows also hold their ends."""
+    words = is_chosen.nonzero().squeeze(1)
+    return words + torch.searchsorted(ids.offsets[1:], words, right=True)
 
 
 def names_arpa(path: StrPath) -> bool:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Literal
 
 from mt_torch.align.links import read_links
 from mt_torch.core.atomic import atomic_folder, refuse_existing
@@ -15,7 +14,7 @@ from mt_torch.corpus.tokenized import read_parallel_text
 from mt_torch.phrases.escapes import escape, needs_escapes
 from mt_torch.phrases.moses_format import write_moses_table
 from mt_torch.phrases.scoring import score_phrase_pairs, score_with_counts
-from mt_torch.phrases.settings import PhraseSettings
+from mt_torch.phrases.settings import PhraseSettings, TableFormat
 from mt_torch.phrases.statistics import count_phrase_pairs
 
 logger = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ def extract_files(
     alignment_paths: Sequence[StrPath],
     folder: StrPath,
     settings: PhraseSettings,
-    table_format: Literal["native", "moses"] = "native",
+    table_format: TableFormat = "native",
     device: Device = "auto",
     resources: Resources = ALL_MEMORY,
 ) -> None:

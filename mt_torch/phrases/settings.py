@@ -7,6 +7,7 @@ from typing import Literal
 from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError
 
+TableFormat = Literal["native", "moses"]
 Smoothing = Literal["none", "kneser-ney", "modified-kneser-ney"]
 ReorderingPrior = Literal["uniform", "corpus", "phrases"]
 

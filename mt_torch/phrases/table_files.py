@@ -1,12 +1,12 @@
 """A phrase table in any of the forms that `extract` writes."""
 
 from pathlib import Path
-from typing import Literal
 
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.phrases.escapes import escape, needs_escapes
 from mt_torch.phrases.files import MOSES_TABLES, NATIVE_TABLE
 from mt_torch.phrases.moses_format import read_moses_table, write_moses_table
+from mt_torch.phrases.settings import TableFormat
 from mt_torch.phrases.table import PhraseTable
 
 
@@ -23,7 +23,7 @@ def load_table(path: StrPath) -> PhraseTable:
     return read_moses_table(phrases, reordering if reordering.exists() else None)
 
 
-def save_table(table: PhraseTable, folder: Path, table_format: Literal["native", "moses"]) -> None:
+def save_table(table: PhraseTable, folder: Path, table_format: TableFormat) -> None:
     """Fill a folder as `extract` does. Words are escaped only if Moses could not read them."""
     if table_format == "native":
         table.save(folder / NATIVE_TABLE)

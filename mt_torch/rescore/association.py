@@ -7,7 +7,7 @@ from mt_torch.align.grids import Grids
 from mt_torch.core.counting import group_keys
 from mt_torch.core.text import Text
 from mt_torch.rescore.batch import Batch
-from mt_torch.rescore.model import AlignedCorpus, PairModel
+from mt_torch.rescore.model import PairModel, TrainingPairs
 
 HYPERGEOMETRIC, MUTUAL_INFORMATION = range(2)
 _FEWEST_MEETINGS = 2
@@ -18,7 +18,7 @@ class Association(PairModel):
     scores: Tensor  # [2, P + 1] float32, not negative
 
     @staticmethod
-    def fit(corpus: AlignedCorpus) -> "Association":
+    def fit(corpus: TrainingPairs) -> "Association":
         sides = _without_repeats(corpus.source), _without_repeats(corpus.target)
         grids = Grids.build(*sides, corpus.aligner.settings.max_length)
         meetings = grids.pair_words.new_zeros(grids.pair_count + 1)

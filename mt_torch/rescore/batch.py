@@ -1,13 +1,13 @@
 """Lists in the models' tokens, with what several features need of them, each made on first use."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from torch import Tensor
 
 from mt_torch.align.ibm3 import Model3
 from mt_torch.align.word_pairs import WordPairs
-from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.core.ragged import Ragged
+from mt_torch.core.runs import split_runs
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.nbest.lists import NBest
@@ -38,12 +38,12 @@ class Batch:
         """Cut where long sentences would make too many word pairs."""
         nbest = self.nbest
         pairs = self.source_ids.lengths * tokens_per_list(nbest)
-        runs = cut_runs(pairs, WORD_PAIRS[nbest.device.type])
-        if len(runs) == 1:
+        runs = split_runs(pairs, WORD_PAIRS[nbest.device.type])
+        if len(runs) <= 1:
             yield self
             return
         for first, stop in runs:
-            source = Text(self.source.vocabulary, self.source.ids.slice(first, stop))
+            source = self.source.slice(first, stop)
             is_as_given = self.is_as_given[nbest.offsets[first] : nbest.offsets[stop]]
             yield Batch(source, nbest.slice(first, stop), self.vocabularies, is_as_given)
 
@@ -75,9 +75,3 @@ class Batch:
 
 def tokens_per_list(nbest: NBest) -> Tensor:
     return nbest.hypotheses.ids.offsets[nbest.offsets].diff()
-
-
-def cut_runs(costs: Tensor, budget: int) -> list[tuple[int, int]]:
-    """The first and the stop of at least one run of items, each run costing about `budget`."""
-    cuts = (offsets_of(costs)[:-1] // budget).diff().nonzero().squeeze(1) + 1
-    return list(pairwise([0, *cuts.tolist(), len(costs)]))

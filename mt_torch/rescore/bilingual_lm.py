@@ -20,7 +20,7 @@ from mt_torch.core.ragged import Ragged
 from mt_torch.rescore.batch import Batch
 from mt_torch.rescore.ibm import IBM3
 from mt_torch.rescore.language_models import estimate_over, log_probability, word_classes
-from mt_torch.rescore.model import AlignedCorpus, PairModel
+from mt_torch.rescore.model import PairModel, TrainingPairs
 
 ORDER = 5
 CLASSES = 100
@@ -44,7 +44,7 @@ class BilingualLMs(PairModel):
     target_classes: Tensor
 
     @staticmethod
-    def fit(corpus: AlignedCorpus, aligner: IBM3) -> "BilingualLMs":
+    def fit(corpus: TrainingPairs, aligner: IBM3) -> "BilingualLMs":
         source, target = corpus.source.ids, corpus.target.ids
         classes = word_classes(corpus.source, CLASSES), word_classes(corpus.target, CLASSES)
         models, units, ids = [], [], []

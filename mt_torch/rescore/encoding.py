@@ -1,8 +1,4 @@
-"""Turns sources and hypotheses into the models' tokens, and counts those the models do not know."""
-
-import logging
-from collections import Counter
-from dataclasses import dataclass, field
+"""Turns sources and hypotheses into the models' tokens."""
 
 import torch
 from torch import Tensor
@@ -18,10 +14,7 @@ from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.rescore.settings import RescorerSettings
 
-logger = logging.getLogger(__name__)
-
 MAX_TOKENS = 10_000  # in a sentence; time and memory grow with the product of a pair's lengths
-SUSPICIOUS_RATE = 0.1
 
 
 def text_settings(settings: RescorerSettings) -> tuple[TextSettings, TextSettings]:
@@ -87,35 +80,3 @@ def refuse_long(text: Text, sentences: Tensor, what: str) -> None:
             f"{what} of sentence id {int(sentences[line])} has {int(lengths[line]):,} tokens, "
             f"and the limit is {MAX_TOKENS:,}; split the text into sentences"
         )
-
-
-@dataclass
-class UnknownWords:
-    """Token counts, by the name of a text and the model that reads it."""
-
-    unknown: Counter[str] = field(default_factory=Counter)
-    total: Counter[str] = field(default_factory=Counter)
-
-    def count(self, name: str, text: Text, known: Vocabulary) -> None:
-        counts = text.ids.values.bincount(minlength=len(text.vocabulary))
-        self.unknown[name] += int(counts[text.vocabulary.ids_in(known) == ABSENT].sum())
-        self.total[name] += len(text.ids.values)
-
-    def update(self, other: "UnknownWords") -> None:
-        self.unknown.update(other.unknown)
-        self.total.update(other.total)
-
-    @property
-    def rates(self) -> dict[str, float]:
-        return {name: self.unknown[name] / total for name, total in self.total.items() if total}
-
-    def report(self) -> None:
-        rates = ", ".join(f"{rate:.1%} of the {name}" for name, rate in self.rates.items())
-        if max(self.rates.values(), default=0) > SUSPICIOUS_RATE:
-            logger.warning(
-                "Many words are unknown: %s. Check the languages, the tokenization and the casing "
-                "against the models'; subwords need --subwords.",
-                rates,
-            )
-        elif rates:
-            logger.info("Unknown words: %s.", rates)

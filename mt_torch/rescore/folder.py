@@ -37,8 +37,7 @@ def write_models(
         "settings": asdict(settings),
         "models": [model.name for model in models],
     }
-    # A copy, since safetensors refuses tensors that share memory.
-    words = {side: v.spellings.clone() for side, v in zip(_SIDES, vocabularies, strict=True)}
+    words = {side: v.spellings for side, v in zip(_SIDES, vocabularies, strict=True)}
     with atomic_folder(path, replace=overwrite and is_rescorer(path)) as folder:
         save_tensors(folder / _WORDS_FILE, _WORDS_KIND, words, {})
         for model in models:

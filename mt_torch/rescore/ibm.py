@@ -9,7 +9,7 @@ from mt_torch.align.ibm3 import Model3, train_ibm3
 from mt_torch.align.table import TranslationTable
 from mt_torch.core.ragged import Ragged
 from mt_torch.rescore.batch import Batch, Vocabularies
-from mt_torch.rescore.model import AlignedCorpus, Model, tensors_under
+from mt_torch.rescore.model import Model, TrainingPairs, tensors_under
 
 SMALLEST_PROBABILITY = 1e-7
 _SMALLEST_ENTRY = 1e-3
@@ -26,7 +26,7 @@ class IBM1(Model):
         self.inverse = TranslationTable(target, source, **tensors_under("inverse", tensors))
 
     @staticmethod
-    def fit(corpus: AlignedCorpus) -> "IBM1":
+    def fit(corpus: TrainingPairs) -> "IBM1":
         max_length = corpus.aligner.settings.max_length
         tables = train_ibm1(corpus.source, corpus.target, 5, _SMALLEST_ENTRY, max_length)
         return IBM1(corpus.aligner.vocabularies, _both(*tables))
@@ -51,7 +51,7 @@ class IBM3(Model):
         self.inverse = Model3(target, source, tensors_under("inverse", tensors))
 
     @staticmethod
-    def fit(corpus: AlignedCorpus) -> "IBM3":
+    def fit(corpus: TrainingPairs) -> "IBM3":
         source, target, aligner, posteriors = corpus
         direct = train_ibm3(source, target, aligner, posteriors.links("forward"), inverse=False)
         inverse = train_ibm3(source, target, aligner, posteriors.links("reverse"), inverse=True)

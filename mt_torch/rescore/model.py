@@ -16,7 +16,7 @@ from mt_torch.lm.model import NGramModel
 from mt_torch.rescore.batch import Vocabularies
 
 
-class AlignedCorpus(NamedTuple):
+class TrainingPairs(NamedTuple):
     """Training pairs, none with an empty side."""
 
     source: Text

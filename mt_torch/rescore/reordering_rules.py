@@ -14,7 +14,7 @@ from mt_torch.core.counting import group_keys
 from mt_torch.core.ragged import Ragged
 from mt_torch.rescore.batch import Batch
 from mt_torch.rescore.ibm import IBM3
-from mt_torch.rescore.model import AlignedCorpus, PairModel
+from mt_torch.rescore.model import PairModel, TrainingPairs
 
 _PRIOR = 4.0  # So many made-up cases follow the more general rule.
 
@@ -35,7 +35,7 @@ class ReorderingRules(PairModel):
     by_follower: Tensor
 
     @staticmethod
-    def fit(corpus: AlignedCorpus) -> "ReorderingRules":
+    def fit(corpus: TrainingPairs) -> "ReorderingRules":
         source, size = corpus.source.ids, len(corpus.source.vocabulary) + 2
         positions = first_links(source, corpus.posteriors.links())
         outcomes = outcomes_of(positions, corpus.target.ids.lengths)

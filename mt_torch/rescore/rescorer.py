@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from mt_torch.align.table import TranslationTable
 from mt_torch.core.devices import CPU, Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.runs import split_runs
 from mt_torch.core.text import Text
 from mt_torch.core.threads import stream_threads
 from mt_torch.corpus.parallel import ParallelCorpus
@@ -18,14 +19,15 @@ from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import Subwords
 from mt_torch.nbest.subwords import undo_subwords
-from mt_torch.rescore.batch import Batch, Vocabularies, cut_runs, tokens_per_list
-from mt_torch.rescore.encoding import UnknownWords, encode, refuse_long, text_settings
+from mt_torch.rescore.batch import Batch, Vocabularies, tokens_per_list
+from mt_torch.rescore.encoding import encode, refuse_long, text_settings
 from mt_torch.rescore.features import FEATURES
 from mt_torch.rescore.folder import read_models, write_models
 from mt_torch.rescore.ibm import IBM1
 from mt_torch.rescore.language_models import WordLMs
 from mt_torch.rescore.model import Model
 from mt_torch.rescore.settings import RescorerSettings
+from mt_torch.rescore.unknown_words import UnknownWords
 
 # Takes H sources and their H hypotheses, and gives [H] or [H, columns].
 FeatureFunction = Callable[[list[str], list[str]], Tensor | Sequence[float]]
@@ -155,7 +157,7 @@ class Rescorer(nn.Module):
         words = undo_subwords(lists.to(CPU), subwords)
         parts = (
             Lists(sources[first:stop], words.slice(first, stop), first)
-            for first, stop in cut_runs(tokens_per_list(words), tokens)
+            for first, stop in split_runs(tokens_per_list(words), tokens) or [(0, 0)]
         )
         found = list(self.score_blocks(parts, names, tokenized))
         for name in names:

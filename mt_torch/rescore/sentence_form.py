@@ -7,7 +7,7 @@ from mt_torch.core.hashing import ABSENT
 from mt_torch.core.ragged import Ragged
 from mt_torch.core.text import Text
 from mt_torch.rescore.batch import Batch
-from mt_torch.rescore.model import AlignedCorpus, Model
+from mt_torch.rescore.model import Model, TrainingPairs
 
 QUESTION_MARKS = ["?", "？", "؟", "¿"]
 _SMALLEST_VARIANCE = 0.01
@@ -20,7 +20,7 @@ class SentenceForm(Model):
     openings: Tensor  # [2, V + 1] log p(source asks or not | first target word) / p(the same)
 
     @staticmethod
-    def fit(corpus: AlignedCorpus) -> "SentenceForm":
+    def fit(corpus: TrainingPairs) -> "SentenceForm":
         source, target = corpus.source.ids.lengths.double(), corpus.target.ids.lengths.double()
         ratio = target.sum() / source.sum()
         variance = ((target - ratio * source) ** 2 / source).mean().clamp(min=_SMALLEST_VARIANCE)

@@ -21,7 +21,7 @@ from mt_torch.rescore.bilingual_lm import BilingualLMs
 from mt_torch.rescore.encoding import text_settings
 from mt_torch.rescore.ibm import IBM1, IBM3
 from mt_torch.rescore.language_models import ClassLMs, WordLMs
-from mt_torch.rescore.model import AlignedCorpus, Model
+from mt_torch.rescore.model import Model, TrainingPairs
 from mt_torch.rescore.reordering_rules import ReorderingRules
 from mt_torch.rescore.sentence_form import SentenceForm
 from mt_torch.rescore.settings import RescorerSettings
@@ -58,7 +58,7 @@ def train_models(
     logger.info("Training the translation models.")
     kept = lengths.keep.nonzero().squeeze(1)
     sides = source.select(kept), target.select(kept)
-    aligned = AlignedCorpus(*sides, *Aligner.fit_with_posteriors(*sides, aligner_settings))
+    aligned = TrainingPairs(*sides, *Aligner.fit_with_posteriors(*sides, aligner_settings))
     ibm3 = IBM3.fit(aligned)
     return vocabularies, [
         WordLMs(vocabularies, {}, [own, *ready]),

@@ -15,9 +15,9 @@ from mt_torch.core.progress import progress
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
+from mt_torch.select.encoding import Encoder
 from mt_torch.select.pool import Pool
 from mt_torch.select.ranking import Ranking
-from mt_torch.select.scorers import Encoder
 from mt_torch.select.settings import Cut, RankingSettings
 
 CURVE_ORDER = 3

@@ -1,52 +1,19 @@
 """How far the sentences of one block are from the domain, in log10 per word and sentence end."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import StrPath
 from mt_torch.core.hashing import HashIndex
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
-from mt_torch.core.tokens import Tokens, byte_tensor, join_lines
-from mt_torch.corpus.lines import Block, clean_block, read_blocks
+from mt_torch.core.tokens import Tokens
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
-from mt_torch.lm.model import NGramModel
-from mt_torch.lm.ngrams import END, START, UNKNOWN
-from mt_torch.select.settings import RankingSettings, Side
+from mt_torch.lm.model import NGramModel, score_cells
 
 # The cross-entropy difference of a word that the domain lacks. The models' own would be noise.
 UNKNOWN_DIFFERENCE = 1.0
-
-
-class Encoder:
-    """Turns one side's lines into the tokens that are scored."""
-
-    def __init__(self, settings: RankingSettings, side: Side) -> None:
-        self._pipeline = None
-        if language := settings.source_language if side == "source" else settings.target_language:
-            from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
-
-            self._pipeline = TextPipeline(TextSettings(language, side=side))
-
-    def tokens(self, block: Block, origin: StrPath) -> Tokens:
-        """Split a raw block."""
-        return Tokens.split(byte_tensor(self._encode(clean_block(block, origin))))
-
-    def read(self, path: StrPath) -> Text:
-        return self.text(read_blocks(path))
-
-    def text(self, blocks: Iterable[Block]) -> Text:
-        """Clean blocks as text to train on, which has no literal `<s>`, `</s>` or `<unk>`."""
-        text = Text.concatenate([Text.from_bytes(self._encode(block)) for block in blocks])
-        markers = text.vocabulary.find([START, END, UNKNOWN])
-        if (markers < 0).all():
-            return text
-        return Text(text.vocabulary, text.ids.filter(~torch.isin(text.ids.values, markers)))
-
-    def _encode(self, block: Block) -> bytes:
-        return join_lines(self._pipeline.encode(block.lines())) if self._pipeline else block.data
 
 
 class PerplexityScorer:
@@ -97,8 +64,7 @@ class DifferenceScorer(PerplexityScorer):
         for model, rows in zip(self.general, _halves(ids), strict=True):
             general = model.score_words(ids.select(rows)).values
             gains.values.index_add_(0, cells.select(rows).values, general, alpha=-1)
-        unknown = (ids.values == self.model.unknown_word).nonzero().squeeze(1)
-        unknown += torch.searchsorted(ids.offsets[1:], unknown, right=True)
+        unknown = score_cells(ids, ids.values == self.model.unknown_word)
         gains.values.index_fill_(0, unknown, -UNKNOWN_DIFFERENCE)
         return gains
 

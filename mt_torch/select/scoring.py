@@ -10,21 +10,21 @@ from torch import Tensor
 
 from mt_torch.core.devices import CPU, Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.parts import Task, Tensors
+from mt_torch.core.parts import IN_MEMORY, Task, Tensors
 from mt_torch.core.progress import progress
 from mt_torch.core.threads import stream_threads
 from mt_torch.core.tokens import Tokens
 from mt_torch.corpus.lines import Block
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
+from mt_torch.select.encoding import Encoder
 from mt_torch.select.pool import Lines, Pool
 from mt_torch.select.ranking import DECIMALS, Ranking, read_scores
-from mt_torch.select.scorers import DifferenceScorer, Encoder, PerplexityScorer
+from mt_torch.select.scorers import DifferenceScorer, PerplexityScorer
 from mt_torch.select.settings import RankingSettings, Side
 
 EMPTY_SCORE = 99.0  # ARPA's stand-in for the log of zero, negated
 _BLOCKS_PER_PART = 4  # of a job that several processes share
 _DEFAULTS = RankingSettings()
-_IN_MEMORY = Task()
 
 Scorer = Callable[[Tokens], Tensor]
 
@@ -35,7 +35,7 @@ def rank_pool(
     settings: RankingSettings = _DEFAULTS,
     in_domain_source: StrPath | None = None,
     device: Device = "auto",
-    task: Task = _IN_MEMORY,
+    task: Task = IN_MEMORY,
 ) -> Ranking:
     """Score every line against `in_domain` target text, source text, or both with their sum."""
     paths = {"source": in_domain_source, "target": in_domain}
@@ -65,7 +65,7 @@ def load_ranking(pool: Pool, scores: StrPath, settings: RankingSettings = _DEFAU
     """The ranking that a file of scores gives. Only the pool's tokens are counted again."""
     side = settings.scored_sides[-1]
     values = read_scores(scores, sum(lines.count for lines in pool.side(side)))
-    counted = _score_side(pool.side(side), Encoder(settings, side), None, _IN_MEMORY)
+    counted = _score_side(pool.side(side), Encoder(settings, side), None, IN_MEMORY)
     return Ranking(values, counted.lengths, counted.sizes)
 
 

@@ -9,14 +9,14 @@ import torch
 from mt_torch.core.text import Text
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.table import PhraseTable
-from mt_torch.preprocess.morphology.approximation import SIMILAR_WORDS, Lexicon
+from mt_torch.preprocess.morphology.approximation import SIMILAR_WORDS, KnownSegments
 from mt_torch.preprocess.morphology.notations import NOTATIONS
 from mt_torch.system.folder import System
 
 if TYPE_CHECKING:
     from mt_torch.decode.model import LogLinearModel
 
-_lexicons: "WeakKeyDictionary[LogLinearModel, Lexicon]" = WeakKeyDictionary()
+_known_segments: "WeakKeyDictionary[LogLinearModel, KnownSegments]" = WeakKeyDictionary()
 
 
 def segment_sentences(system: System, sentences: list[str]) -> Lattices:
@@ -24,14 +24,16 @@ def segment_sentences(system: System, sentences: list[str]) -> Lattices:
     model, source = system.model, system.source
     assert source is not None and source.morphology is not None
     morphology = source.morphology
-    if model not in _lexicons:
+    if model not in _known_segments:
         translations: dict[str, int] = {}
         for table in model.tables.values():
             translations |= _count_translations(table)
-        _lexicons[model] = Lexicon(translations, NOTATIONS[morphology.notation])
+        _known_segments[model] = KnownSegments(translations, NOTATIONS[morphology.notation])
     stand_ins = morphology.approximate * (1 if system.search.decoder == "btg" else SIMILAR_WORDS)
     analyses = Text.from_lines(morphology.analyse(source.words(sentences))).to(model.device)
-    return morphology.lattices(analyses, partial(_lexicons[model].repair, stand_ins=stand_ins))
+    return morphology.lattices(
+        analyses, partial(_known_segments[model].repair, stand_ins=stand_ins)
+    )
 
 
 def _count_translations(table: PhraseTable) -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from mt_torch.core.atomic import atomic_folder, refuse_existing
 from mt_torch.core.devices import Device, choose_device
@@ -14,6 +13,7 @@ from mt_torch.corpus.tokenized import read_text
 from mt_torch.decode.model import LogLinearModel
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.pruning import filter_table, prune_table
+from mt_torch.phrases.settings import TableFormat
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.phrases.table_files import load_table, save_table
 from mt_torch.system.folder import is_system, write_system
@@ -42,7 +42,7 @@ def shrink_files(
     path: StrPath,
     output: StrPath,
     how: Shrinking,
-    table_format: Literal["native", "moses"] = "native",
+    table_format: TableFormat = "native",
     device: Device = "auto",
     resources: Resources = ALL_MEMORY,
 ) -> None:

@@ -35,7 +35,7 @@ def maximize_expected_bleu(pool: Pool, prior: Tensor, settings: RerankingSetting
     features = differences[:, varies].double() / spreads[varies]
     statistics = pool.statistics.double()
     home = (prior * spreads)[varies]
-    home *= settings.sharpness / typical_gap(features @ home, pool.offsets)
+    home *= 1 / typical_gap(features @ home, pool.offsets)  # Typical log-odds are then 1.
     weights = home.clone()
     strength = settings.regularization / pool.sentence_count
 

@@ -93,7 +93,7 @@ def fit_weights(pool: Pool, prior: Tensor, settings: RerankingSettings) -> Tenso
     for _ in range(mert.iterations):
         weights = optimize_weights(pool, weights, prior, is_free, mert, generator)
     scores = pool.features.double() @ weights
-    return weights * (settings.sharpness / typical_gap(scores, pool.offsets))
+    return weights / typical_gap(scores, pool.offsets)
 
 
 def _cross_validate(pool: Pool, prior: Tensor, settings: RerankingSettings, folds: int) -> float:

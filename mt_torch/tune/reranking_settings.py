@@ -14,14 +14,12 @@ Method = Literal["expected-bleu", "mert"]
 class RerankingSettings:
     method: Method = "expected-bleu"
     regularization: float = 20.0  # BLEU times sentences, per squared distance from the prior
-    sharpness: float = 1.0  # the prior's typical log-odds between a first hypothesis and another
     length_margin: float = 0.0  # tune as if the references were longer by this share
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, Method)
-        for name in "regularization", "sharpness":
-            if not 0 < getattr(self, name) < math.inf:
-                raise InputError(f"tuning needs {name} above 0, not {getattr(self, name)}")
+        if not 0 < self.regularization < math.inf:
+            raise InputError(f"tuning needs regularization above 0, not {self.regularization}")
         if not -0.5 <= self.length_margin <= 0.5:
             raise InputError(f"length_margin is a share such as 0.01, not {self.length_margin}")
 

@@ -1,4 +1,4 @@
-from mt_torch.preprocess.morphology.approximation import Lexicon
+from mt_torch.preprocess.morphology.approximation import KnownSegments
 from mt_torch.preprocess.morphology.notations import NOTATIONS
 
 KNOWN = {
@@ -9,13 +9,13 @@ KNOWN = {
     "gel+Neg+Aor": 9,
     "+A1sg": 9,
 }
-TURKISH = Lexicon(KNOWN, NOTATIONS["turkish"])
+TURKISH = KnownSegments(KNOWN, NOTATIONS["turkish"])
 
 
 def test_similar_words_share_the_root_and_rank_by_suffixes_then_by_use():
     assert TURKISH.similar("git+Neg+Aor") == ["git+Neg+Past", "git+Neg+Fut", "git+Fut"]
     assert TURKISH.similar("koş+Fut") == TURKISH.similar("+Dat") == []
-    arabic = Lexicon({"يكتبون": 1, "الكتب": 5, "يشربون": 9}, NOTATIONS["arabic"])
+    arabic = KnownSegments({"يكتبون": 1, "الكتب": 5, "يشربون": 9}, NOTATIONS["arabic"])
     assert arabic.similar("تكتبون") == ["يكتبون", "الكتب"]
 
 

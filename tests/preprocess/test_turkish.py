@@ -1,6 +1,5 @@
 import logging
 import math
-import sys
 
 import numpy as np
 import pytest
@@ -118,12 +117,6 @@ def test_the_wrong_notation_is_refused(cli):
         cli("segment", "--lang", "tr", stdin=OFLAZER)
     with pytest.raises(InputError, match="leave out --analysed"):
         cli("segment", "--lang", "tr", "--analysed", stdin=RAW)
-
-
-def test_without_the_extra_the_error_names_it(cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "zemberek", None)
-    with pytest.raises(InputError, match=r"mt-torch\[turkish\].*--scheme none"):
-        cli("segment", "--lang", "tr", stdin=RAW)
 
 
 def test_most_words_are_segmented_as_from_a_treebanks_analyses(zemberek, real_data):

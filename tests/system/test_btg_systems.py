@@ -76,3 +76,9 @@ def test_commands_with_a_ready_model_and_trees(files, cli):
         cli("translate", files / "system", "--trees", trees, stdin="A3 N3\nV4 N5\n")
     with pytest.raises(InputError, match="Moses has no BTG decoder"):
         cli("export-moses", files / "system", "--output", files / "moses")
+
+
+def test_a_distortion_limit_is_not_ignored_in_silence(cli):
+    corpus = "--source a --target b --source-lang zh --target-lang en --output c"
+    with pytest.raises(InputError, match="no distortion limit"):
+        cli("train", *corpus.split(), "--decoder", "btg", "--distortion-limit", 3)

@@ -13,7 +13,7 @@ SIMILAR_WORDS = 3
 RANK_STEP = -0.5  # the log weight of a stand-in, relative to the one before
 
 
-class Lexicon:
+class KnownSegments:
     """The segments that a system can translate on their own."""
 
     def __init__(self, translations: Mapping[str, int], notation: Notation) -> None:

@@ -10,6 +10,7 @@ from mt_torch.core.errors import StrPath
 from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.text import Text
 from mt_torch.core.threads import available_threads
+from mt_torch.core.tokens import split_words
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.union import Paths, segmentation_lattices, weigh_segmentations
 from mt_torch.preprocess.arabic.clitics import ARABIC_WORD
@@ -114,6 +115,4 @@ def _load_clitics(path: StrPath) -> CliticModel:
 def _replace_tokens(lines: Sequence[str], replacement: Callable[[str], str]) -> list[str]:
     """`replacement` is asked once per distinct token."""
     replace = cache(replacement)
-    return [
-        " ".join(map(replace, filter(None, line.replace("\t", " ").split(" ")))) for line in lines
-    ]
+    return [" ".join(map(replace, split_words(line))) for line in lines]

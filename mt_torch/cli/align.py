@@ -47,7 +47,7 @@ def align(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Align the words of parallel text: one line of "0-0 1-2" links per pair.
+    """Align words, as one line of "0-0 1-2" links per pair.
 
     \b
     Examples:

@@ -16,7 +16,7 @@ def cluster(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Group words into classes by exchange clustering, as mkcls does.
+    """Group words into classes, as mkcls does.
 
     \b
     Example:

@@ -7,7 +7,7 @@ import typer
 
 from mt_torch.cli import rerank_options as options
 from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, SubwordsOption
-from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.cli.text_options import OutputOption
 from mt_torch.combine.settings import CombinationSettings
 from mt_torch.core.errors import InputError
@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-app = typer.Typer(no_args_is_help=True, help="Combine the translations of several systems.")
+app = command_group(
+    "Combine the translations of several systems.",
+    "mt-torch combine run --nbest a.test --nbest b.test --weights combination.json",
+)
 
 ListsOption = Annotated[
     list[str] | None, typer.Option("--nbest", help="A system's lists; repeat for more.")
@@ -47,7 +50,9 @@ def tune(
     drop_unknown: Annotated[
         bool, typer.Option("--drop-unknown", help="Remove words that the models do not know.")
     ] = False,
-    beam: Annotated[int, typer.Option(help="Of the expansion.")] = CombinationSettings.beam,
+    beam: Annotated[
+        int, typer.Option(help="Partial translations per sentence.")
+    ] = CombinationSettings.beam,
     overlap: Annotated[
         int, typer.Option(help="Tokens that chained n-grams share, 1 to 3.")
     ] = CombinationSettings.overlap,
@@ -59,7 +64,7 @@ def tune(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Tune n-gram expansion and weighted voting on the systems' translations of a dev set.
+    """Tune n-gram expansion and voting on translations of a dev set.
 
     \b
     Example:

@@ -16,9 +16,11 @@ def demo(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Train on a small, model-written English-French phrasebook, and translate new sentences.
+    """Train and try a small system. Its English-French phrasebook is model-written.
 
-    Example: mt-torch demo --output phrasebook
+    \b
+    Example:
+      mt-torch demo --output phrasebook
     """
     chosen = start_torch(device, threads)
     from mt_torch.system.demo import SENTENCES, train_demo

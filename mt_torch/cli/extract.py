@@ -42,7 +42,7 @@ def extract(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Build a phrase table with lexicalized reordering from a word-aligned corpus.
+    """Build phrase and reordering tables from aligned text.
 
     \b
     Example:

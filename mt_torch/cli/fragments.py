@@ -32,7 +32,7 @@ def fragments(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Extract the parts of noisy pairs or comparable documents that translate each other.
+    """Find the parallel parts of noisy or comparable texts.
 
     \b
     Example:

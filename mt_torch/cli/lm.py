@@ -6,12 +6,14 @@ import typer
 
 from mt_torch.cli.job_options import MemoryOption, WorkFolderOption, job_resources
 from mt_torch.cli.mixtures import mix_lms
-from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.core.errors import InputError
 from mt_torch.core.resources import DEFAULT_MEMORY
 from mt_torch.corpus.clashes import require_one_pipe
 
-app = typer.Typer(no_args_is_help=True, help="Train and use n-gram language models.")
+app = command_group(
+    "Train and use n-gram language models.", "mt-torch lm train train.fr --order 5 --output fr.lm"
+)
 
 Model = Annotated[str, typer.Argument(metavar="LM", help="An ARPA file or a native model.")]
 TextFile = Annotated[
@@ -28,7 +30,7 @@ Output = Annotated[
 ]
 
 
-@app.command(epilog="Example: mt-torch lm train train.fr --order 5 --output fr.lm")
+@app.command()
 def train(
     text: TextFile,
     output: Output,
@@ -53,7 +55,12 @@ def train(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Estimate an interpolated modified Kneser-Ney model."""
+    """Estimate an interpolated modified Kneser-Ney model.
+
+    \b
+    Example:
+      mt-torch lm train train.fr --order 5 --output fr.lm
+    """
     counts = (prune or "").replace(",", " ").split()
     if not all(count.isdecimal() for count in counts):
         raise InputError(f"--prune takes counts such as 0,0,1, not '{prune}'")
@@ -65,7 +72,7 @@ def train(
     train_lm(text, output, order, thresholds, vocabulary, strip_markers, chosen, resources)
 
 
-@app.command(epilog="Example: mt-torch lm score fr.lm test.fr --perplexity")
+@app.command()
 def score(
     model: Model,
     text: TextFile = "-",
@@ -78,7 +85,12 @@ def score(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Print the log10 probability of each line."""
+    """Print the log10 probability of each line.
+
+    \b
+    Example:
+      mt-torch lm score fr.lm test.fr --perplexity
+    """
     if per_word and perplexity:
         raise InputError("choose either --per-word or --perplexity")
     require_one_pipe(model, text)
@@ -93,11 +105,16 @@ def score(
         write_scores(loaded, text, per_word=per_word)
 
 
-@app.command(epilog="Example: mt-torch lm convert fr.arpa.gz --output fr.lm")
+@app.command()
 def convert(
     model: Model, output: Output, device: DeviceOption = "auto", threads: ThreadsOption = None
 ) -> None:
-    """Convert between ARPA and the native format, which loads at once."""
+    """Convert between ARPA and the faster native format.
+
+    \b
+    Example:
+      mt-torch lm convert fr.arpa.gz --output fr.lm
+    """
     chosen = start_torch(device, threads)
     from mt_torch.lm.model import NGramModel
 

@@ -70,7 +70,12 @@ app.command()(parse)
 
 @app.callback()
 def describe() -> None:
-    """Statistical machine translation as batched tensor programs."""
+    """Statistical machine translation as batched tensor programs.
+
+    \b
+    Example:
+      mt-torch demo --output phrasebook
+    """
 
 
 class _StandardError(logging.Handler):

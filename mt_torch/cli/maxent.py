@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.core.errors import InputError
 from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from mt_torch.maxent.reordering import ReorderingModel
     from mt_torch.maxent.report import Report
 
-app = typer.Typer(no_args_is_help=True, help="Train and use MaxEnt reordering models.")
+app = command_group(
+    "Train and use MaxEnt reordering models.",
+    "mt-torch maxent export bound.maxent --output weights.tsv",
+)
 
 Model = Annotated[str, typer.Argument(help="A model from maxent train.")]
 Source = Annotated[str | None, typer.Option(help="Tokenized source text.")]
@@ -115,7 +118,7 @@ def evaluate(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Print log-loss, precision and recall beside the majority baseline.
+    """Print log-loss, precision and recall beside a baseline.
 
     \b
     Example:

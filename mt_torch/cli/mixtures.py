@@ -60,7 +60,7 @@ def mix_tables(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Interpolate phrase tables linearly, by default with equal weights.
+    """Interpolate phrase tables linearly. The weights are equal by default.
 
     \b
     Example:

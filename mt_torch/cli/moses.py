@@ -18,7 +18,9 @@ def import_moses(
 ) -> None:
     """Convert a phrase-based Moses system. Like Moses, it reads and writes tokenized text.
 
-    Example: mt-torch import-moses model/moses.ini --output ted
+    \b
+    Example:
+      mt-torch import-moses model/moses.ini --output ted
     """
     refuse_existing(output)
     start_torch(device, threads)
@@ -34,9 +36,11 @@ def export_moses(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Write a system as Moses' text tables, ARPA files and moses.ini.
+    """Write a system as text tables, ARPA files and moses.ini.
 
-    Example: mt-torch export-moses ted --output ted-for-moses
+    \b
+    Example:
+      mt-torch export-moses ted --output ted-for-moses
     """
     refuse_existing(output)
     start_torch(device, threads)

@@ -23,6 +23,10 @@ ParserOption = Annotated[
 ]
 
 
+def command_group(summary: str, example: str) -> typer.Typer:
+    return typer.Typer(no_args_is_help=True, help=f"{summary}\n\n\b\nExample:\n  {example}")
+
+
 def start_torch(device: str, threads: int | None) -> "torch.device":
     """Import torch, which `--help` must not wait for, and apply both options."""
     import torch

@@ -4,14 +4,17 @@ from typing import Annotated
 
 import typer
 
-from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.cli.text_options import InputOption, LangOption, OutputOption, convert_lines
 from mt_torch.core.atomic import atomic_folder
 from mt_torch.core.errors import InputError
 from mt_torch.corpus.lines import read_lines
 from mt_torch.preprocess.casing import CaptionState
 
-app = typer.Typer(no_args_is_help=True, help="Restore the case of lowercase text.")
+app = command_group(
+    "Restore the case of lowercase text.",
+    "mt-torch recase train train.tok.fr --lang fr --output case",
+)
 
 _NAME = "recaser"
 

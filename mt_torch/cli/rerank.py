@@ -92,7 +92,7 @@ def rerank(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Print each list's best hypothesis under tuned weights, one line per source.
+    """Print each list's best hypothesis under tuned weights.
 
     \b
     Example:
@@ -132,7 +132,7 @@ def mbr(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Print the hypothesis that is most like the others of its list (minimum Bayes risk).
+    """Choose by minimum Bayes risk. That is the hypothesis most like the others of its list.
 
     \b
     Example:
@@ -163,7 +163,7 @@ def oracle(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Print the BLEU that the lists reach when the references choose among them.
+    """Print the BLEU of the hypotheses that the references prefer.
 
     \b
     Example:

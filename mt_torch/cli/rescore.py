@@ -9,7 +9,7 @@ import typer
 from mt_torch.cli import corpus_options as options
 from mt_torch.cli.job_options import WorkFolderOption, job_resources
 from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOption, SubwordsOption
-from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.cli.rerank import add_commands
 from mt_torch.core.atomic import refuse_existing
 from mt_torch.core.errors import InputError
@@ -20,7 +20,9 @@ from mt_torch.rescore.settings import Casing, RescorerSettings
 
 logger = logging.getLogger(__name__)
 
-app = typer.Typer(no_args_is_help=True, help="Score and rerank n-best lists from any decoder.")
+app = command_group(
+    "Score and rerank n-best lists from any decoder.", "mt-torch rescore mbr --nbest test.nbest"
+)
 
 _CAUSAL_LM = "CausalLM"
 
@@ -68,7 +70,7 @@ def train(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Train the rescoring models from parallel text, or take ready language models.
+    """Train the rescoring models, or take ready language models.
 
     \b
     Example:

@@ -77,7 +77,7 @@ def select(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Keep the sentences or pairs of a pool that are closest to a domain.
+    """Keep the part of a pool that is closest to a domain.
 
     \b
     Example:

@@ -25,7 +25,7 @@ def tokenize(
     device: CpuDeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Normalize and tokenize raw text by Moses' rules, without XML escapes.
+    """Tokenize raw text by Moses' rules, without XML escapes.
 
     \b
     Example:

@@ -64,7 +64,9 @@ def translate(
 ) -> None:
     """Translate text or lattices, one line for each input.
 
-    Example: mt-torch translate ted --input talk.en --nbest 100 --nbest-file talk.nbest
+    \b
+    Example:
+      mt-torch translate ted --input talk.en --nbest 100 --nbest-file talk.nbest
     """
     if (nbest is None) != (nbest_file is None):
         raise InputError("--nbest and --nbest-file go together")

@@ -49,9 +49,11 @@ def tune(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Tune a system's weights for BLEU on a dev set, and store them in the system.
+    """Tune a system's weights for BLEU on a dev set, in place.
 
-    Example: mt-torch tune ted --source dev.en --reference dev.fr
+    \b
+    Example:
+      mt-torch tune ted --source dev.en --reference dev.fr
     """
     settings = TuningSettings(iterations, seed, (*TuningSettings.frozen, *(freeze or ())))
     refuse_for_text(input_format, "--log-scores", log_scores)

@@ -3,9 +3,14 @@ BIN := .venv/bin
 # Where there is an NVIDIA GPU, add the CUDA extra.
 EXTRAS ?= dev,chinese,turkish$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 BENCH ?=
+# With BIN=..., a target uses an environment that is already there.
+ENVIRONMENT = $(if $(filter .venv/bin,$(BIN)),setup)
+# For the recipes: make btec-arabic DATA=corpus OUT=run ARGS="--devices 2 training.lm_order=4"
+RECIPE_OPTIONS = $(if $(DATA),--data "$(DATA)") $(if $(OUT),--out "$(OUT)") $(ARGS)
 INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: setup demo test lint kernel-checks bench gpu-check
+.PHONY: btec-arabic btec-turkish btec-chinese talk
 
 setup: .venv/installed
 
@@ -38,3 +43,14 @@ bench: setup
 gpu-check: $(if $(filter .venv/bin,$(BIN)),setup)
 	$(BIN)/python -m pytest -q --gpu-only
 	$(BIN)/python -m tests.benchmarks --device cuda --repeats 1 $(or $(BENCH),decode)
+
+btec-arabic btec-turkish: $(ENVIRONMENT)
+	$(BIN)/python recipes/btec/$(@:btec-%=%).py $(RECIPE_OPTIONS)
+
+# PARSER= names a spaCy pipeline, without which LAR and UniBrack are left out.
+btec-chinese: $(ENVIRONMENT)
+	$(if $(and $(PARSER),$(ENVIRONMENT)),$(BIN)/pip show --quiet spacy || $(INSTALL) '.[parse]')
+	$(BIN)/python recipes/btec/$(@:btec-%=%).py $(if $(PARSER),"training.parser=$(PARSER)") $(RECIPE_OPTIONS)
+
+talk: $(ENVIRONMENT)
+	$(BIN)/python recipes/talk/talk.py $(RECIPE_OPTIONS)

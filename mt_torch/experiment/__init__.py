@@ -1,0 +1,1 @@
+"""What the recipes run on: settings, data, cached steps on Lightning Fabric, and reports."""

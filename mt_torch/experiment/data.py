@@ -1,0 +1,186 @@
+"""The base of the recipes' data modules: a user's folder, the Hub, or the toy data."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import xxhash
+from lightning.pytorch import LightningDataModule
+from torch.utils.data import DataLoader
+
+from mt_torch.core.errors import InputError
+from mt_torch.core.steps import Steps
+from mt_torch.corpus.lines import write_lines
+from mt_torch.corpus.parallel import FileFormat, ParallelCorpus, read_parallel
+from mt_torch.experiment.fingerprint import fingerprint
+from mt_torch.experiment.run_folder import STEPS
+from mt_torch.experiment.settings import HubCorpus, RecipeSettings
+from mt_torch.metrics.report import MAX_TER_WORDS
+
+Splits = dict[str, ParallelCorpus]
+
+_COMPRESSED = r"(?:\.(?:gz|xz|bz2))?"
+_BATCH_PAIRS = 1000
+
+
+class CorpusData(LightningDataModule):
+    """Named corpora, among them `train`, `dev` and `test`. A subclass says where they come from."""
+
+    def __init__(
+        self, settings: RecipeSettings, source_language: str, target_language: str
+    ) -> None:
+        super().__init__()
+        self.settings, self.languages = settings, (source_language, target_language)
+        self.splits: Splits = {}
+
+    def read_folder(self, folder: Path) -> Splits:
+        raise NotImplementedError
+
+    def read_hub(self) -> Splits:
+        raise NotImplementedError
+
+    def read_toy(self) -> Splits:
+        raise NotImplementedError
+
+    def prepare_data(self) -> None:
+        """Download what the run needs into its folder, so that later runs need no network."""
+        if self.settings.data is None and not self.settings.toy:
+            self.read_hub()
+
+    def setup(self, stage: str | None = None) -> None:
+        folder = self.settings.data
+        if folder is None:
+            self.splits = self.read_toy() if self.settings.toy else self.read_hub()
+        elif folder.is_dir():
+            self.splits = self.read_folder(folder)
+        else:
+            raise InputError("is not a folder; --data names the folder of the corpus", folder)
+        for name, corpus in self.splits.items():
+            if not any(map(str.strip, corpus.target)):
+                raise InputError(f"the {name} set is empty", folder)
+        for name in "train", "dev", "test":
+            if not any(map(str.strip, self.splits[name].source)):
+                raise InputError(f"the {name} set has no source text", folder)
+        for name in "dev", "test":
+            sides = [self.splits[name].source, *self.splits[name].references]
+            if max(len(line.split()) for side in sides for line in side) > MAX_TER_WORDS // 2:
+                cause = f"the {name} set has a line of over {MAX_TER_WORDS // 2} words"
+                raise InputError(f"{cause}; put one sentence on each line", folder)
+
+    @property
+    def train(self) -> ParallelCorpus:
+        return self.splits["train"]
+
+    @property
+    def dev(self) -> ParallelCorpus:
+        return self.splits["dev"]
+
+    @property
+    def test(self) -> ParallelCorpus:
+        return self.splits["test"]
+
+    def train_dataloader(self) -> DataLoader:
+        return _pairs(self.train)
+
+    def val_dataloader(self) -> DataLoader:
+        return _pairs(self.dev)
+
+    def test_dataloader(self) -> DataLoader:
+        return _pairs(self.test)
+
+    def describe(self) -> str:
+        """For the top of the report."""
+        if self.settings.data is not None:
+            origin = f"the folder {self.settings.data.resolve().name}"
+        elif self.settings.toy:
+            origin = "the model-written phrasebook, on which scores mean nothing"
+        else:
+            origin = "the Hugging Face data sets that settings.yaml names"
+        sizes = ", ".join(f"{name} {len(corpus):,}" for name, corpus in self.splits.items())
+        seen = set(self.train.source)
+        repeated = [sum(line in seen for line in part.source) for part in (self.dev, self.test)]
+        return (
+            f"Data: {origin}. Sentence pairs: {sizes}. References: dev {len(self.dev.references)}, "
+            f"test {len(self.test.references)}. Source sentences that are also in training: "
+            f"dev {repeated[0]:,}, test {repeated[1]:,}."
+        )
+
+    def read_split(self, folder: Path, name: str, format: FileFormat = "text") -> ParallelCorpus:
+        """`NAME.SOURCE` with `NAME.TARGET`, or with `NAME.TARGET.0` and so on."""
+        source, target = (f"{name}.{language}" for language in self.languages)
+        sources, targets = find_files(folder, source), find_files(folder, target, numbered=True)
+        for wanted, found in (source, sources), (target, targets):
+            if not found:
+                raise InputError(f"has no {wanted}; docs/recipes.md gives the layout", folder)
+        return read_parallel(sources[0], targets, format)
+
+    def hub_splits(self, hub: HubCorpus, held_out: Mapping[str, int]) -> Splits:
+        """A data set as `train` and as sets of the given sizes, which `split_disjointly` picks."""
+
+        def make(folder: Path) -> None:
+            from mt_torch.corpus.huggingface import DatasetPart, load_dataset_corpus
+
+            part = DatasetPart(hub.split, hub.config, hub.revision)
+            try:
+                whole = load_dataset_corpus(hub.path, *self.languages, hub.columns, part)
+            except InputError as error:
+                raise InputError(f"{error}; --data DIR reads a corpus of your own") from error
+            for name, corpus in split_disjointly(whole, held_out, hub.pairs).items():
+                write_lines(folder / f"{name}.{self.languages[0]}", corpus.source)
+                for number, lines in enumerate(corpus.references):
+                    write_lines(folder / f"{name}.{self.languages[1]}.{number}", lines)
+
+        local = Path(hub.path) if Path(hub.path).exists() else None
+        inputs = fingerprint((hub, local, self.languages, held_out))
+        folder = Steps(self.settings.out / STEPS, terse=True).run("data set", inputs, make)
+        return {name: self.read_split(folder, name) for name in ("train", *held_out)}
+
+
+def find_files(folder: Path, name: str, numbered: bool = False) -> list[Path]:
+    """The file of that name, compressed or not, and if `numbered` also `NAME.0` and so on."""
+    pattern = re.compile(re.escape(name) + (r"(?:\.(\d+))?" if numbered else "()") + _COMPRESSED)
+    found: dict[int, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if match := pattern.fullmatch(path.name):
+            other = found.setdefault(int(match[1] or -1), path)
+            if other != path:
+                raise InputError(f"has both {other.name} and {path.name}; remove one", folder)
+    return [found[number] for number in sorted(found)]
+
+
+def split_disjointly(
+    corpus: ParallelCorpus, held_out: Mapping[str, int], train_pairs: int | None = None
+) -> Splits:
+    """`train`, and sets that share no sentence on either side with it or with each other.
+
+    Pairs are taken in the order of their hashes, so neither a seed nor the corpus' order matters.
+    Sentences count as the same if their letters and digits are, whatever the case.
+    """
+    pairs = [
+        f"{source}\t{target}" for source, target in zip(corpus.source, corpus.target, strict=True)
+    ]
+    order = sorted(range(len(pairs)), key=lambda n: xxhash.xxh3_64_intdigest(pairs[n].encode()))
+    sources, targets = (
+        [re.sub(r"\W+", "", line).casefold() for line in side]
+        for side in (corpus.source, corpus.target)
+    )
+    taken: set[str] = {""}
+    free = (n for n in order if sources[n] not in taken and targets[n] not in taken)
+    chosen: dict[str, list[int]] = {name: [] for name in held_out}
+    for name, size in held_out.items():
+        while len(chosen[name]) < size and (number := next(free, None)) is not None:
+            chosen[name].append(number)
+            taken |= {sources[number], targets[number]}
+    rest = list(free)[:train_pairs]
+    if not rest:
+        sizes = " and ".join(f"{size:,} for {name}" for name, size in held_out.items())
+        raise InputError(
+            f"{len(corpus):,} pairs are too few to train on, with {sizes or 'none aside'}"
+        )
+    return {name: corpus.select(numbers) for name, numbers in {"train": rest, **chosen}.items()}
+
+
+def _pairs(corpus: ParallelCorpus) -> DataLoader:
+    """Batches of sources and of their references."""
+    rows = list(zip(corpus.source, *corpus.references, strict=True))
+    return DataLoader(rows, _BATCH_PAIRS)  # type: ignore[arg-type]

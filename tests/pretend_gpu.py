@@ -6,21 +6,25 @@ A tensor is on it if its storage carries a mark, so views follow by themselves.
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
+import numba
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from mt_torch.core import kernels
 from mt_torch.core.devices import CPU
+from mt_torch.core.kernel_arguments import map_tensors
 
 GPU = torch.device("cuda", 0)
 FREE_BYTES = 1 << 30
+CAPABILITY = (9, 0)
 
 HOST_ONLY = {"numpy", "__array__", "apply_", "map_", "histogram"}
 FLOATS_ONLY = {"matmul", "__matmul__", "mm", "bmm", "mv", "dot", "addmm", "einsum", "tensordot"}
 INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
 MAY_MIX = {"copy_", "expand_as", "view_as", "__set__", "_has_compatible_shallow_copy_type"}
 NO_CPU_SCALARS = {"cat", "stack", "searchsorted", "bucketize", "index_select", "gather", "equal"}
+
+compiled = set()
 
 
 def on_gpu(tensor):
@@ -105,10 +109,20 @@ def check_indexing(tensor, index, values=None):
 
 
 def bind_on_cpu(kernel, arguments, device):
-    """In place of `Kernel._bind_cuda`, after the launcher's own checks."""
+    """In place of `Kernel._bind_cuda`: compile for a GPU, and run on the CPU."""
+    from mt_torch.core import cuda_launch
+
     with torch._C.DisableTorchFunction():
-        views = kernels._map_tensors(Tensor.numpy, arguments)
-    return lambda lanes, *numbers: kernel._run_on_cpu(lanes, views + numbers)
+        views = map_tensors(Tensor.numpy, arguments)
+
+    def launch(lanes, *numbers):
+        with torch._C.DisableTorchFunction(), mock.patch.object(numba.config, "BOUNDSCHECK", None):
+            if (key := (kernel, cuda_launch.kinds_of(arguments + numbers))) not in compiled:
+                compiled.add(key)
+                assert cuda_launch.build(kernel.body, arguments + numbers, CAPABILITY)
+        kernel._run_on_cpu(lanes, views + numbers)
+
+    return launch
 
 
 @contextmanager
@@ -116,6 +130,9 @@ def pretend_gpu():
     from mt_torch.maxent.training import _build_trainer
 
     replacements = {
+        "numba.cuda.dispatcher.get_current_device": lambda: mock.Mock(
+            compute_capability=CAPABILITY
+        ),
         "torch.cuda.current_device": lambda: 0,
         "torch.cuda.device_count": lambda: 1,
         "torch.cuda.mem_get_info": lambda device: (FREE_BYTES, FREE_BYTES),

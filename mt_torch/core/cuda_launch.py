@@ -1,48 +1,110 @@
-"""The launcher's CUDA branch, and the only module that imports numba-cuda."""
+"""The launcher's CUDA branch: queues a compiled kernel on torch's current stream.
 
-from collections.abc import Callable
+It calls the driver itself. Numba's dispatcher keeps no kernel of ours on disk, and works out the
+type of every array again at each launch, which takes longer than most kernels run.
+"""
+
+import struct
+from collections.abc import Callable, Hashable
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
-from numba import cuda
+from cuda.bindings import driver
 from torch import Tensor
 
+from mt_torch.core.kernel_arguments import map_tensors
+from mt_torch.core.kernel_cache import cached_binary
+
+_CELL = 8  # bytes of each scalar parameter
 _MAX_BLOCK = 128
+_WARPS_PER_PROCESSOR = 16
 
-# A batch's last steps have few lanes by design.
-cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
-
-
-def view(tensor: Tensor) -> Any:
-    """The tensor's memory as a device array, without a copy or a wait."""
-    with cuda.gpus[tensor.device.index]:
-        return cuda.as_cuda_array(tensor, sync=False)
+_functions: dict[Hashable, Any] = {}
 
 
-def launch(body: Any, lanes: int, grain: int, views: tuple, device: torch.device) -> None:
-    """Queue one thread per lane on torch's current stream."""
-    if lanes == 0:
-        return
-    # Heavy lanes branch apart, so they get small blocks rather than a share of a warp.
-    block = min(grain, _MAX_BLOCK)
-    with cuda.gpus[device.index]:
-        stream = cuda.external_stream(torch.cuda.current_stream(device).cuda_stream)
-        _compiled(body)[-(-lanes // block), block, stream](lanes, views)
+def bind(body: Any, arguments: tuple, device: torch.device) -> Callable[..., None]:
+    """A function that runs `body(lane, *arguments, *numbers)` in one thread per lane."""
+    packed, kinds = pack(arguments), kinds_of(arguments)
+    loaded = _functions.setdefault((body, kinds, device), {})
+    context, warps = _open(device)
+
+    def launch(lanes: int, *numbers: float) -> None:
+        if lanes == 0:
+            return
+        cells = np.frombuffer(pack(lanes) + packed + pack(numbers), np.int64)
+        addresses = np.arange(cells.ctypes.data, cells.ctypes.data + cells.nbytes, _CELL)
+        # The lanes of a warp wait for each other at every branch, so a few lanes are spread thin.
+        block = min(1 << ((lanes - 1) // warps).bit_length(), _MAX_BLOCK)
+        shape = (-(-lanes // block), 1, 1, block, 1, 1)
+        stream = torch.cuda.current_stream(device).cuda_stream
+        _check(driver.cuCtxPushCurrent(context))
+        try:
+            if (function := loaded.get(kinds_of(numbers))) is None:
+                function = loaded[kinds_of(numbers)] = _load(body, arguments + numbers, device)
+            _check(driver.cuLaunchKernel(function, *shape, 0, stream, addresses.ctypes.data, 0))
+        finally:
+            driver.cuCtxPopCurrent()
+
+    return launch
 
 
-def entry_point(body: Any) -> Callable[[int, tuple], None]:
-    """The CUDA kernel that runs `body` for this thread's lane."""
+def pack(value: Any) -> bytes:
+    """Arguments as Numba passes them: flattened to scalars, each here in a cell of its own."""
+    if isinstance(value, Tensor):
+        size = value.element_size()
+        strides = [size * stride for stride in value.stride()]
+        fields = (0, 0, value.numel(), size, value.data_ptr(), *value.shape, *strides)
+        return struct.pack(f"{len(fields)}q", *fields)  # The zeros: no owner and no parent.
+    if isinstance(value, tuple):
+        return b"".join(map(pack, value))
+    return struct.pack("d" if isinstance(value, float) else "q", value)
 
-    def run_lane(lanes: int, arguments: tuple) -> None:
-        lane = cuda.grid(1)
-        if lane < lanes:
-            body(lane, *arguments)
 
-    return run_lane
+def build(body: Any, arguments: tuple, capability: tuple[int, int]) -> bytes:
+    """The cubin for arguments of these kinds, from the cache if it is there."""
+
+    def compile_now() -> bytes:
+        from mt_torch.core.cuda_compiler import compile_kernel
+
+        def stand_in(tensor: Tensor) -> np.ndarray:
+            return torch.empty([0] * tensor.ndim, dtype=tensor.dtype, device="cpu").numpy()
+
+        parameters = 1 + len(pack(arguments)) // _CELL
+        return compile_kernel(body, map_tensors(stand_in, arguments), capability, parameters)
+
+    key = repr((kinds_of(arguments), capability, torch.version.cuda))
+    return cached_binary(body.py_func, key, compile_now)
+
+
+def kinds_of(value: Any) -> Hashable:
+    """All that compiled code depends on."""
+    if isinstance(value, Tensor):
+        return value.dtype, value.ndim
+    return (type(value), *map(kinds_of, value)) if isinstance(value, tuple) else type(value)
 
 
 @cache
-def _compiled(body: Any) -> Any:
-    # With nothing to link, link-time optimization would only compile everything a second time.
-    return cuda.jit(entry_point(body), lto=False)
+def _open(device: torch.device) -> tuple[Any, int]:
+    """The context that torch uses on the device, and how many warps keep it busy."""
+    processors = torch.cuda.get_device_properties(device).multi_processor_count
+    (handle,) = _check(driver.cuDeviceGet(device.index))
+    (context,) = _check(driver.cuDevicePrimaryCtxRetain(handle))
+    return context, processors * _WARPS_PER_PROCESSOR
+
+
+def _load(body: Any, arguments: tuple, device: torch.device) -> Any:
+    cubin = build(body, arguments, torch.cuda.get_device_capability(device))
+    (module,) = _check(driver.cuModuleLoadData(cubin))
+    (function,) = _check(driver.cuModuleGetFunction(module, body.__name__.encode()))
+    return function
+
+
+def _check(answer: tuple) -> tuple:
+    status, *values = answer
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise torch.OutOfMemoryError("the GPU has no memory left for a kernel")
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise RuntimeError(f"the CUDA driver reports {status.name}")
+    return tuple(values)

@@ -1,4 +1,4 @@
-"""Keeps compiled CPU kernels in the user's cache folder.
+"""Keeps compiled kernels in the user's cache folder.
 
 Numba's own cache misses a change to a callee in another file, so each kernel gets a folder named
 for a hash of all the source that it can reach.
@@ -10,6 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,11 @@ import numba
 import xxhash
 from numba.core import event
 
+from mt_torch.core.atomic import atomic_file
+
 logger = logging.getLogger(__name__)
 
+_COMPILING = "Compiling kernels for this machine. Later runs reuse them."
 _numba_config_lock = threading.Lock()
 
 
@@ -31,14 +35,7 @@ def cache_folder() -> Path:
 
 def cache_on_disk(dispatcher: Any, body: Callable[..., None]) -> Any:
     """Turn on caching for the dispatcher that runs `body`."""
-    folder = cache_folder() / f"{body.__name__}-{_source_hash(body.__module__)}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        writable = os.access(folder, os.W_OK)
-    except OSError:
-        writable = False
-    if not writable:
-        _log_once(f"Cannot keep compiled kernels in {folder.parent}; set MT_TORCH_CACHE.")
+    if (folder := _folder_of(body)) is None:
         return dispatcher
     with _numba_config_lock:
         theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
@@ -47,6 +44,30 @@ def cache_on_disk(dispatcher: Any, body: Callable[..., None]) -> Any:
         finally:
             numba.config.CACHE_DIR = theirs
     return dispatcher
+
+
+def cached_binary(body: Callable[..., None], key: str, compile_now: Callable[[], bytes]) -> bytes:
+    """Machine code for `body`, one file for each `key`."""
+    folder = _folder_of(body)
+    path = folder and folder / f"{xxhash.xxh3_64_hexdigest(key.encode())}.cubin"
+    if path and path.exists():
+        return path.read_bytes()
+    _log_once(_COMPILING)
+    binary = compile_now()
+    if path:
+        with atomic_file(path) as temporary:
+            temporary.write_bytes(binary)
+    return binary
+
+
+def _folder_of(body: Callable[..., None]) -> Path | None:
+    folder = cache_folder() / f"{body.__name__}-{_source_hash(body.__module__)}"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if os.access(folder, os.W_OK):
+        return folder
+    _log_once(f"Cannot keep compiled kernels in {folder.parent}; set MT_TORCH_CACHE.")
+    return None
 
 
 @cache
@@ -79,7 +100,7 @@ def _log_once(message: str) -> None:
 class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         if started.data["dispatcher"].py_func.__module__.startswith("mt_torch."):
-            _log_once("Compiling kernels for this machine. Later runs reuse them.")
+            _log_once(_COMPILING)
 
     def on_end(self, ended: Any) -> None:
         pass

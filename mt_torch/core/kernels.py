@@ -22,6 +22,7 @@ import numba
 import torch
 from torch import Tensor
 
+from mt_torch.core.kernel_arguments import common_device, map_tensors
 from mt_torch.core.kernel_cache import cache_on_disk
 from mt_torch.core.kernel_compiler import KernelCompiler
 from mt_torch.core.threads import available_threads, map_threads
@@ -64,19 +65,16 @@ class Kernel:
 
     def bind(self, *arguments: Any) -> Callable[..., None]:
         """Convert the leading arguments once, for a loop that calls `launch(lanes, *numbers)`."""
-        device = _common_device(arguments)
+        device = common_device(arguments)
         if device.type == "cuda":
             return self._bind_cuda(arguments, device)
-        views = _map_tensors(Tensor.numpy, arguments)
+        views = map_tensors(Tensor.numpy, arguments)
         return lambda lanes, *numbers: self._run_on_cpu(lanes, views + numbers)
 
     def _bind_cuda(self, arguments: tuple, device: torch.device) -> Callable[..., None]:
         from mt_torch.core import cuda_launch
 
-        views = _map_tensors(cuda_launch.view, arguments)
-        return lambda lanes, *numbers: cuda_launch.launch(
-            self.body, lanes, self.grain, views + numbers, device
-        )
+        return cuda_launch.bind(self.body, arguments, device)
 
     def _run_on_cpu(self, lanes: int, views: tuple) -> None:
         loop, threads = self._cpu_loop, available_threads()
@@ -101,25 +99,3 @@ _body: Any = None
 def _run_lanes(first: int, stop: int, arguments: tuple) -> None:
     for lane in range(first, stop):
         _body(lane, *arguments)
-
-
-def _map_tensors(convert: Callable[[Tensor], Any], value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return convert(value)
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)([_map_tensors(convert, item) for item in value])
-    return value
-
-
-def _common_device(arguments: tuple) -> torch.device:
-    devices: set[torch.device] = set()
-
-    def check(tensor: Tensor) -> None:
-        if not tensor.is_contiguous():
-            raise ValueError(f"a kernel needs contiguous tensors, not strides {tensor.stride()}")
-        devices.add(tensor.device)
-
-    _map_tensors(check, arguments)
-    if len(devices) != 1:
-        raise ValueError(f"a kernel needs its tensors on one device, not on {devices}")
-    return devices.pop()

@@ -1,8 +1,11 @@
+import ctypes
 import os
+import struct
 import subprocess
 import sys
 from importlib.util import find_spec
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 import torch
@@ -87,38 +90,28 @@ def test_compiled_kernels_are_shared_and_follow_their_callees(tmp_path):
     assert start().communicate()[0].endswith("2\n")
 
 
-SIMULATED_LAUNCH = """
-import collections, types
-from unittest import mock
-import torch
-from numba import cuda
-from mt_torch.core import kernels
-
-Pair = collections.namedtuple("Pair", "values factor")
-
-@kernels.kernel(grain=4)
-def scale(lane, pair, scaled, shift):
-    scaled[lane] = pair.values[lane] * pair.factor + shift
-
-# The simulator runs Python, on host memory, and lacks these parts of the real interface.
-scale.body = scale.body.py_func
-cuda.as_cuda_array = lambda tensor, sync: tensor.numpy()
-cuda.external_stream = mock.Mock(return_value=cuda.stream())
-cuda.gpus = mock.MagicMock()
-cuda.jit = lambda function, lto, jit=cuda.jit: jit(function)
-torch.cuda.current_stream = lambda device: types.SimpleNamespace(cuda_stream=77)
-kernels._common_device = lambda arguments: torch.device("cuda", 1)
-
-scaled = torch.zeros(11)
-scale(10, Pair(torch.arange(11.0), 2), scaled, 1)
-assert scaled.tolist() == [*range(1, 21, 2), 0]
-cuda.external_stream.assert_called_once_with(77)
-cuda.gpus.__getitem__.assert_called_with(1)
-"""
-
-
 @pytest.mark.skipif(find_spec("numba_cuda") is None, reason="needs the cuda extra")
-def test_the_cuda_branch_in_the_simulator(tmp_path):
-    (tmp_path / "launch.py").write_text(SIMULATED_LAUNCH)
-    process = run_python(tmp_path / "launch.py", NUMBA_ENABLE_CUDASIM="1")
-    assert (process.communicate()[0], process.returncode) == ("", 0)
+def test_what_the_driver_is_given(monkeypatch):
+    from mt_torch.core import cuda_launch
+
+    def record(function, blocks, _, __, threads, *rest):
+        *_, stream, addresses, _ = rest
+        cells = (ctypes.c_void_p * 17).from_address(addresses)
+        launches.append((blocks * threads, stream, b"".join(ctypes.string_at(c, 8) for c in cells)))
+        return (success,)
+
+    launches, success = [], cuda_launch.driver.CUresult.CUDA_SUCCESS
+    driver = mock.Mock(CUresult=cuda_launch.driver.CUresult, cuLaunchKernel=record)
+    driver.cuCtxPushCurrent.return_value = (success,)
+    monkeypatch.setattr(cuda_launch, "driver", driver)
+    monkeypatch.setattr(cuda_launch, "_open", lambda device: ("context", 2))
+    monkeypatch.setattr(cuda_launch, "_load", mock.Mock())
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: mock.Mock(cuda_stream=77))
+    slopes, values = torch.zeros(7), torch.zeros(7, dtype=torch.float64)
+    launch = cuda_launch.bind(_evaluate.body, (Line(slopes, 0.5), values), torch.device("cuda", 9))
+    launch(7, 3), launch(0, 3), launch(7, 3)
+
+    arrays = [(0, 0, 7, n, t.data_ptr(), 7, n) for t, n in ((slopes, 4), (values, 8))]
+    assert launches == 2 * [(8, 77, struct.pack("8qd8q", 7, *arrays[0], 0.5, *arrays[1], 3))]
+    assert cuda_launch._load.call_count == 1
+    assert driver.cuCtxPopCurrent.call_count == 2

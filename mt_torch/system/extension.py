@@ -1,13 +1,17 @@
-"""Adds ready tables and language models to a system, each with weights of its own."""
+"""Adds tables, language models and phrase scores to a system, each with weights of its own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import TypeVar
 
+import torch
+from torch import Tensor
+
+from mt_torch.core.errors import InputError
 from mt_torch.decode.model import LogLinearModel
 from mt_torch.lm.model import NGramModel
-from mt_torch.phrases.table import PhraseTable
+from mt_torch.phrases.table import LOG_FLOOR, PhraseTable
 from mt_torch.system.translator import Translator
 
 Model = TypeVar("Model")
@@ -36,6 +40,26 @@ def add_models(
         weight = old.weight(name) if name in old.language_models else mean
         weights[name] = [weight * len(old.language_models) / len(all_lms)]
     model = LogLinearModel(all_tables, all_lms, weights, old.table_limits, old.maxent)
+    return Translator(replace(translator.system, model=model))
+
+
+def add_phrase_score(
+    translator: Translator, score: Callable[[PhraseTable], Tensor], weight: float = 0.0
+) -> Translator:
+    """A new system, to be tuned, with `score(table)` [P] as the last column of each table.
+
+    Like the other columns it counts as a natural log, with a floor of -100.
+    """
+    old, tables, weights = translator.model, {}, translator.weights
+    for name, table in old.tables.items():
+        values = score(table).to(table.scores).clamp(min=LOG_FLOOR)
+        if values.shape != (len(table),) or not values.isfinite().all():
+            raise InputError(f"a phrase score needs a finite value for each of {len(table)} pairs")
+        pairs = table.pairs._replace(scores=torch.column_stack([table.scores, values]))
+        vocabularies = table.source_vocabulary, table.target_vocabulary
+        tables[name] = PhraseTable(*vocabularies, table.trie_keys, table.pair_offsets, pairs)
+        weights[name].append(weight)
+    model = LogLinearModel(tables, old.language_models, weights, old.table_limits, old.maxent)
     return Translator(replace(translator.system, model=model))
 
 

@@ -20,7 +20,7 @@ def command_paths(command=ROOT, path=()):
 def find_command(words):
     """The command that some words start with, and the words after its name."""
     command = ROOT
-    while hasattr(command, "commands"):
+    while words and hasattr(command, "commands"):
         command, words = command.commands[words[0]], words[1:]
     return command, words
 

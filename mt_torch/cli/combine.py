@@ -11,7 +11,7 @@ from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, sta
 from mt_torch.cli.text_options import OutputOption
 from mt_torch.combine.settings import CombinationSettings
 from mt_torch.core.errors import InputError
-from mt_torch.corpus.clashes import refuse_clashes, require_one_pipe
+from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.lines import read_lines
 from mt_torch.nbest.settings import ListFormat
 
@@ -73,7 +73,6 @@ def tune(
     """
     settings = CombinationSettings(beam, overlap, drop_unknown)
     files = _name_files(nbest, one_best, ListFormat(nbest_format, list_size, subwords))
-    require_one_pipe(source, *reference, *(path for path, _ in files))
     refuse_clashes([source, *reference, *(path for path, _ in files)], [output])
     chosen = start_torch(device, threads)
     from mt_torch.combine.tuning import tune_combiner
@@ -115,7 +114,6 @@ def run(
           --models models --source test.zh --weights combination.json --system zh-en
     """
     files = _name_files(nbest, one_best, ListFormat(nbest_format, list_size, subwords))
-    require_one_pipe(source, weights, *(path for path, _ in files))
     refuse_clashes([source, weights, *(path for path, _ in files)], [output])
     chosen = start_torch(device, threads)
     from mt_torch.combine.combiner import Combiner

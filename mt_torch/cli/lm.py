@@ -9,7 +9,6 @@ from mt_torch.cli.mixtures import mix_lms
 from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.core.errors import InputError
 from mt_torch.core.resources import DEFAULT_MEMORY
-from mt_torch.corpus.clashes import require_one_pipe
 
 app = command_group(
     "Train and use n-gram language models.", "mt-torch lm train train.fr --order 5 --output fr.lm"
@@ -93,7 +92,6 @@ def score(
     """
     if per_word and perplexity:
         raise InputError("choose either --per-word or --perplexity")
-    require_one_pipe(model, text)
     chosen = start_torch(device, threads)
     from mt_torch.lm.evaluation import measure_perplexity, write_scores
     from mt_torch.lm.model import NGramModel

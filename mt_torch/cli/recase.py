@@ -61,8 +61,10 @@ def apply(
     Example:
       echo "nous allons à paris ." | mt-torch recase apply case
     """
+    from mt_torch.corpus.json_files import settings_path
     from mt_torch.preprocess.pipeline import TextPipeline
 
+    settings_path(model, f"{_NAME}.json", "make a recaser with `recase train`")
     pipeline = TextPipeline.load(model, _NAME, start_torch(device, threads))
     state = CaptionState() if captions else None
     convert_lines(

@@ -11,7 +11,7 @@ from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOpt
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.cli.text_options import OutputOption
 from mt_torch.core.errors import InputError
-from mt_torch.corpus.clashes import refuse_clashes, require_one_pipe
+from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.nbest.settings import ListFormat
 from mt_torch.tune.reranking_settings import Method, RerankingSettings
@@ -62,7 +62,6 @@ def tune(
     """
     settings = RerankingSettings(method, regularization)
     format = ListFormat(nbest_format, list_size, subwords)
-    require_one_pipe(nbest, *reference)
     refuse_clashes([nbest, *reference], [output])
     chosen = start_torch(device, threads)
     from mt_torch.nbest.formats import read_lists
@@ -99,7 +98,6 @@ def rerank(
       mt-torch rescore rerank --nbest test.scored --weights weights.json
     """
     format = ListFormat(nbest_format, list_size, subwords)
-    require_one_pipe(nbest, weights, source)
     refuse_clashes([None if lists else nbest, weights, source], [output])
     chosen = start_torch(device, threads)
     from mt_torch.tune import reranking
@@ -139,7 +137,6 @@ def mbr(
       mt-torch rescore mbr --nbest samples.txt --nbest-format lines --list-size 64
     """
     format = ListFormat(nbest_format, list_size, subwords)
-    require_one_pipe(nbest, source)
     refuse_clashes([None if lists else nbest, source], [output])
     chosen = start_torch(device, threads)
     from mt_torch.combine.mbr import rank_by_utility
@@ -170,7 +167,6 @@ def oracle(
       mt-torch rescore oracle --nbest dev.nbest --reference dev.fr
     """
     format = ListFormat(nbest_format, list_size, subwords)
-    require_one_pipe(nbest, *reference)
     refuse_clashes([nbest, *reference], [output])
     chosen = start_torch(device, threads)
     from mt_torch.nbest.formats import read_lists

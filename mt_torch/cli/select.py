@@ -8,7 +8,6 @@ from mt_torch.cli import corpus_options as options
 from mt_torch.cli.job_options import WorkFolderOption, job_resources
 from mt_torch.cli.options import DeviceOption, SeedOption, ThreadsOption, start_torch
 from mt_torch.core.errors import InputError
-from mt_torch.corpus.clashes import require_one_pipe
 from mt_torch.corpus.huggingface import DatasetPart
 from mt_torch.select.settings import (
     CURVE_SHARES,
@@ -88,9 +87,6 @@ def select(
     settings = RankingSettings(method, side, order, seed, *languages)
     shares = list(map(parse_share, share)) if share else CURVE_SHARES if dev else [Cut.share]
     cuts = [Cut(value, unit, per_corpus) for value in sorted(set(shares))]
-    require_one_pipe(
-        in_domain, in_domain_source, from_scores, dev, *(pool or ()), *(pool_source or ())
-    )
     if scores and output == "-":
         raise InputError("--scores prints the scores, so the kept lines need a folder")
     if pool_dataset and (pool or pool_source or not (source_lang and target_lang)):

@@ -12,11 +12,12 @@ from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.hashing import ABSENT
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.corpus.json_files import read_json
 from mt_torch.nbest.features import Weights, weight_vector
 from mt_torch.nbest.lists import NBest
 from mt_torch.rescore.rescorer import Rescorer
 from mt_torch.tune.reranking import rerank
-from mt_torch.tune.weights_file import checked_weights, read_object, write_weights
+from mt_torch.tune.weights_file import checked_weights, write_weights
 
 # A system's n-best lists, or its one translation of each sentence.
 Output = NBest | Sequence[str]
@@ -44,7 +45,7 @@ class Combiner:
 
     @staticmethod
     def load(path: StrPath) -> "Combiner":
-        content = read_object(path)
+        content = read_json(path)
         try:
             settings = CombinationSettings(**content["settings"])
             expansion = checked_weights(content["expansion"])

@@ -4,6 +4,8 @@ from os import PathLike
 
 StrPath = str | PathLike[str]
 
+_KEPT = 400  # characters at either end of a cause
+
 
 class InputError(ValueError):
     """Bad input or settings. The message gives the cause and, where there is one, the remedy."""
@@ -13,4 +15,6 @@ class InputError(ValueError):
         place = [] if path is None else ["standard input" if path == "-" else str(path)]
         if line is not None:
             place.append(f"line {line}")
+        if len(cause) > 2 * _KEPT:  # It quotes a huge word or line.
+            cause = f"{cause[:_KEPT]} ... {cause[-_KEPT:]}"
         super().__init__(f"{', '.join(place)}: {cause}" if place else cause)

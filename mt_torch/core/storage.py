@@ -56,8 +56,7 @@ def load_tensors(path: StrPath, kind: str) -> tuple[dict[str, Tensor], dict[str,
         version, found_kind = int(description["version"]), description["kind"]
     except (SafetensorError, KeyError, ValueError) as error:
         raise InputError(f"is damaged, or is not an mt_torch {kind}", path) from error
-    if version > FORMAT_VERSION:
-        raise InputError(f"has the newer format version {version}; upgrade mt-torch", path)
+    refuse_newer(version, path)
     if _checksum(header, tensors) != checksum:
         raise InputError("is damaged (its checksum is wrong); restore or rebuild it", path)
     if found_kind != kind:
@@ -65,8 +64,15 @@ def load_tensors(path: StrPath, kind: str) -> tuple[dict[str, Tensor], dict[str,
     return tensors, description["settings"]
 
 
+def refuse_newer(version: int, path: StrPath) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(f"has the newer format version {version}; upgrade mt-torch", path)
+
+
 def stored_kind(path: StrPath) -> str | None:
     """What a file says that it holds, or None. Only `load_tensors` checks it and explains."""
+    if not Path(path).is_file():  # To open a pipe would take from it.
+        return None
     try:
         with safe_open(str(path), framework="numpy") as file:
             return json.loads((file.metadata() or {})["mt_torch"].split(" ", 1)[1])["kind"]

@@ -11,7 +11,7 @@ def read_versions(path: StrPath) -> dict[str, list[str]]:
         if not line.strip():
             continue
         fields = [field.strip(" \t") for field in line.split("\\", 2)]
-        if len(fields) < 3 or not fields[1].isdecimal():
+        if len(fields) < 3 or not fields[1].isdecimal() or len(fields[1]) > 99:
             raise InputError("expected BTEC's id\\number\\text", path, line_number)
         name, number, text = fields
         numbered = versions.setdefault(name, {})
@@ -19,3 +19,11 @@ def read_versions(path: StrPath) -> dict[str, list[str]]:
             raise InputError(f"{name}\\{number} occurs twice", path, line_number)
         numbered[int(number)] = text
     return {name: [texts[key] for key in sorted(texts)] for name, texts in versions.items()}
+
+
+def reference_sets(versions: dict[str, list[str]]) -> list[list[str]]:
+    """An id with fewer versions than another repeats its first, which BLEU ignores."""
+    return [
+        [texts[number if number < len(texts) else 0] for texts in versions.values()]
+        for number in range(max(map(len, versions.values()), default=1))
+    ]

@@ -15,8 +15,3 @@ def refuse_clashes(inputs: Iterable[StrPath | None], outputs: Iterable[StrPath |
         if Path(path).resolve() in taken:
             raise InputError("is named twice and would be overwritten; choose another name", path)
         taken.add(Path(path).resolve())
-
-
-def require_one_pipe(*paths: StrPath | None) -> None:
-    if paths.count("-") > 1:
-        raise InputError("only one file can come from standard input")

@@ -15,7 +15,7 @@ _ELEMENT = re.compile(
 _SEGMENT_START = re.compile(r"<seg[\s/>]", re.IGNORECASE)
 _SEGMENT = re.compile(r"<seg(?:\s[^<>]*?)?(?:/>|>(.*)</seg>)", re.IGNORECASE | re.DOTALL)
 _XML_PART = re.compile(r"(?=<(?:seg|doc)[\s/>])", re.IGNORECASE)
-_ENTITY = re.compile(r"&#?\w+;")
+_ENTITY = re.compile(r"&#?\w{1,40};")
 
 
 class Talks(NamedTuple):

@@ -4,19 +4,22 @@ Only `\\n` ends a line. A byte order mark, CRLF and a missing final newline make
 """
 
 import codecs
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+from weakref import WeakSet
 
-import numpy as np
 from xopen import xopen
 
 from mt_torch.core.atomic import atomic_file
 from mt_torch.core.errors import InputError, StrPath
 
 BLOCK_BYTES = 1 << 22
+_CARRIAGE_RETURNS = re.compile(rb"(?<!\r)\r++\n")
+_used_inputs: WeakSet[BinaryIO] = WeakSet()
 
 
 class Block(NamedTuple):
@@ -36,10 +39,14 @@ def read_blocks(path: StrPath, size: int = BLOCK_BYTES) -> Iterator[Block]:
 
 def raw_blocks(path: StrPath, size: int) -> Iterator[Block]:
     """The first half of `read_blocks`. Each block still needs `clean_block`, in any thread."""
+    import numpy as np  # `--help` must not wait for it.
+
     first_line = 1
     for data in _whole_lines(path, size):
         if first_line == 1:
             data = data.removeprefix(codecs.BOM_UTF8)
+            if b"\0" in data.partition(b"\n")[0]:
+                raise InputError("is not UTF-8 text, but UTF-16, an archive or a model", path, 1)
             if b"\n" not in data and b"\r" in data.rstrip(b"\r"):
                 raise InputError("has carriage returns but no line feeds; save it with LF", path)
         if data:
@@ -49,6 +56,8 @@ def raw_blocks(path: StrPath, size: int) -> Iterator[Block]:
 
 def clean_block(block: Block, path: StrPath) -> Block:
     data = block.data.replace(b"\r\n", b"\n") if b"\r" in block.data else block.data
+    if b"\r" in data:  # A file that was converted to CRLF twice has more.
+        data = _CARRIAGE_RETURNS.sub(b"\n", data)
     try:
         data.decode()
     except UnicodeDecodeError as error:
@@ -79,6 +88,9 @@ def write_lines(path: StrPath, lines: Iterable[str]) -> None:
 
 def _whole_lines(path: StrPath, size: int) -> Iterator[bytes]:
     if path == "-":
+        if sys.stdin.buffer in _used_inputs:
+            raise InputError("only one file can come from standard input")
+        _used_inputs.add(sys.stdin.buffer)
         yield from _complete_lines(sys.stdin.buffer.read1, sys.stdin.buffer, size)  # type: ignore[union-attr]
         return
     with Path(path).open("rb") as file:

@@ -5,10 +5,11 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Literal, get_args
+from typing import Literal
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError, StrPath
-from mt_torch.corpus.btec import read_versions
+from mt_torch.corpus.btec import read_versions, reference_sets
 from mt_torch.corpus.iwslt import read_talks
 from mt_torch.corpus.lines import read_lines
 
@@ -29,7 +30,7 @@ class ParallelCorpus:
         if not self.references:
             raise InputError("a parallel corpus needs at least one target side")
         for reference in self.references:
-            _check_lengths("the source", self.source, "a target side", reference)
+            require_parallel("the source", len(self.source), "a target side", len(reference))
 
     def __len__(self) -> int:
         return len(self.source)
@@ -78,7 +79,7 @@ def read_parallel(
     `columns` picks that file's source and reference columns: by number from 1, or by the names in
     its first line.
     """
-    _check_format(format)
+    require_choice("format", format, FileFormat)
     paths = [targets] if isinstance(targets, str | PathLike) else list(targets)
     if format == "tsv":
         if paths:
@@ -94,21 +95,19 @@ def read_parallel(
         raise InputError(f"the {format} format has no columns; did you mean the tsv format?")
     if not paths:
         raise InputError(f"the {format} format needs a target file beside this source", source)
-    if [source, *paths].count("-") > 1:
-        raise InputError("only one side can come from standard input")
     if format == "btec":
         return _read_btec(source, paths)
     if format == "iwslt":
         return _read_iwslt(source, paths)
     sentences, references = read_lines(source), [read_lines(path) for path in paths]
     for path, reference in zip(paths, references, strict=True):
-        _check_lengths(source, sentences, path, reference)
+        require_parallel(source, len(sentences), path, len(reference))
     return ParallelCorpus(sentences, references)
 
 
 def read_sentences(path: StrPath, format: FileFormat = "text") -> list[str]:
     """Read one side: of a table its first column, and of BTEC the first version of each id."""
-    _check_format(format)
+    require_choice("format", format, FileFormat)
     if format == "iwslt":
         return read_talks(path).sentences
     if format == "btec":
@@ -116,15 +115,10 @@ def read_sentences(path: StrPath, format: FileFormat = "text") -> list[str]:
     return _read_columns(path, ["1"])[0] if format == "tsv" else read_lines(path)
 
 
-def _check_format(format: str) -> None:
-    if format not in get_args(FileFormat):
-        raise InputError(f"unknown format '{format}'; use {', '.join(get_args(FileFormat))}")
-
-
-def _check_lengths(name: StrPath, lines: list[str], other_name: StrPath, other: list[str]) -> None:
-    if len(lines) != len(other):
+def require_parallel(name: StrPath, count: int, other_name: StrPath, other_count: int) -> None:
+    if count != other_count:
         raise InputError(
-            f"{name} has {len(lines):,} sentences but {other_name} has {len(other):,}; "
+            f"{name} has {count:,} sentences but {other_name} has {other_count:,}; "
             "both sides need one line per pair"
         )
 
@@ -160,7 +154,7 @@ def _is_quoted(field: str) -> bool:
 def _read_iwslt(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:
     talks, references = read_talks(source), [read_talks(path) for path in paths]
     for path, reference in zip(paths, references, strict=True):
-        _check_lengths(source, talks.sentences, path, reference.sentences)
+        require_parallel(source, len(talks.sentences), path, len(reference.sentences))
         if len(reference.starts) > 1 < len(talks.starts) and reference.starts != talks.starts:
             sentence = min(set(reference.starts) ^ set(talks.starts)) + 1
             raise InputError(
@@ -171,7 +165,7 @@ def _read_iwslt(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:
 
 
 def _read_btec(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:
-    """Ids are matched by name. One with fewer references repeats its first, which BLEU ignores."""
+    """Ids are matched by name."""
     sources = read_versions(source)
     if any(len(texts) > 1 for texts in sources.values()):
         logger.warning("%s has several versions of some sentences; using the first.", source)
@@ -185,8 +179,5 @@ def _read_btec(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:
             )
         for name, texts in versions.items():
             translations[name] += texts
-    references = [
-        [texts[number if number < len(texts) else 0] for texts in translations.values()]
-        for number in range(max(map(len, translations.values()), default=1))
-    ]
+    references = reference_sets(translations)
     return ParallelCorpus([texts[0] for texts in sources.values()], references)

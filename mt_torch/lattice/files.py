@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 
+from mt_torch.core.choices import require_choice
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.text import Text
 from mt_torch.corpus.lines import Block, open_output, read_blocks
@@ -55,7 +56,7 @@ def write_lattices(
     parts: Iterable[Lattices], path: StrPath, format: str, log_scores: bool = False
 ) -> None:
     """`text` is each lattice's best path, and `dot` its drawing."""
-    _check_format(format, _WRITERS)
+    require_choice("lattice format", format, _WRITERS)
     with open_output(path) as stream:
         for lattices in parts:
             stream.write(_WRITERS[format](lattices.to("cpu"), log_scores))
@@ -65,7 +66,7 @@ def write_lattices(
 def _parse_blocks(
     blocks: Iterable[Block], path: StrPath | None, format: str, log_scores: bool
 ) -> Iterator[Lattices]:
-    _check_format(format, _PARSERS)
+    require_choice("lattice format", format, _PARSERS)
     may_warn = not log_scores
     for block in whole_networks(blocks) if format == "confusion" else blocks:
         lattices = _PARSERS[format](block, path, log_scores)
@@ -73,8 +74,3 @@ def _parse_blocks(
             logger.warning("Some arc probabilities exceed 1. They are kept; higher is better.")
             may_warn = False
         yield lattices
-
-
-def _check_format(format: str, known: Iterable[str]) -> None:
-    if format not in known:
-        raise InputError(f"unknown lattice format '{format}'; use {', '.join(known)}")

@@ -11,6 +11,7 @@ from mt_torch.core.devices import CPU, Device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.ragged import Ragged
 from mt_torch.core.text import Text
+from mt_torch.corpus.parallel import require_parallel
 from mt_torch.corpus.tokenized import read_text
 from mt_torch.syntax.reading import read_trees
 from mt_torch.syntax.trees import Trees
@@ -37,11 +38,8 @@ class AlignedCorpus(NamedTuple):
     ) -> "AlignedCorpus":
         """Each part is a file's name, a list of tokenized lines, or already tensors."""
         sides = _as_text(source).to(device), _as_text(target).to(device)
-        if len(sides[0]) != len(sides[1]):
-            raise InputError(
-                f"{_name(source, 'the source')} has {len(sides[0])} lines, but "
-                f"{_name(target, 'the target')} has {len(sides[1])}; they must be parallel"
-            )
+        names = _name(source, "the source"), _name(target, "the target")
+        require_parallel(names[0], len(sides[0]), names[1], len(sides[1]))
         if isinstance(alignment, str | PathLike):
             alignment = read_links(alignment, *sides)
         elif not isinstance(alignment, Ragged):

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from mt_torch.core.errors import InputError, StrPath
-from mt_torch.corpus.btec import read_versions
-from mt_torch.corpus.clashes import require_one_pipe
+from mt_torch.corpus.btec import read_versions, reference_sets
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import FileFormat, read_sentences
 
@@ -16,7 +15,6 @@ def read_test_set(
     same_lines: bool = True,
 ) -> tuple[list[list[str]], list[list[str]]]:
     """The lines of each system and of each reference set. Only re-cutting lets them differ."""
-    require_one_pipe(*systems, *references)
     sets = [(path, lines) for path in references for lines in _read_sets(path, reference_format)]
     outputs = [(path, read_lines(path)) for path in systems]
     first, expected = sets[0][0], len(sets[0][1])
@@ -34,11 +32,7 @@ def read_test_set(
 
 
 def _read_sets(path: StrPath, format: FileFormat) -> list[list[str]]:
-    """A BTEC file holds several sets. An id with fewer versions than another repeats its first."""
-    if format != "btec":
-        return [read_sentences(path, format)]
-    versions = read_versions(path).values()
-    return [
-        [texts[number if number < len(texts) else 0] for texts in versions]
-        for number in range(max(map(len, versions), default=1))
-    ]
+    """A BTEC file holds several sets."""
+    if format == "btec":
+        return reference_sets(read_versions(path))
+    return [read_sentences(path, format)]

@@ -1,6 +1,5 @@
 """Named feature columns, and weights that are matched to them by name."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -13,6 +12,7 @@ Layout = dict[str, int]  # each feature's number of columns, in column order
 Weights = dict[str, list[float]]
 
 UNKNOWN_WORD_PENALTY = "UnknownWordPenalty0"
+MAX_WEIGHT = 1e15  # A search needs its sums to stay finite.
 
 
 def column_slices(layout: Layout) -> dict[str, slice]:
@@ -46,11 +46,12 @@ def named_weights(vector: Tensor, layout: Layout) -> Weights:
 
 def _checked(name: str, values: Sequence[float], count: int) -> Sequence[float]:
     try:
-        is_finite = all(math.isfinite(value) for value in values)
+        is_finite = all(abs(value) <= MAX_WEIGHT for value in values)
     except TypeError:
         is_finite = False
     if not is_finite:
-        raise InputError(f"the weights of {name} must be a list of finite numbers, not {values!r}")
+        cause = f"must be a list of finite numbers within ±{MAX_WEIGHT:g}, not {values!r}"
+        raise InputError(f"the weights of {name} {cause}")
     if len(values) != count:
         raise InputError(f"{name} has {count} scores but {len(values)} weights; give one for each")
     return values

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.storage import stored_kind
 from mt_torch.phrases.escapes import escape, needs_escapes
 from mt_torch.phrases.files import MOSES_TABLES, NATIVE_TABLE
 from mt_torch.phrases.moses_format import read_moses_table, write_moses_table
@@ -13,7 +14,7 @@ from mt_torch.phrases.table import PhraseTable
 def load_table(path: StrPath) -> PhraseTable:
     """Read a folder that `extract` made, a `.safetensors` table, or Moses' text, onto the CPU."""
     if not Path(path).is_dir():
-        is_native = Path(path).suffix == ".safetensors"
+        is_native = Path(path).suffix == ".safetensors" or stored_kind(path)
         return PhraseTable.load(path) if is_native else read_moses_table(path)
     native, phrases, reordering = (Path(path, name) for name in (NATIVE_TABLE, *MOSES_TABLES))
     if native.exists():

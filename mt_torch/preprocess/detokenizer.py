@@ -31,6 +31,10 @@ class Typography:
     opening_quote: str = '"'
     closing_quote: str = '"'
 
+    def __post_init__(self) -> None:
+        if not all(isinstance(mark, str) for mark in vars(self).values()):
+            raise TypeError("apostrophes and quotes must be strings")
+
     @staticmethod
     def fit(lines: Sequence[str]) -> "Typography":
         """The most frequent style in raw text."""
@@ -61,7 +65,7 @@ def _detokenize_part(lines: Sequence[str], language: str, style: Typography) -> 
         text = _mend_spaces(rules.detokenize(tokens, unescape=False), language)
         text = text.replace(f"{_OPENING} ", _OPENING).replace(f" {_CLOSING}", _CLOSING)
         text = text.replace(_OPENING, style.opening_quote).replace(_CLOSING, style.closing_quote)
-        return _APOSTROPHE.sub(style.apostrophe, text) if style.apostrophe != "'" else text
+        return style.apostrophe.join(_APOSTROPHE.split(text)) if style.apostrophe != "'" else text
 
     return list(map(detokenize_line, lines))
 

@@ -25,7 +25,7 @@ _SHORT_CODES = {
 
 def base_language(code: str) -> str:
     """`zh` for `zh`, `zh-CN`, `ZH_tw` or `zho`."""
-    match = re.fullmatch(r"([a-z]{2,3})(?:[-_]\w+)*", code.lower())
+    match = re.fullmatch(r"([a-z]{2,3})(?:[-_]\w+)*", str(code).lower())
     if match is None:
         raise InputError(f"'{code}' is not a language code; use one such as en, fr or zh-CN")
     return _SHORT_CODES.get(match[1], match[1])

@@ -15,6 +15,7 @@ from mt_torch.core.parts import ONE_PROCESS, Job
 from mt_torch.core.text import Text
 from mt_torch.core.threads import available_threads
 from mt_torch.core.tokens import join_lines
+from mt_torch.corpus.json_files import read_json
 from mt_torch.corpus.lines import write_lines
 from mt_torch.preprocess.casing import (
     CaptionState,
@@ -134,8 +135,8 @@ class TextPipeline:
     @staticmethod
     def load(folder: StrPath, name: str, device: Device = "cpu") -> "TextPipeline":
         path = Path(folder, f"{name}.json")
+        saved = read_json(path)
         try:
-            saved = json.loads(path.read_bytes())
             settings, typography = TextSettings(**saved["settings"]), saved["typography"]
             pipeline = TextPipeline(settings, Typography(**typography), saved["capitalizes"])
             language, has_recaser = pipeline._language, saved["recaser"]

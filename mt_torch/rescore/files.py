@@ -7,17 +7,17 @@ from pathlib import Path
 
 import torch
 
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.parts import open_job
 from mt_torch.core.progress import progress
 from mt_torch.core.resources import ALL_MEMORY, Resources
-from mt_torch.corpus.clashes import require_one_pipe
 from mt_torch.corpus.lines import open_output, read_blocks, read_lines
 from mt_torch.nbest.formats import ListBlock, read_list_blocks
 from mt_torch.nbest.settings import MOSES, ListFormat
 from mt_torch.rescore.rescorer import Lists, Rescorer
 
-_BLOCK_BYTES = {"cpu": 1 << 21, "cuda": 1 << 25}
+_BLOCK_BYTES = BatchSize(1 << 21, 1 << 25)
 
 
 def score_file(
@@ -35,7 +35,6 @@ def score_file(
 
     For processes that share the job, `models` identifies the rescorer, as `Job.task` takes it.
     """
-    require_one_pipe(source, nbest)
     names = rescorer.choose_features(features)
     if not names:
         raise InputError(f"no feature is chosen; there are {', '.join(rescorer.feature_names)}")
@@ -55,10 +54,11 @@ def score_file(
             advance(len(block.nbest))
 
     with open_job(output, resources) as job:
-        inputs = [Path(source), Path(nbest), names, format, tokenized, *models]
+        block_bytes = _BLOCK_BYTES.on(rescorer.device)
+        inputs = [Path(source), Path(nbest), names, format, tokenized, block_bytes, *models]
         task = job.task("list features", inputs)
         count, sentences = _stream_lines(source)
-        blocks = read_list_blocks(nbest, format, count, _BLOCK_BYTES[rescorer.device.type])
+        blocks = read_list_blocks(nbest, format, count, block_bytes)
         with_sources = ((block, list(islice(sentences, len(block.nbest)))) for block in blocks)
         with progress("Scoring lists", count) as advance:
             texts = task.stream("scored lists", score, with_sources)

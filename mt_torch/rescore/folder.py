@@ -10,7 +10,8 @@ from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.storage import FORMAT_VERSION, load_tensors, save_tensors
 from mt_torch.core.threads import map_threads
 from mt_torch.core.vocabulary import Vocabulary
-from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.corpus.json_files import read_settings, settings_path
+from mt_torch.corpus.lines import write_lines
 from mt_torch.rescore.batch import Vocabularies
 from mt_torch.rescore.features import FEATURES, MODELS
 from mt_torch.rescore.model import Model
@@ -64,16 +65,10 @@ def read_models(
 
 
 def _read_description(folder: Path) -> tuple[RescorerSettings, list[type[Model]]]:
-    if not is_rescorer(folder):
-        cause = f"has no {SETTINGS_FILE}" if folder.is_dir() else "is not a folder"
-        raise InputError(f"{cause}; make rescoring models with `rescore train`", folder)
-    path = folder / SETTINGS_FILE
-    lines = read_lines(path)
+    path = settings_path(folder, SETTINGS_FILE, "make rescoring models with `rescore train`")
+    description = read_settings(path)
     try:
-        description = json.loads("\n".join(lines))
-        if (version := description["format_version"]) <= FORMAT_VERSION:
-            families = [MODELS[name] for name in description["models"]]
-            return RescorerSettings(**description["settings"]), families
+        families = [MODELS[name] for name in description["models"]]
+        return RescorerSettings(**description["settings"]), families
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"is damaged ({error}); restore or rebuild it", path) from error
-    raise InputError(f"has the newer format version {version}; upgrade mt-torch", path)

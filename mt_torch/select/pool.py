@@ -16,6 +16,7 @@ from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.tokens import NEWLINE, byte_tensor, join_lines
 from mt_torch.corpus.huggingface import DatasetPart, open_dataset, sentence_batches
 from mt_torch.corpus.lines import Block, clean_block, open_output, raw_blocks
+from mt_torch.corpus.parallel import require_parallel
 from mt_torch.select.settings import Side
 
 _BLOCK_BYTES = 1 << 22
@@ -43,7 +44,8 @@ class Lines:
 
     @cached_property
     def count(self) -> int:
-        return sum(len(_line_ends(block)) for block in self.blocks())
+        """It also checks the encoding, for a side that is copied but never scored."""
+        return sum(len(_line_ends(clean_block(raw, self.origin))) for raw in self.blocks())
 
     def kept(self, keep: Tensor, cleaned: bool = False) -> Iterator[Block]:
         """Each block's lines where `keep` [lines] is true, byte for byte unless `cleaned`."""
@@ -70,11 +72,7 @@ class Pool:
         if self.sources and len(self.sources) != len(self.targets):
             raise InputError("give one --pool-source for each --pool, or none")
         for source, target in zip(self.sources, self.targets, strict=False):
-            if source.count != target.count:
-                raise InputError(
-                    f"{source.origin} has {source.count:,} lines but {target.origin} has "
-                    f"{target.count:,}; both sides need one line per pair"
-                )
+            require_parallel(source.origin, source.count, target.origin, target.count)
 
     @staticmethod
     def of_files(targets: Sequence[StrPath], sources: Sequence[StrPath] = ()) -> "Pool":

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.storage import FORMAT_VERSION
-from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.corpus.json_files import read_settings, settings_path
+from mt_torch.corpus.lines import write_lines
 from mt_torch.decode.model import LogLinearModel
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.lm.model import NGramModel
@@ -124,20 +125,8 @@ def _read_pipeline(folder: Path, side: str) -> "TextPipeline":
 
 
 def _read_settings(folder: Path) -> dict[str, Any]:
-    if not is_system(folder):
-        cause = f"has no {SETTINGS_FILE}" if folder.is_dir() else "is not a folder"
-        raise InputError(f"{cause}; make a system with `train` or `import-moses`", folder)
-    path = folder / SETTINGS_FILE
-    try:
-        settings = json.loads("\n".join(read_lines(path)))
-    except json.JSONDecodeError as error:
-        raise InputError(f"is not valid JSON ({error.msg})", path, error.lineno) from error
-    version = settings.get("format_version") if isinstance(settings, dict) else None
-    if not isinstance(version, int):
-        raise InputError("is damaged: it has no format version", path)
-    if version > FORMAT_VERSION:
-        raise InputError(f"has the newer format version {version}; upgrade mt-torch", path)
-    return settings
+    remedy = "make a system with `train` or `import-moses`"
+    return read_settings(settings_path(folder, SETTINGS_FILE, remedy))
 
 
 def _write_settings(folder: Path, settings: dict[str, Any]) -> None:

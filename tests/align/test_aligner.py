@@ -154,7 +154,7 @@ def test_the_command_refuses_bad_options(cli, files, monkeypatch, options, messa
 
 def test_files_of_unequal_length_are_both_named(cli, files):
     write_lines(files[1], TARGETS[:7])
-    with pytest.raises(InputError, match=r"source.gz has 300 lines but .*target has 7"):
+    with pytest.raises(InputError, match=r"source.gz has 300 sentences but .*target has 7"):
         cli("align", *files)
 
 

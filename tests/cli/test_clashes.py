@@ -44,5 +44,5 @@ def test_only_files_clash(tmp_path):
 
 
 def test_align_takes_one_side_from_a_pipe_at_most(cli):
-    with pytest.raises(InputError, match="only one side"):
+    with pytest.raises(InputError, match="only one file"):
         cli("align", "-", "-", stdin="a b\n")

@@ -55,7 +55,6 @@ def test_other_encodings_are_refused_with_the_line(file):
         (("s", ["t"], "tsv"), "both sides"),
         (("s", ["t"], "xml"), "unknown format"),
         (("s", ["t"], "text", ["1"]), "no columns"),
-        (("-", ["-"]), "standard input"),
     ],
 )
 def test_contradictory_arguments(arguments, message):

@@ -78,7 +78,7 @@ def test_a_corpus_without_inversions_or_features():
 
 
 def test_errors(corpus):
-    with pytest.raises(InputError, match="the source has 1 lines, but the target has 2"):
+    with pytest.raises(InputError, match="the source has 1 sentences but the target has 2"):
         ReorderingModel.fit(["a"], ["A", "B"], ["0-0"])
     with pytest.raises(InputError, match="no neighbouring blocks"):
         ReorderingModel.fit(["a b"], ["A B"], [""])

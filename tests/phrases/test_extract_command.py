@@ -74,7 +74,7 @@ def test_only_text_that_moses_cannot_read_is_escaped(cli, files, tmp_path, caplo
 @pytest.mark.parametrize(
     ("texts", "message"),
     [
-        (("a\nb\n", "x\n", "0-0\n"), r"train\.src has 2 lines but .*train\.tgt has 1"),
+        (("a\nb\n", "x\n", "0-0\n"), r"train\.src has 2 sentences but .*train\.tgt has 1"),
         (("a\nb\n", "x\ny\n", "0-0\n1-0\n"), r"train\.align, line 2: link 1-0 is out of range"),
         (("a\n", "x\n", "\n"), "no phrase pair"),
         (("", "", ""), "no phrase pair"),

@@ -193,7 +193,7 @@ def test_a_data_set_is_a_pool(cli, files, monkeypatch, tmp_path):
         ("--side both", "--pool-source"),
         ("--side source --pool-source pool.en --scores", "--in-domain-source"),
         ("--pool-source pool.en", "--output"),
-        ("--pool-source dev.en", "dev.en has 20 lines but pool.fr has 80"),
+        ("--pool-source dev.en", "dev.en has 20 sentences but pool.fr has 80"),
         ("--pool dev.fr --pool-source pool.en", "for each --pool"),
         ("--pool latin1", "latin1, line 2: is not UTF-8"),
         ("--from-scores dev.fr", "line 1: is not one number"),

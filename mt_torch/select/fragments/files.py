@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 
 from mt_torch.core.atomic import atomic_folder
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.progress import progress
 from mt_torch.core.ragged import Ragged
@@ -16,7 +17,6 @@ from mt_torch.core.spans import Spans
 from mt_torch.core.text import Text
 from mt_torch.core.threads import stream_threads
 from mt_torch.core.tokens import join_lines
-from mt_torch.corpus.clashes import require_one_pipe
 from mt_torch.corpus.lines import clean_block, open_output
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.phrases.table import PhraseTable
@@ -28,7 +28,7 @@ from mt_torch.select.pool import Lines
 logger = logging.getLogger(__name__)
 
 OUTPUT_FILES = "source.txt", "target.txt"
-_BATCH_CHARACTERS = {"cpu": 1 << 18, "cuda": 1 << 24}
+_BATCH_CHARACTERS = BatchSize(1 << 18, 1 << 24, item_bytes=300)
 _DEFAULTS = FragmentSettings()
 
 Document = list[str]
@@ -62,7 +62,7 @@ def extract_fragments(
         found = find_fragments(linker, texts[0], texts[1], settings, (sizes[0], sizes[1]))
         return ParallelCorpus(_spell(texts[0], found.source), [_spell(texts[1], found.target)])
 
-    return stream_threads(extract, _batches(pairs, _BATCH_CHARACTERS[linker.device.type]))
+    return stream_threads(extract, _batches(pairs, _BATCH_CHARACTERS.on(linker.device)))
 
 
 def write_fragments(
@@ -78,7 +78,6 @@ def write_fragments(
 
     The files are paired line by line, or else hold `documents` with blank lines between them.
     """
-    require_one_pipe(source, target)
     sides = Lines.of_file(source), Lines.of_file(target)
     counts = [sum(1 for _ in _documents(side, True)) if documents else side.count for side in sides]
     if counts[0] != counts[1]:

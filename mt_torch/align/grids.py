@@ -15,7 +15,7 @@ from torch import Tensor
 
 from mt_torch.align.batches import plan_batches
 from mt_torch.align.pair_numbering import list_pairs, number_cells
-from mt_torch.core.devices import CPU
+from mt_torch.core.devices import CPU, BatchSize
 from mt_torch.core.errors import InputError
 from mt_torch.core.parts import ONE_PROCESS, Job, Task, Tensors
 from mt_torch.core.ragged import Ragged, offsets_of
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 Shape = tuple[int, ...]  # I, J, B
 
-_BATCH_CELLS = {"cpu": 1 << 20, "cuda": 1 << 25}  # for a CPU's cache, or to fill a GPU
+_BATCH_CELLS = BatchSize(1 << 20, 1 << 25, item_bytes=64)
 _CELL_BYTES = 7  # with its share of laying it out, and of the links found
 _PAIR_BYTES = 34  # its words, stems, counts and weights
 _TOKEN_BYTES = 12
@@ -65,14 +65,16 @@ class Grids:
             )
         lengths = torch.stack([source.ids.lengths, target.ids.lengths], 1)
         usable = _usable_pairs(lengths, max_length)
-        plan = plan_batches(lengths[usable], _BATCH_CELLS[source.device.type])
+        sizing = _BATCH_CELLS._replace(item_bytes=0) if job.ranks.size > 1 else _BATCH_CELLS
+        batch_cells = sizing.on(source.device)
+        plan = plan_batches(lengths[usable], batch_cells)
         plan = [usable[batch] for batch in plan]
         in_order = torch.cat([usable[:0], *plan])
         first_pairs, pair_words = list_pairs(source.select(in_order), target.select(in_order))
         shapes = [(*lengths[batch].amax(0).tolist(), len(batch)) for batch in plan]
         costs = lengths.new_tensor([math.prod(shape) * _CELL_BYTES for shape in shapes])
         held = pair_words.shape[1] * _PAIR_BYTES + int(lengths.sum()) * _TOKEN_BYTES
-        inputs = [*source.ids, *target.ids, max_length, source.device.type]
+        inputs = [*source.ids, *target.ids, max_length, source.device.type, batch_cells]
         task = job.task("word alignment", inputs, held + int(costs.sum()))
         parts = task.split(costs, held) if plan else []
 

@@ -16,16 +16,17 @@ from mt_torch.align.hill_climbing import MAX_FERTILITY, NULL, Scores, climb
 from mt_torch.align.table import TranslationTable, pair_keys
 from mt_torch.align.word_pairs import Side, WordPairs
 from mt_torch.core.counting import group_keys
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.ragged import Ragged
+from mt_torch.core.runs import map_runs
 from mt_torch.core.text import Text
-from mt_torch.core.threads import map_threads
 from mt_torch.core.vocabulary import Vocabulary
 
 REACH = 50  # Longer distances from the diagonal count as this one.
 _WORD_PRIOR = 2.0  # So many made-up links of each word follow the unigram distribution,
 _FERTILITY_PRIOR = 4.0  # and so many made-up occurrences have the fertility of any word.
 _NULL_PRIOR = 100.0
-_BATCH_PAIRS = {"cpu": 1024, "cuda": 65536}
+_BATCH_CELLS = BatchSize(1 << 19, 1 << 26, item_bytes=64)
 
 
 class Model3(nn.Module):
@@ -65,14 +66,14 @@ class Model3(nn.Module):
 
     def align(self, given: Ragged, predicted: Ragged) -> Ragged:
         """The alignments of a whole corpus, in the model's ids."""
-        size = _BATCH_PAIRS[given.device.type]
 
-        def align_batch(first: int) -> Ragged:
-            sides = given.slice(first, first + size), predicted.slice(first, first + size)
+        def align_batch(first: int, stop: int) -> Ragged:
+            sides = given.slice(first, stop), predicted.slice(first, stop)
             pairs = WordPairs.build(*sides, torch.arange(sides[0].row_count, device=given.device))
             return self(pairs.source, pairs.target)[0]
 
-        return Ragged.concatenate(map_threads(align_batch, range(0, given.row_count, size)))
+        cells = given.lengths * predicted.lengths
+        return Ragged.concatenate(map_runs(align_batch, cells, _BATCH_CELLS.on(given.device)))
 
 
 def train_ibm3(

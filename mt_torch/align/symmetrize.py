@@ -8,6 +8,7 @@ from torch import Tensor
 
 from mt_torch.align.settings import DEFAULT_HEURISTIC, DEFAULT_THRESHOLD, Heuristic, check_threshold
 from mt_torch.core.counting import sort_keys
+from mt_torch.core.devices import batch_bytes
 from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.runs import map_runs
@@ -48,7 +49,8 @@ class LinkPosteriors:
             run = (self.candidates.slice(first, stop), self.forward[links], self.reverse[links])
             return LinkPosteriors(*run)._choose(method, threshold)
 
-        runs = map_runs(choose, self.candidates.lengths * _LINK_BYTES, _RUN_BYTES)
+        costs = self.candidates.lengths * _LINK_BYTES
+        runs = map_runs(choose, costs, batch_bytes(costs.device, _RUN_BYTES))
         return Ragged.concatenate(runs or [self.candidates])
 
     def _choose(self, heuristic: Heuristic, threshold: float) -> Ragged:

@@ -11,6 +11,7 @@ from mt_torch.combine.ngram_graph import ORDER, NGramGraph
 from mt_torch.combine.prefixes import PrefixScorer, WordModels
 from mt_torch.combine.search import score_sentences, search_sentences
 from mt_torch.combine.settings import CombinationSettings
+from mt_torch.core.devices import batch_bytes
 from mt_torch.core.ragged import offsets_of
 from mt_torch.core.runs import map_runs
 from mt_torch.core.text import Text
@@ -69,9 +70,8 @@ class Expansion:
         longest, order = _longest(self.lists, self.sources).sort(stable=True)
         rows = self.lists.sizes[order] + _TYPICAL_SUCCESSORS * self.settings.beam
         costs = rows * (longest + 1) * _BYTES_PER_TOKEN
-        parts = map_runs(
-            lambda first, stop: self._expand(order[first:stop], vector), costs, _CPU_BATCH_BYTES
-        )
+        budget = batch_bytes(costs.device, _CPU_BATCH_BYTES)
+        parts = map_runs(lambda first, stop: self._expand(order[first:stop], vector), costs, budget)
         return NBest.concatenate(parts).to(order.device).select_sentences(order.argsort())
 
     def _expand(self, sentences: Tensor, weights: Tensor) -> NBest:

@@ -4,6 +4,7 @@ import logging
 import os
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -40,6 +41,23 @@ def batch_bytes(device: torch.device, on_cpu: int) -> int:
         return on_cpu
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return (torch.cuda.mem_get_info(device)[0] + cached) // 4
+
+
+class BatchSize(NamedTuple):
+    """How many items to work on at once."""
+
+    on_cpu: int  # for its caches
+    on_gpu: int  # enough to fill one
+    item_bytes: int = 0  # An item's working memory; 0 where all runs and processes must cut alike.
+
+    def on(self, device: torch.device) -> int:
+        """On a GPU, halved until a batch fits its share of the free memory."""
+        if device.type != "cuda":
+            return self.on_cpu
+        size, room = self.on_gpu, batch_bytes(device, 0) if self.item_bytes else 0
+        while size > 1 and size * self.item_bytes > room:
+            size //= 2
+        return size
 
 
 def _has_gpu() -> bool:

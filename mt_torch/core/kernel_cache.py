@@ -43,7 +43,24 @@ def cache_on_disk(dispatcher: Any, body: Callable[..., None]) -> Any:
             dispatcher.enable_caching()
         finally:
             numba.config.CACHE_DIR = theirs
+    dispatcher.targetctx = _LoadingContext(dispatcher.targetctx)
     return dispatcher
+
+
+class _LoadingContext:
+    """Numba's context, less the 0.3 s that it spends on its library before it reads the cache.
+
+    A compiled kernel needs none of that, and compiling sets the real context up anyway.
+    """
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def refresh(self) -> None:
+        pass
 
 
 def cached_binary(body: Callable[..., None], key: str, compile_now: Callable[[], bytes]) -> bytes:

@@ -1,16 +1,16 @@
 """Works through consecutive items in runs that fit in memory."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import batch_bytes
 from mt_torch.core.ragged import offsets_of
 from mt_torch.core.threads import map_batches
 
+Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
 
@@ -23,11 +23,45 @@ def split_runs(costs: Tensor, budget: int) -> list[tuple[int, int]]:
     return list(pairwise(bounds))
 
 
-def map_runs(function: Callable[[int, int], Result], costs: Tensor, cpu_bytes: int) -> list[Result]:
-    """Call `function(first, stop)` on runs of items that need `costs` [N] bytes each.
+def map_runs(function: Callable[[int, int], Result], costs: Tensor, budget: int) -> list[Result]:
+    """Call `function(first, stop)` on runs of items whose `costs` [N] fit the budget.
 
-    On a CPU each thread takes runs of about `cpu_bytes`. A GPU takes larger ones in turn.
+    On a CPU the threads share the runs. A GPU takes them in turn, and halves those that fail.
     """
-    numbers = offsets_of(costs)[:-1] // batch_bytes(costs.device, cpu_bytes)
-    runs = list(pairwise(offsets_of(numbers.unique_consecutive(return_counts=True)[1]).tolist()))
-    return map_batches(lambda run: function(*run), runs, costs.device)
+    runs = split_runs(costs, budget)
+    results = map_batches(lambda run: in_halves(function, *run), runs, costs.device)
+    return list(chain.from_iterable(results))
+
+
+def in_halves(function: Callable[[int, int], Result], first: int, stop: int) -> list[Result]:
+    """`[function(first, stop)]`, unless the GPU runs out of memory: then the same of each half."""
+
+    def halve(run: tuple[int, int]) -> list[tuple[int, int]]:
+        middle = sum(run) // 2
+        return [(run[0], middle), (middle, run[1])] if middle > run[0] else []
+
+    return _halving(lambda run: function(*run), (first, stop), halve)
+
+
+def halving_lines(function: Callable[[bytes], Result], lines: bytes) -> list[Result]:
+    """The same for lines that each end with a newline."""
+
+    def halve(data: bytes) -> list[bytes]:
+        middle = len(data) // 2
+        cut = data.find(b"\n", middle, -1) + 1 or data.rfind(b"\n", 0, middle) + 1
+        return [data[:cut], data[cut:]] if cut else []
+
+    return _halving(function, lines, halve)
+
+
+def _halving(
+    function: Callable[[Batch], Result], batch: Batch, halve: Callable[[Batch], list[Batch]]
+) -> list[Result]:
+    """A call that fails must leave nothing changed."""
+    try:
+        return [function(batch)]
+    except torch.OutOfMemoryError:
+        if not (halves := halve(batch)):
+            raise
+    # Outside the handler, whose traceback holds on to the tensors.
+    return [result for half in halves for result in _halving(function, half, halve)]

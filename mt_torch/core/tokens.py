@@ -10,13 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
 from mt_torch.core.hashing import mix
 from mt_torch.core.intrinsics import load_int64, trailing_zeros
 from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import offsets_of
 
 NEWLINE, SPACE, TAB = b"\n \t"
+_STARTS, _ENDS, _NEWLINES = range(3)
+_EACH_BYTE, _LOW_BITS = np.uint64(0x0101010101010101), np.uint64(0x7F7F7F7F7F7F7F7F)
+_GATHER = np.uint64(0x0102040810204080)  # Times this, each byte's low bit lands in the top byte.
 _LENGTH_SPREAD = 0x2545F4914F6CDD1D  # Keeps a length from cancelling against a word's first byte.
 
 
@@ -42,7 +43,7 @@ def byte_tensor(data: bytes | bytearray) -> Tensor:
 
 
 class Tokens(NamedTuple):
-    """The N tokens of L lines, on the CPU. A token is identified by its 64-bit hash."""
+    """The N tokens of L lines, on the text's device. A token is known by its 64-bit hash."""
 
     text: Array  # [bytes] uint8
     starts: Array  # [N] int64 offsets into `text`
@@ -54,44 +55,71 @@ class Tokens(NamedTuple):
     def split(text: Tensor) -> "Tokens":
         """Split uint8 text in which every line, the last too, ends with a newline."""
         # A copy in whole 64-byte blocks, with room to read past the last token.
-        padded = np.full(len(text) // 64 * 64 + 128, SPACE, dtype=np.uint8)
-        padded[: len(text)] = text.numpy()
-        # Masks of one bit per byte find the tokens without a branch for each.
-        newlines = _mask(padded == NEWLINE)
-        in_token = ~(newlines | _mask(padded == SPACE) | _mask(padded == TAB))
-        after_token = in_token << 1
-        after_token[1:] |= in_token[:-1] >> 63
-        is_start = in_token & ~after_token
-        starts, tokens_before = _set_bits(is_start)
-        ends, _ = _set_bits(after_token & ~in_token)
-        line_ends = _set_bits(newlines)[0].numpy()
-
-        blocks, earlier = line_ends >> 6, (1 << (line_ends & 63).view(np.uint64)) - 1
-        offsets = np.append(0, tokens_before[blocks] + np.bitwise_count(is_start[blocks] & earlier))
-        hashes = torch.empty_like(starts)
-        _hash_tokens(len(hashes), torch.from_numpy(padded), starts, ends, hashes)
-        return Tokens(text, starts, ends, hashes, torch.from_numpy(offsets))
+        blocks = len(text) // 64 + 1
+        padded = torch.cat([text, text.new_full((64 * blocks + 64 - len(text),), SPACE)])
+        masks, counts = text.new_empty((2, 3, blocks), dtype=torch.int64)
+        _mark_block(blocks, padded, masks, counts)
+        totals = counts.cumsum(1)
+        token_count, _, line_count = totals[:, -1].tolist()
+        starts, ends, hashes = (masks.new_empty(token_count) for _ in range(3))
+        offsets = masks.new_zeros(line_count + 1)
+        _list_marks(blocks, masks, totals, starts, ends, offsets)
+        _hash_tokens(token_count, padded, starts, ends, hashes)
+        return Tokens(text, starts, ends, hashes, offsets)
 
 
-def _mask(flags: np.ndarray) -> np.ndarray:
-    return np.packbits(flags, bitorder="little").view(np.uint64)
+@device_function
+def _find_byte(text: Array, block: int, byte: int) -> int:
+    """A bit for each place in the block that holds this byte."""
+    found = 0
+    for place in range(0, 64, 8):
+        differences = np.uint64(load_int64(text, 64 * block + place)) ^ np.uint64(byte) * _EACH_BYTE
+        carried = (differences & _LOW_BITS) + _LOW_BITS  # Only a zero keeps its top bit clear.
+        are_equal = (~(carried | differences) >> np.uint64(7)) & _EACH_BYTE
+        found |= np.int64((are_equal * _GATHER) >> np.uint64(56)) << place
+    return found
 
 
-def _set_bits(mask: np.ndarray) -> tuple[Tensor, np.ndarray]:
-    """The positions of a mask's set bits, and how many of them come before each block."""
-    offsets = offsets_of(torch.from_numpy(np.bitwise_count(mask)))
-    positions = torch.empty(int(offsets[-1]), dtype=torch.int64, device=CPU)
-    _list_bits(len(mask), torch.from_numpy(mask.view(np.int64)), offsets, positions)
-    return positions, offsets.numpy()
+@device_function
+def _count_bits(bits: int) -> int:
+    count = 0
+    while bits:  # The compiler makes one instruction of this.
+        bits &= bits - 1
+        count += 1
+    return count
 
 
-@kernel(grain=16384)
-def _list_bits(block: int, mask: Array, offsets: Array, positions: Array) -> None:
-    bits, cell = mask[block], offsets[block]
-    while bits:
+@kernel(grain=8192)
+def _mark_block(block: int, text: Array, masks: Array, counts: Array) -> None:
+    """Masks of one bit per byte find the tokens without a branch for each."""
+    newlines = _find_byte(text, block, NEWLINE)
+    in_token = ~(newlines | _find_byte(text, block, SPACE) | _find_byte(text, block, TAB))
+    after_token = in_token << 1 | (block > 0 and text[64 * block - 1] not in (NEWLINE, SPACE, TAB))
+    masks[_STARTS, block], masks[_ENDS, block] = in_token & ~after_token, after_token & ~in_token
+    masks[_NEWLINES, block] = newlines
+    for kind in range(3):
+        counts[kind, block] = _count_bits(masks[kind, block])
+
+
+@device_function
+def _list_bits(bits: int, block: int, stop: int, positions: Array) -> None:
+    for cell in range(stop - _count_bits(bits), stop):
         positions[cell] = 64 * block + trailing_zeros(bits)
         bits &= bits - 1
-        cell += 1
+
+
+@kernel(grain=8192)
+def _list_marks(
+    block: int, masks: Array, totals: Array, starts: Array, ends: Array, offsets: Array
+) -> None:
+    """`totals` [3, blocks] counts each kind of mark up to the end of each block."""
+    _list_bits(masks[_STARTS, block], block, totals[_STARTS, block], starts)
+    _list_bits(masks[_ENDS, block], block, totals[_ENDS, block], ends)
+    newlines, stop = masks[_NEWLINES, block], totals[_NEWLINES, block]
+    for line in range(stop - _count_bits(newlines), stop):
+        later_starts = masks[_STARTS, block] & (-1 << trailing_zeros(newlines))
+        offsets[line + 1] = totals[_STARTS, block] - _count_bits(later_starts)
+        newlines &= newlines - 1
 
 
 @device_function

@@ -23,6 +23,7 @@ class Vocabulary:
     def __init__(self, spellings: Tensor) -> None:
         """`spellings` is uint8: the words in UTF-8, each followed by a newline."""
         self.spellings = spellings
+        self._indices: dict[torch.device, HashIndex] = {}
 
     @staticmethod
     def from_words(words: Sequence[str]) -> "Vocabulary":
@@ -62,6 +63,12 @@ class Vocabulary:
     def hash_index(self) -> HashIndex:
         """Finds a word's id from its hash."""
         return HashIndex.build(self.tokens.hashes)
+
+    def index_on(self, device: torch.device) -> HashIndex:
+        """The same index, for text that is split on that device."""
+        if device not in self._indices:
+            self._indices[device] = self.hash_index._replace(slots=self.hash_index.slots.to(device))
+        return self._indices[device]
 
     @cached_property
     def words(self) -> list[str]:

@@ -6,8 +6,7 @@ from torch import Tensor
 
 from mt_torch.core.devices import batch_bytes
 from mt_torch.core.errors import InputError
-from mt_torch.core.runs import split_runs
-from mt_torch.core.threads import map_batches
+from mt_torch.core.runs import map_runs
 from mt_torch.decode.derivations import Translations
 
 CPU_BATCH_BYTES = 16 << 20  # about what a core can keep in its caches
@@ -26,6 +25,5 @@ def search_in_batches(
         raise InputError(f"an input of {words:,} words needs a narrower beam or a shorter list")
     order = lengths.argsort(descending=True, stable=True)
     budget = min(batch_bytes(order.device, CPU_BATCH_BYTES), MAX_BATCH_BYTES)
-    batches = [order[first:stop] for first, stop in split_runs(costs[order], budget)]
-    parts = map_batches(search, batches, order.device)
+    parts = map_runs(lambda first, stop: search(order[first:stop]), costs[order], budget)
     return Translations.concatenate(parts).select(order.argsort())

@@ -2,23 +2,26 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypeVar
 
 import torch
 
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.numbers import format_floats
 from mt_torch.core.progress import progress
 from mt_torch.core.ragged import Ragged
+from mt_torch.core.runs import halving_lines
 from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import NEWLINE, SPACE, Tokens, byte_tensor
+from mt_torch.core.tokens import NEWLINE, SPACE
 from mt_torch.corpus.lines import Block, clean_block, open_output, raw_blocks
 from mt_torch.lm.model import NGramModel, score_cells
 
 Result = TypeVar("Result")
 
 _DECIMALS = 6
-_BLOCK_BYTES = {"cpu": 1 << 22, "cuda": 1 << 24}
+_BLOCK_BYTES = BatchSize(1 << 22, 1 << 24, item_bytes=30)
 
 
 @dataclass(frozen=True)
@@ -87,15 +90,18 @@ def measure_perplexity(model: NGramModel, text: StrPath) -> Perplexity:
 def _map_blocks(
     function: Callable[[Ragged], Result], model: NGramModel, text: StrPath
 ) -> Iterator[Result]:
-    def process(block: Block) -> tuple[Result, int]:
-        ids = model.encode(Tokens.split(byte_tensor(clean_block(block, text).data)))
+    def apply(data: bytes) -> tuple[Result, int]:
+        ids = model.encode(data)
         return function(ids), ids.row_count
 
-    blocks = raw_blocks(text, _BLOCK_BYTES[model.device.type])
+    def process(block: Block) -> list[tuple[Result, int]]:
+        return halving_lines(apply, clean_block(block, text).data)
+
+    blocks = raw_blocks(text, _BLOCK_BYTES.on(model.device))
     # Reading ahead would keep the answer from someone who types, or from a waiting program.
     results = map(process, blocks) if text == "-" else stream_threads(process, blocks)
     with progress("Scoring lines") as advance:
-        for result, lines in results:
+        for result, lines in chain.from_iterable(results):
             yield result
             advance(lines)
 

@@ -10,6 +10,7 @@ from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.hashing import ABSENT
 from mt_torch.core.ragged import Ragged
+from mt_torch.core.runs import halving_lines
 from mt_torch.core.storage import load_tensors, save_tensors
 from mt_torch.core.tokens import Tokens, byte_tensor, join_lines
 from mt_torch.core.vocabulary import Vocabulary
@@ -81,15 +82,20 @@ class NGramModel(nn.Module):
             raise ValueError(f"expected {len(self.vocabulary)} words, not {len(vocabulary)}")
         return NGramModel(vocabulary, self.rows, self.order)
 
-    def encode(self, tokens: Tokens) -> Ragged:
-        """The int32 ids of split text, on the model's device. Other words become `<unk>`."""
-        ids = self.vocabulary.hash_index.find(tokens.hashes, self.unknown_word)
-        return Ragged(ids, tokens.offsets).to(self.device)
+    def encode(self, data: bytes) -> Ragged:
+        """The int32 ids of UTF-8 lines, on the model's device. Other words become `<unk>`."""
+        tokens = Tokens.split(byte_tensor(data).to(self.device))
+        ids = self.vocabulary.index_on(self.device).find(tokens.hashes, self.unknown_word)
+        return Ragged(ids, tokens.offsets)
 
     def score(self, lines: Iterable[str]) -> Tensor:
         """The log10 probability of each tokenized sentence, its end included: float32 [L]."""
-        scores = self.score_words(self.encode(Tokens.split(byte_tensor(join_lines(lines)))))
-        return scores.with_values(scores.values.double()).sum().float()
+
+        def score_block(data: bytes) -> Tensor:
+            scores = self.score_words(self.encode(data))
+            return scores.with_values(scores.values.double()).sum().float()
+
+        return torch.cat(halving_lines(score_block, join_lines(lines)))
 
     def forward(self, lines: Iterable[str]) -> Tensor:
         return self.score(lines)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.choices import require_choice
+from mt_torch.core.devices import batch_bytes
 from mt_torch.core.errors import InputError
 from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.core.ragged import Ragged, offsets_of
@@ -62,7 +63,8 @@ def expected_utility(hypotheses: Text, offsets: Tensor, weights: Tensor, metric:
         return utilities
 
     symbols = offsets_of(spellings.lengths[words.values])[words.offsets[offsets]].diff()
-    return torch.cat(map_runs(score, symbols * _BYTES_PER_SYMBOL, _CPU_BATCH_BYTES))
+    budget = batch_bytes(symbols.device, _CPU_BATCH_BYTES)
+    return torch.cat(map_runs(score, symbols * _BYTES_PER_SYMBOL, budget))
 
 
 def _spell_words(text: Text, in_characters: bool) -> Ragged:

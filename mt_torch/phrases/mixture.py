@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.counting import group_keys
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.errors import InputError
 from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
-from mt_torch.core.runs import split_runs
+from mt_torch.core.runs import map_runs
 from mt_torch.core.shares import normalized_weights
-from mt_torch.core.threads import map_threads
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.phrases.table import (
     LOG_FLOOR,
@@ -26,7 +26,7 @@ from mt_torch.phrases.table import (
 from mt_torch.phrases.trie import TrieBuilder, build_trie, trie_levels
 
 _PROBABILITIES = 4  # Later scores mark a pair, as the count features do.
-_CHUNK_PAIRS = {"cpu": 1 << 17, "cuda": 1 << 24}
+_CHUNK_PAIRS = BatchSize(1 << 17, 1 << 24, item_bytes=300)
 
 
 class _Part(NamedTuple):
@@ -59,8 +59,8 @@ def mix_tables(tables: Sequence[PhraseTable], weights: Sequence[float]) -> Phras
     sizes = torch.zeros_like(nodes[0], dtype=torch.int64)
     for part in parts:
         sizes += part.table.pair_offsets.diff().index_select(0, part.nodes)
-    bounds = split_runs(sizes, _CHUNK_PAIRS[device.type])
-    counts, pairs = zip(*map_threads(partial(_mix_range, parts, len(targets)), bounds), strict=True)
+    mix = partial(_mix_range, parts, len(targets))
+    counts, pairs = zip(*map_runs(mix, sizes, _CHUNK_PAIRS.on(device)), strict=True)
     offsets = offsets_of(torch.cat(counts))
     return PhraseTable(sources, targets, trie_keys, offsets, _concatenate(pairs))
 
@@ -87,11 +87,11 @@ def _unite_tries(
 
 
 def _mix_range(
-    parts: Sequence[_Part], word_count: int, bounds: tuple[int, int]
+    parts: Sequence[_Part], word_count: int, start: int, stop: int
 ) -> tuple[Tensor, PhrasePairs]:
     """How many pairs each of a range of the mixture's nodes has, and those pairs."""
     has_reordering = any(part.table.reordering.shape[1] for part in parts)
-    found = (_pairs_in_range(part, bounds, has_reordering) for part in parts)
+    found = (_pairs_in_range(part, (start, stop), has_reordering) for part in parts)
     all_sources, all_weights, all_pairs = zip(*found, strict=True)
     sources, weights = torch.cat(all_sources), torch.cat(all_weights)
     pairs = _concatenate(all_pairs)
@@ -112,7 +112,7 @@ def _mix_range(
         reordering.log_().nan_to_num_(0).float(),
         pairs.links.select(first),
     )
-    return torch.bincount(sources[first], minlength=bounds[1] - bounds[0]), mixed
+    return torch.bincount(sources[first], minlength=stop - start), mixed
 
 
 def _pairs_in_range(

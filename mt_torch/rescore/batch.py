@@ -1,21 +1,25 @@
 """Lists in the models' tokens, with what several features need of them, each made on first use."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from copy import copy
+from typing import TypeVar
 
 from torch import Tensor
 
 from mt_torch.align.ibm3 import Model3
 from mt_torch.align.word_pairs import WordPairs
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.ragged import Ragged
-from mt_torch.core.runs import split_runs
+from mt_torch.core.runs import map_runs
 from mt_torch.core.text import Text
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.nbest.lists import NBest
 from mt_torch.rescore.consensus import SCALES, Consensus, list_posteriors
 
+Result = TypeVar("Result")
 Vocabularies = tuple[Vocabulary, Vocabulary]  # source, target
 
-WORD_PAIRS = {"cpu": 1 << 24, "cuda": 1 << 27}
+WORD_PAIRS = BatchSize(1 << 24, 1 << 28, item_bytes=64)
 
 
 class Batch:
@@ -34,18 +38,21 @@ class Batch:
         self._consensus: Consensus | None = None
         self._climbs: dict[Model3, tuple[Ragged, Tensor]] = {}
 
-    def parts(self) -> Iterator["Batch"]:
-        """Cut where long sentences would make too many word pairs."""
+    def map(self, function: Callable[["Batch"], Result]) -> list[Result]:
+        """Apply `function` to parts, cut where long sentences would make too many word pairs."""
+        pairs = self.source_ids.lengths * tokens_per_list(self.nbest)
+        budget = WORD_PAIRS.on(pairs.device)
+        return map_runs(lambda *run: function(self._part(*run)), pairs, budget) or [function(self)]
+
+    def _part(self, first: int, stop: int) -> "Batch":
         nbest = self.nbest
-        pairs = self.source_ids.lengths * tokens_per_list(nbest)
-        runs = split_runs(pairs, WORD_PAIRS[nbest.device.type])
-        if len(runs) <= 1:
-            yield self
-            return
-        for first, stop in runs:
-            source = self.source.slice(first, stop)
-            is_as_given = self.is_as_given[nbest.offsets[first] : nbest.offsets[stop]]
-            yield Batch(source, nbest.slice(first, stop), self.vocabularies, is_as_given)
+        if stop - first == len(nbest):
+            whole = copy(self)  # What is made for it must not outlive a lack of memory.
+            whole._climbs = {}
+            return whole
+        is_as_given = self.is_as_given[nbest.offsets[first] : nbest.offsets[stop]]
+        source = self.source.slice(first, stop)
+        return Batch(source, nbest.slice(first, stop), self.vocabularies, is_as_given)
 
     @property
     def word_pairs(self) -> WordPairs:

@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from mt_torch.core.devices import CPU, Device, batch_bytes, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.extras import require_extra
+from mt_torch.core.runs import in_halves
 from mt_torch.preprocess.casing import capitalize_sentences
 from mt_torch.preprocess.detokenizer import detokenize
 
@@ -67,8 +68,11 @@ class CausalLM:
             yield pieces[-size:]
             del pieces[-size:]
 
-    @torch.no_grad()
     def _score(self, rows: tuple[list[int], ...]) -> Tensor:
+        return torch.cat(in_halves(lambda first, stop: self._run(rows[first:stop]), 0, len(rows)))
+
+    @torch.no_grad()
+    def _run(self, rows: tuple[list[int], ...]) -> Tensor:
         """Padding comes last, where no real token attends to it."""
         tensors = [torch.tensor(row, device=CPU) for row in rows]
         ids = pad_sequence(tensors, batch_first=True, padding_value=_IGNORED).to(self.device)

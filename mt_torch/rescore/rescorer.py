@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mt_torch.align.table import TranslationTable
-from mt_torch.core.devices import CPU, Device, choose_device
+from mt_torch.core.devices import CPU, BatchSize, Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.runs import split_runs
 from mt_torch.core.text import Text
@@ -33,7 +33,7 @@ from mt_torch.rescore.unknown_words import UnknownWords
 FeatureFunction = Callable[[list[str], list[str]], Tensor | Sequence[float]]
 Family = TypeVar("Family", bound=Model)
 
-BATCH_TOKENS = {"cpu": 1 << 19, "cuda": 1 << 22}
+BATCH_TOKENS = BatchSize(1 << 19, 1 << 22, item_bytes=400)
 _NAME = re.compile(r"[^\s=:|,]+")
 
 
@@ -150,7 +150,7 @@ class Rescorer(nn.Module):
         `tokenized` says that the sources and the hypotheses must not be tokenized again.
         """
         sources = _as_list(sentences)
-        names, tokens = self.choose_features(features), BATCH_TOKENS[self.device.type]
+        names, tokens = self.choose_features(features), BATCH_TOKENS.on(self.device)
         lists = nbest if isinstance(nbest, NBest) else NBest.from_lists(nbest)
         if len(sources) != len(lists):
             raise InputError(f"there are {len(sources)} sentences, but {len(lists)} lists")
@@ -180,14 +180,17 @@ class Rescorer(nn.Module):
     ) -> Iterator[dict[str, Tensor]]:
         """Stream each block's float32 CPU columns [H, columns], then report the unknown words."""
 
+        def compute_built_in(batch: Batch) -> dict[str, Tensor]:
+            chosen = ((name, *FEATURES[name]) for name in names if name in FEATURES)
+            return {
+                name: _as_columns(function(*map(self.model, families), batch))
+                for name, function, families in chosen
+            }
+
         def compute(lists: Lists) -> tuple[Lists, dict[str, Tensor], UnknownWords]:
             unknown = UnknownWords()
-            parts: dict[str, list[Tensor]] = {name: [] for name in names if name in FEATURES}
-            for batch in self._batch(lists, tokenized, unknown).parts():
-                for name, found in parts.items():
-                    function, families = FEATURES[name]
-                    found.append(_as_columns(function(*map(self.model, families), batch)))
-            return lists, {name: torch.cat(found) for name, found in parts.items()}, unknown
+            parts = self._batch(lists, tokenized, unknown).map(compute_built_in)
+            return lists, {name: torch.cat([p[name] for p in parts]) for name in parts[0]}, unknown
 
         total = UnknownWords()
         for lists, columns, unknown in stream_threads(compute, blocks):

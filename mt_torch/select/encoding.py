@@ -6,8 +6,8 @@ import torch
 
 from mt_torch.core.errors import StrPath
 from mt_torch.core.text import Text
-from mt_torch.core.tokens import Tokens, byte_tensor, join_lines
-from mt_torch.corpus.lines import Block, clean_block, read_blocks
+from mt_torch.core.tokens import join_lines
+from mt_torch.corpus.lines import Block, read_blocks
 from mt_torch.lm.ngrams import END, START, UNKNOWN
 from mt_torch.select.settings import RankingSettings, Side
 
@@ -22,20 +22,17 @@ class Encoder:
 
             self._pipeline = TextPipeline(TextSettings(language, side=side))
 
-    def tokens(self, block: Block, origin: StrPath) -> Tokens:
-        """Split a raw block."""
-        return Tokens.split(byte_tensor(self._encode(clean_block(block, origin))))
-
     def read(self, path: StrPath) -> Text:
         return self.text(read_blocks(path))
 
     def text(self, blocks: Iterable[Block]) -> Text:
         """Clean blocks as text to train on, which has no literal `<s>`, `</s>` or `<unk>`."""
-        text = Text.concatenate([Text.from_bytes(self._encode(block)) for block in blocks])
+        text = Text.concatenate([Text.from_bytes(self.encode(block)) for block in blocks])
         markers = text.vocabulary.find([START, END, UNKNOWN])
         if (markers < 0).all():
             return text
         return Text(text.vocabulary, text.ids.filter(~torch.isin(text.ids.values, markers)))
 
-    def _encode(self, block: Block) -> bytes:
+    def encode(self, block: Block) -> bytes:
+        """The tokens of a clean block, as lines."""
         return join_lines(self._pipeline.encode(block.lines())) if self._pipeline else block.data

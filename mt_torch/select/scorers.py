@@ -24,12 +24,12 @@ class PerplexityScorer:
         # Literal markers are unknown words: <s> would otherwise have a probability of 1.
         hashes = model.vocabulary.tokens.hashes.clone()
         hashes[[model.start_word, model.end_word]] = int(hashes[model.unknown_word])
-        self._words = HashIndex.build(hashes)
+        self._words = HashIndex.build(hashes.to(model.device))
 
     def __call__(self, tokens: Tokens) -> Tensor:
-        """Float64 [lines]."""
+        """Float64 [lines], from tokens on the model's device."""
         words = self._words.find(tokens.hashes, self.model.unknown_word)
-        gains = self._gains(Ragged(words, tokens.offsets).to(self.model.device))
+        gains = self._gains(Ragged(words, tokens.offsets))
         return gains.with_values(gains.values.double()).sum().div_(gains.lengths).neg_()
 
     def _gains(self, ids: Ragged) -> Ragged:

@@ -1,9 +1,9 @@
 """Scores a pool against in-domain text (FBK 2.3), a block at a time."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 
 import torch
 from torch import Tensor
@@ -12,9 +12,10 @@ from mt_torch.core.devices import CPU, Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.parts import IN_MEMORY, Task, Tensors
 from mt_torch.core.progress import progress
+from mt_torch.core.runs import halving_lines
 from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import Tokens
-from mt_torch.corpus.lines import Block
+from mt_torch.core.tokens import Tokens, byte_tensor
+from mt_torch.corpus.lines import Block, clean_block
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.select.encoding import Encoder
 from mt_torch.select.pool import Lines, Pool
@@ -25,8 +26,6 @@ from mt_torch.select.settings import RankingSettings, Side
 EMPTY_SCORE = 99.0  # ARPA's stand-in for the log of zero, negated
 _BLOCKS_PER_PART = 4  # of a job that several processes share
 _DEFAULTS = RankingSettings()
-
-Scorer = Callable[[Tokens], Tensor]
 
 
 def rank_pool(
@@ -91,18 +90,23 @@ def _fit_scorer(
 
 
 def _score_side(
-    corpora: Sequence[Lines], encoder: Encoder, scorer: Scorer | None, task: Task
+    corpora: Sequence[Lines], encoder: Encoder, scorer: PerplexityScorer | None, task: Task
 ) -> Ranking:
     """Without a scorer, the scores are 0."""
 
-    def score_block(origin: StrPath, block: Block) -> tuple[Tensor, Tensor]:
-        tokens = encoder.tokens(block, origin)
+    def score_lines(data: bytes) -> tuple[Tensor, Tensor]:
+        tokens = Tokens.split(byte_tensor(data).to(scorer.model.device if scorer else CPU))
         lengths = tokens.offsets.diff().int()
+        scores = scorer(tokens) if scorer else torch.zeros_like(lengths)
         advance(len(lengths))
-        return (scorer(tokens) if scorer else torch.zeros_like(lengths)).float().cpu(), lengths
+        return scores.float().cpu(), lengths.cpu()
+
+    def score_block(origin: StrPath, block: Block) -> list[tuple[Tensor, Tensor]]:
+        return halving_lines(score_lines, encoder.encode(clean_block(block, origin)))
 
     def score_part(origin: StrPath, blocks: Iterator[Block]) -> Tensors:
-        scores, lengths = zip(*stream_threads(partial(score_block, origin), blocks), strict=True)
+        scored = stream_threads(partial(score_block, origin), blocks)
+        scores, lengths = zip(*chain.from_iterable(scored), strict=True)
         return {"scores": torch.cat(scores), "lengths": torch.cat(lengths)}
 
     results, sizes = [], []

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.text import Text
 from mt_torch.decode.inputs import Inputs
@@ -17,7 +18,7 @@ from mt_torch.system.folder import System
 from mt_torch.system.lattice_side import spell_as_source, split_lattices
 
 # How much text shares one table of options. That table is all that grows with it.
-_CHUNK_CHARACTERS = {"cpu": 1 << 18, "cuda": 1 << 22}
+_CHUNK_CHARACTERS = BatchSize(1 << 18, 1 << 22)
 _LIST_SIZE_OF_A_FULL_CHUNK = 100
 _CHARACTERS_PER_ARC = 5
 
@@ -28,7 +29,7 @@ class Chunk(NamedTuple):
 
 
 def chunk_characters(device: torch.device, list_size: int) -> int:
-    return _CHUNK_CHARACTERS[device.type] // -(-list_size // _LIST_SIZE_OF_A_FULL_CHUNK)
+    return _CHUNK_CHARACTERS.on(device) // -(-list_size // _LIST_SIZE_OF_A_FULL_CHUNK)
 
 
 def encode_chunks(

@@ -53,12 +53,13 @@ def translate_file(
         if captions and job.ranks.size > 1:
             raise InputError("--captions needs one process, since each line depends on the last")
         files = [Path(source), trees and Path(trees)]
-        options = [lists, shares_stream, input_format, log_scores]
+        size = lists.size if lists else 1
+        characters = chunk_characters(translator.device, size)
+        options = [lists, shares_stream, input_format, log_scores, characters]
         task = job.task("translations", [*files, *options, *_identity(translator)])
         # On a terminal, the translations themselves show the progress.
         on_terminal = output == "-" and sys.stdout.isatty()
         advance = None if on_terminal else stack.enter_context(progress("Translating"))
-        size = lists.size if lists else 1
         chunks = _read_chunks(translator, source, size, trees, input_format, log_scores)
         results = task.map("translations", translate, _numbered(chunks))
         task.dismiss_others()

@@ -1,8 +1,9 @@
 """The Translator: a loaded system that turns sentences into translations."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import torch
 from torch import nn
@@ -10,6 +11,7 @@ from torch import nn
 from mt_torch.core.atomic import atomic_folder
 from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import StrPath
+from mt_torch.core.runs import in_halves
 from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
 from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.model import INPUT, LogLinearModel
@@ -23,6 +25,8 @@ from mt_torch.system.source_side import encode_chunks
 
 if TYPE_CHECKING:
     from mt_torch.preprocess.casing import CaptionState
+
+Result = TypeVar("Result")
 
 
 class Translator(nn.Module):
@@ -101,12 +105,11 @@ class Translator(nn.Module):
 
     def decode(self, inputs: Inputs, beam: int | None = None) -> list[str]:
         """The best translation of each input, as the model's tokens."""
-        model = self._model_for(inputs)
-        return decode_best(model, inputs.to(self.device), self._search_with(beam)).lines()
+        parts = self._run(decode_best, inputs, beam)
+        return [line for part in parts for line in part.lines()]
 
     def decode_lists(self, inputs: Inputs, lists: ListSettings, beam: int | None = None) -> NBest:
-        model = self._model_for(inputs)
-        return decode_nbest(model, inputs.to(self.device), self._search_with(beam), lists)
+        return NBest.concatenate(self._run(partial(decode_nbest, lists=lists), inputs, beam))
 
     def finish(
         self,
@@ -117,8 +120,15 @@ class Translator(nn.Module):
         """The model's tokens as ordinary text. Copied words take their case from `sources`."""
         return self.target.decode(tokens, sources, captions) if self.target else list(tokens)
 
-    def _model_for(self, inputs: Inputs) -> LogLinearModel:
-        return with_arc_scores(self.model) if inputs.is_scored else self.model
-
-    def _search_with(self, beam: int | None) -> SearchSettings:
-        return self.search if beam is None else replace(self.search, beam=beam)
+    def _run(
+        self,
+        decode: Callable[[LogLinearModel, Inputs, SearchSettings], Result],
+        inputs: Inputs,
+        beam: int | None,
+    ) -> list[Result]:
+        model = with_arc_scores(self.model) if inputs.is_scored else self.model
+        search = self.search if beam is None else replace(self.search, beam=beam)
+        inputs = inputs.to(self.device)
+        return in_halves(
+            lambda *run: decode(model, inputs.slice(*run), search), 0, len(inputs.lattices)
+        )

@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 from mt_torch.core.tokens import Tokens, byte_tensor
 
 
-def check_split(lines):
+def check_split(lines, device="cpu"):
     data = b"".join(line + b"\n" for line in lines)
-    _, starts, ends, hashes, offsets = (part.tolist() for part in Tokens.split(byte_tensor(data)))
+    tokens = Tokens.split(byte_tensor(data).to(device))
+    _, starts, ends, hashes, offsets = (part.tolist() for part in tokens)
     words = [data[start:end] for start, end in zip(starts, ends, strict=True)]
     expected = [[word for word in line.replace(b"\t", b" ").split(b" ") if word] for line in lines]
     assert [words[offsets[i] : offsets[i + 1]] for i in range(len(offsets) - 1)] == expected
@@ -15,7 +16,9 @@ def check_split(lines):
 
 def test_every_byte_of_a_word_counts_wherever_it_lies(device):
     words = [b"x" * at + b"y" + b"x" * rest for at in range(26) for rest in range(26)]
-    check_split([*words, b"", b" \t".join(words), *(b"\0" * length for length in range(70))])
+    check_split(
+        [*words, b"", b" \t".join(words), *(b"\0" * length for length in range(70))], device
+    )
 
 
 @given(st.lists(st.text("ab\r\0é \t", max_size=150).map(str.encode), max_size=6))

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from mt_torch import InputError, Lattices, NBest, Translator
+from mt_torch.core.devices import BatchSize
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.decode.model import LogLinearModel, initial_weights
 from mt_torch.decode.settings import SearchSettings
@@ -47,7 +48,7 @@ def test_one_path_equals_raw_text(translator, device, monkeypatch):
     expected = translator.to(device).translate(sentences)
     assert expected[0] == "X y z Zürich."
     assert translator.translate(lattices) == expected
-    monkeypatch.setitem(source_side._CHUNK_CHARACTERS, device.type, 10)
+    monkeypatch.setattr(source_side, "_CHUNK_CHARACTERS", BatchSize(10, 10))
     assert translator.nbest(lattices, 3).tolist() == translator.nbest(sentences, 3).tolist()
 
 

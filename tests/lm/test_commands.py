@@ -1,12 +1,13 @@
 import pytest
 
 from mt_torch import InputError
+from mt_torch.core.devices import BatchSize
 from mt_torch.lm import evaluation
 from tests.lm.oracles import kneser_ney, parse_arpa
 
 
 def test_score_prints_a_line_for_each_line(cli, small_arpa, tmp_path, monkeypatch):
-    monkeypatch.setitem(evaluation._BLOCK_BYTES, "cpu", 16)
+    monkeypatch.setattr(evaluation, "_BLOCK_BYTES", BatchSize(16, 16))
     (tmp_path / "text").write_bytes(b"a b\r\na  z\n\n" * 30 + b"a b")
     assert (
         cli("lm", "score", small_arpa, tmp_path / "text") == "-1.1\n-4.85\n-1.5\n" * 30 + "-1.1\n"

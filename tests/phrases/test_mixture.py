@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from mt_torch import InputError
+from mt_torch.core.devices import BatchSize
 from mt_torch.phrases import mixture
 from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.moses_format import read_moses_table
@@ -47,7 +48,7 @@ def listed(table):
 
 @pytest.mark.parametrize("chunk", [7, 1000])
 def test_scores_are_weighted_means(tmp_path, device, monkeypatch, chunk):
-    monkeypatch.setitem(mixture._CHUNK_PAIRS, device.type, chunk)
+    monkeypatch.setattr(mixture, "_CHUNK_PAIRS", BatchSize(chunk, chunk))
     parts = [random_entries(seed, words) for seed, words in enumerate(["ab", "bac", "dba"])]
     tables = [
         write(tmp_path / str(n), entries, "0-0" * (n == 1), n < 2).to(device)

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from mt_torch import InputError, NBest, Rescorer
+from mt_torch.core.devices import BatchSize
 from mt_torch.corpus.lines import read_blocks, read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.rescore import files
@@ -23,7 +24,7 @@ def models(tmp_path, monkeypatch):
 
 def test_train_then_score_in_blocks(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(files._BLOCK_BYTES, "cpu", 100)
+    monkeypatch.setattr(files, "_BLOCK_BYTES", BatchSize(100, 100))
     sources, lists = toy.lists()
     write_lines("train.en.gz", toy.corpus().source)
     write_lines("train.fr", toy.corpus().target)

@@ -7,6 +7,7 @@ import torch
 from safetensors import safe_open
 
 from mt_torch import InputError, NBest, Rescorer
+from mt_torch.core.devices import BatchSize
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.rescore import batch
 from mt_torch.rescore import rescorer as rescorer_module
@@ -62,10 +63,12 @@ def test_the_stored_names_are_those_of_format_1(folder):
             assert sorted(file.keys()) == keys.split()
 
 
-@pytest.mark.parametrize("limit", [rescorer_module.BATCH_TOKENS, batch.WORD_PAIRS])
-def test_batches_order_and_threads_change_nothing(monkeypatch, limit):
+@pytest.mark.parametrize(
+    ("module", "limit", "size"), [(rescorer_module, "BATCH_TOKENS", 40), (batch, "WORD_PAIRS", 300)]
+)
+def test_batches_order_and_threads_change_nothing(monkeypatch, module, limit, size):
     whole = toy.rescorer().score(SOURCES, LISTS)
-    monkeypatch.setitem(limit, "cpu", 300 if limit is batch.WORD_PAIRS else 40)
+    monkeypatch.setattr(module, limit, BatchSize(size, size))
     threads = torch.get_num_threads()
     try:
         torch.set_num_threads(2 if threads == 1 else 1)

@@ -9,6 +9,7 @@ from mt_torch.align import grids, links, symmetrize
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.settings import AlignerSettings
 from mt_torch.core import parts
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.parts import ONE_PROCESS, Job
 from mt_torch.core.text import Text
 from mt_torch.lm import corpus_counts
@@ -48,7 +49,7 @@ def test_language_model(order, prune, device, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("agreement", [True, False])
 def test_alignment(agreement, device, tmp_path, monkeypatch):
-    monkeypatch.setattr(grids, "_BATCH_CELLS", {device.type: 1000})
+    monkeypatch.setattr(grids, "_BATCH_CELLS", BatchSize(1000, 1000))
     sides, settings = (
         (random_text(0, device), random_text(1, device)),
         AlignerSettings(1, 2, agreement),

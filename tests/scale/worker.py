@@ -13,13 +13,14 @@ from pathlib import Path
 from mt_torch.align import grids
 from mt_torch.cli.main import app
 from mt_torch.core import parts
+from mt_torch.core.devices import BatchSize
 from mt_torch.rescore import files
 from mt_torch.system import source_side
 
 SMALL_PARTS = [
-    (grids._BATCH_CELLS, 500),
-    (source_side._CHUNK_CHARACTERS, 60),
-    (files._BLOCK_BYTES, 400),
+    (grids, "_BATCH_CELLS", 500),
+    (source_side, "_CHUNK_CHARACTERS", 60),
+    (files, "_BLOCK_BYTES", 400),
 ]
 
 
@@ -33,7 +34,7 @@ def save_or_die(path, *contents, save=parts.save_tensors):
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO)
     parts.save_tensors = save_or_die
-    for sizes, size in SMALL_PARTS:
-        sizes["cpu"] = size
+    for module, name, size in SMALL_PARTS:
+        setattr(module, name, BatchSize(size, size))
     for command in json.loads(Path(sys.argv[1]).read_text()):
         app(command, standalone_mode=False)

@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from mt_torch import InputError
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.phrases.table_files import load_table
@@ -74,7 +75,7 @@ def test_batches_and_their_order_change_nothing(table_path, monkeypatch):
     pairs = [[[words(side, rng.choices(range(6), k=12))] for side in "st"] for _ in range(30)]
     expected = fragments(table, pairs)
     assert sorted(fragments(table, pairs[::-1])) == sorted(expected) != []
-    monkeypatch.setitem(files._BATCH_CHARACTERS, "cpu", 1)
+    monkeypatch.setattr(files, "_BATCH_CHARACTERS", BatchSize(1, 1))
     assert fragments(table, pairs) == expected
 
 

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from mt_torch import InputError, NBest, Translator
+from mt_torch.core.devices import BatchSize
 from mt_torch.system import source_side
 
 SENTENCES = [" ".join(random.Random(n).choices("abcdu", k=n % 13)) for n in range(60)]
@@ -19,14 +20,14 @@ def test_chunks_order_threads_and_device_change_nothing(device, system, cli, mon
     translator = Translator.load(system, device)
     assert translator(SENTENCES[::-1]) == expected[::-1]
     assert translator.translate([]) == translator.nbest([], 5).best() == []
-    monkeypatch.setitem(source_side._CHUNK_CHARACTERS, device.type, 200)
+    monkeypatch.setattr(source_side, "_CHUNK_CHARACTERS", BatchSize(200, 200))
     assert translator.nbest(iter(SENTENCES), 3).best() == expected
     output = cli("translate", system, "--threads", 1, "--device", device, stdin=INPUT)
     assert output.split("\n")[:-1] == expected
 
 
 def test_lists_are_written_beside_the_translations(system, cli, tmp_path, monkeypatch):
-    monkeypatch.setitem(source_side._CHUNK_CHARACTERS, "cpu", 200)
+    monkeypatch.setattr(source_side, "_CHUNK_CHARACTERS", BatchSize(200, 200))
     options = ["--nbest", 4, "--segmentation", "--alignment", "--nbest-file"]
     output = cli("translate", system, *options, tmp_path / "lists", stdin=INPUT)
     written = NBest.read(tmp_path / "lists")

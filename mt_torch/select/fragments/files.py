@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from itertools import groupby
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import torch
@@ -13,6 +13,7 @@ from mt_torch.core.devices import BatchSize
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.progress import progress
 from mt_torch.core.ragged import Ragged
+from mt_torch.core.runs import in_halves
 from mt_torch.core.spans import Spans
 from mt_torch.core.text import Text
 from mt_torch.core.threads import stream_threads
@@ -62,7 +63,11 @@ def extract_fragments(
         found = find_fragments(linker, texts[0], texts[1], settings, (sizes[0], sizes[1]))
         return ParallelCorpus(_spell(texts[0], found.source), [_spell(texts[1], found.target)])
 
-    return stream_threads(extract, _batches(pairs, _BATCH_CHARACTERS.on(linker.device)))
+    def extract_halving(batch: list[tuple[Document, Document]]) -> list[ParallelCorpus]:
+        return in_halves(lambda first, stop: extract(batch[first:stop]), 0, len(batch))
+
+    batches = _batches(pairs, _BATCH_CHARACTERS.on(linker.device))
+    return chain.from_iterable(stream_threads(extract_halving, batches))
 
 
 def write_fragments(

@@ -10,7 +10,7 @@ from itertools import groupby
 PAPER = "Paper (different data)"
 
 _STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff; max-width: 68rem;
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff; max-width: 76rem;
   margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.5rem; font-size: 1.25rem }
 p { max-width: 52rem }
@@ -25,7 +25,7 @@ thead { border-bottom: 2px solid #1c2330 }
 figure { margin: 1rem 0 }
 figure.plot img { max-width: 100% }
 .sample { border-top: 1px solid #d9dee7; padding-top: .6rem }
-dl { display: grid; grid-template-columns: max-content auto; gap: 0 1rem; margin: 0 }
+dl { display: grid; grid-template-columns: max-content auto; gap: 0 1rem; margin: 0 0 .5rem }
 dt { color: #5d6779 }
 dd { margin: 0 }
 """

@@ -30,7 +30,7 @@ def launch(
 ) -> None:
     """Run `recipe(run, settings, data)` with the YAML file that lies beside `script`."""
     with as_program():
-        settings = parse_command(kind, script, sys.argv[1:], sys.modules[kind.__module__].__doc__)
+        settings = parse_command(kind, script, sys.argv[1:], sys.modules[recipe.__module__].__doc__)
         try:
             from mt_torch.experiment.run import run_recipe
 

@@ -1,5 +1,6 @@
 """What a run found, as `report.md` and as a self-contained `report.html`."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -26,6 +27,8 @@ from mt_torch.experiment.systems import CASELESS, Output, Scoring, full_scores, 
 if TYPE_CHECKING:
     from mt_torch.experiment.run import Run
 
+logger = logging.getLogger(__name__)
+
 Cell = str | float | None
 
 _DECIMALS = {"BLEU": 2, "NIST": 3, "TER": 2}
@@ -45,6 +48,12 @@ class Report:
 
     def text(self, text: str) -> None:
         self._parts.append(Paragraph(text))
+
+    def warn(self, text: str) -> None:
+        """Like `text`, but also said at once."""
+        self.text(text)
+        if self._run.fabric.is_global_zero:
+            logger.warning("%s", text)
 
     def table(self, title: str, columns: Sequence[str], rows: Mapping[str, Sequence[Cell]]) -> None:
         """A title such as "Table 1: ..." adds the figures under `paper: Table 1:` in the settings.
@@ -174,17 +183,17 @@ class Report:
         self._parts.append(Picture(f"figures/{file_name(_key(title))}.svg", title, svg))
 
     def _times(self) -> list[Part]:
-        """A stage that several steps share counts for the first of them."""
+        """Steps called "a, b" share the row "a". A stage counts for the first step that used it."""
         counted: set[Path] = set()
         steps: dict[str, Counter[str]] = {}
         for top, name in self._run.used.items():
-            pending = [top]
+            pending, (row, _, detail) = [top], name.partition(", ")
             for folder in pending:
                 if folder not in counted and folder.is_dir():
                     counted.add(folder)
                     record = Record.read(folder)
-                    stage = "" if folder == top else record.name
-                    steps.setdefault(name, Counter()).update({stage: record.seconds})
+                    stage = detail if folder == top else record.name
+                    steps.setdefault(row, Counter()).update({stage: record.seconds})
                     pending += [folder.with_name(used) for used in record.uses]
         rows = [[name, f"{stages.total():.1f}", _list(stages)] for name, stages in steps.items()]
         rows.append(["All", f"{sum(stages.total() for stages in steps.values()):.1f}", ""])

@@ -18,6 +18,7 @@ from lightning.fabric.strategies import DDPStrategy
 
 from mt_torch.core.devices import choose_device
 from mt_torch.core.errors import InputError
+from mt_torch.core.extras import require_extra
 from mt_torch.core.progress import show_progress_on_terminal
 from mt_torch.core.steps import Steps, is_within_step
 from mt_torch.corpus.lines import write_lines
@@ -89,8 +90,9 @@ class Run:
             self.metrics |= metrics
 
     def publish_system(self, name: str, system: Path) -> None:
-        if self._writes_results:
-            copy_system(system, self.folder / "systems" / file_name(name))
+        target = self.folder / "systems" / file_name(name)
+        if self._writes_results and not target.exists():
+            copy_system(system, target)
 
     def publish_lines(self, name: str, lines: Iterable[str]) -> None:
         if self._writes_results:
@@ -126,13 +128,8 @@ def run_recipe(recipe: Callable[[Run, Settings, Any], None], settings: Settings,
         fabric.barrier()
 
 
-def require(module: str, extra: str, purpose: str) -> None:
-    if find_spec(module) is None:
-        raise InputError(f"{purpose} needs {module}; install mt-torch with its '{extra}' extra")
-
-
 def _make_fabric(settings: RecipeSettings) -> Fabric:
-    require("matplotlib", "plot", "the report")
+    require_extra("plot")
     kind = choose_device(settings.accelerator.replace("gpu", "cuda")).type
     if kind == "cuda" and settings.devices > torch.cuda.device_count():
         raise InputError(

@@ -78,7 +78,7 @@ def describe_device(device: torch.device) -> str:
 
 def copy_system(system: Path, target: Path) -> None:
     """Models are linked, but settings are copied: to edit or tune the copy changes no step."""
-    with atomic_folder(target, replace=True) as folder:
+    with atomic_folder(target) as folder:
         for file in system.iterdir():
             if file.suffix == ".json":
                 shutil.copyfile(file, folder / file.name)

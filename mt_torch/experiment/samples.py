@@ -11,7 +11,7 @@ import torch
 
 from mt_torch.experiment.systems import Output
 
-_FONT_SIZE, _PADDING, _GAP, _HEIGHT, _SOURCE_TOP, _TARGET_TOP = 15, 16, 6, 30, 6, 86
+_FONT_SIZE, _PADDING, _GAP, _HEIGHT, _SOURCE_TOP, _TARGET_TOP = 15, 16, 6, 30, 6, 96
 _COLOURS = ("#1f77b4", "#d9730d", "#2a9d3f", "#c9353b", "#8a5cc2", "#0e9aa7", "#b5539c", "#7d7d1c")
 _NOT_IN_XML = re.compile("[\x00-\x1f\ufffe\uffff]")
 _READABLE_TOKENS = range(6, 15)

@@ -25,21 +25,28 @@ def tune_by_sweep(
 
     Returns the best weights and their BLEU, and leaves the translator with them.
     """
-    source, target = translator.source, translator.target
-    assert source is not None and source.morphology is not None and target is not None
+    source = translator.source
+    assert source is not None and source.morphology is not None
     finest = replace(source.morphology, schemes=source.morphology.schemes[-1:], approximate=False)
     single = Translator(replace(translator.system, source=replace(source, morphology=finest)))
     single.weights = {INPUT: [0.0]}
     translator.weights = tune_system(single, dev, settings).weights
 
+    scores = sweep_lattice_weight(translator, dev)
+    best = max(scores, key=scores.__getitem__)
+    translator.weights = {INPUT: [best]}
+    return translator.weights, scores[best]
+
+
+def sweep_lattice_weight(translator: Translator, dev: ParallelCorpus) -> dict[float, float]:
+    """BLEU over the model's tokens under each weight, of which the translator keeps the last."""
+    assert translator.target is not None
     chunks = list(encode_chunks(translator.system, dev.source))
-    references = [target.encode(lines) for lines in dev.references]
+    references = [translator.target.encode(lines) for lines in dev.references]
     scores = {}
     for weight in SWEPT_WEIGHTS:
         translator.weights = {INPUT: [weight]}
         lines = [line for chunk in chunks for line in translator.decode(chunk.inputs)]
         scores[weight] = corpus_bleu(lines, references, translator.device)
         logger.info("Lattice weight %g: BLEU %.2f.", weight, scores[weight])
-    best = max(scores, key=scores.__getitem__)
-    translator.weights = {INPUT: [best]}
-    return translator.weights, scores[best]
+    return scores

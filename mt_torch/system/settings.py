@@ -42,6 +42,7 @@ class TrainingSettings:
     max_length: int = MAX_LENGTH  # tokens a side, in a pair that the table learns from
     aligner: AlignerSettings = field(default_factory=AlignerSettings)
     heuristics: tuple[str, ...] = (DEFAULT_HEURISTIC.value,)  # one table from all (I2R 5.4.2)
+    independent_heuristics: tuple[str, ...] = ()  # more, on a second aligner without agreement
     phrases: PhraseSettings = DEFAULT_PHRASES
     lm_order: int = 5
     strip_markers: bool = False  # Drop literal <s> and </s> from the LM's text; else an error.
@@ -60,7 +61,7 @@ class TrainingSettings:
         require_choice("variant", self.variant, Variant)
         if not self.heuristics:
             raise InputError("training needs at least one alignment heuristic")
-        for name in self.heuristics:
+        for name in (*self.heuristics, *self.independent_heuristics):
             Heuristic(name)
         self.source_morphology()
         if self.search is _SEARCH_OF_THE_LANGUAGE:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import read_links
+from mt_torch.align.settings import AlignerSettings
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.parts import open_job
 from mt_torch.core.ragged import Ragged
@@ -92,16 +93,16 @@ class Stages:
             if ready:
                 found = [read_links(path, self.source, self.target).select(kept) for path in ready]
             else:
-                with self._job() as job:
-                    sides = self._sides(kept)
-                    _, posteriors = Aligner.fit_with_posteriors(*sides, settings.aligner, job)
-                found = [posteriors.links(heuristic) for heuristic in settings.heuristics]
+                found = self._links(kept, settings.aligner, settings.heuristics)
+                if more := settings.independent_heuristics:
+                    found += self._links(kept, replace(settings.aligner, agreement=False), more)
             tensors: dict[str, Tensor] = {}
             for number, links in enumerate(found):
                 tensors |= {f"links {number}": links.values, f"offsets {number}": links.offsets}
             save_tensors(folder / _FILE, "word alignment", tensors, {"count": len(found)})
 
-        method = [*map(file_checksum, ready)] or (settings.aligner, settings.heuristics)
+        trained = (settings.aligner, settings.heuristics, *settings.independent_heuristics)
+        method = [*map(file_checksum, ready)] or trained
         inputs = (self.source_name, self.target_folder.name, settings.max_length, method)
         return self.steps.run("word alignment", inputs, make)
 
@@ -185,6 +186,13 @@ class Stages:
         inputs = (alignment.name, _mask_checksum(used), kind, examples, trees and trees[1])
         folder = self.steps.run("reordering model", inputs, make)
         return ReorderingModel.load(folder / _FILE, self.device), folder.name
+
+    def _links(
+        self, pairs: Tensor, aligner: AlignerSettings, heuristics: Sequence[str]
+    ) -> list[Ragged]:
+        with self._job() as job:
+            _, posteriors = Aligner.fit_with_posteriors(*self._sides(pairs), aligner, job)
+        return [posteriors.links(heuristic) for heuristic in heuristics]
 
     def _sides(self, pairs: Tensor) -> tuple[Text, Text]:
         """These pairs under each scheme in turn."""

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from mt_torch.core.counting import sort_keys
 from mt_torch.core.hashing import ABSENT, HashIndex
+from mt_torch.core.markers import enclose
 from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.metrics.matching import collect_ngrams
 from mt_torch.metrics.occurrences import number_items
@@ -29,7 +30,7 @@ class NGramGraph:
     def build(nbest: NBest, masses: Tensor) -> "NGramGraph":
         """`masses` [H, M] are float32 distributions over each list."""
         size = len(nbest.hypotheses.vocabulary) + 2
-        words = with_markers(nbest.hypotheses.ids, size)
+        words = enclose(nbest.hypotheses.ids, size - 2, size - 1)
         ngrams = collect_ngrams(words, nbest.sentence_ids(), size, ORDER)
         items = number_items(ngrams)
         holders = items.rows[sort_keys(items.ids)[1]]
@@ -72,12 +73,3 @@ class NGramGraph:
         items = self.item_offsets[ngrams] + repeats
         is_held = (ngrams != ABSENT) & (items < self.item_offsets[ngrams + 1])
         return self.support[items.where(is_held, len(self.support) - 1)]
-
-
-def with_markers(words: Ragged, size: int) -> Ragged:
-    """Each row between the last two words of a vocabulary of this size."""
-    offsets = offsets_of(words.lengths + 2)
-    values = words.values.new_full((int(offsets[-1]),), size - 1)
-    values[offsets[:-1]] = size - 2
-    values[expand_ranges(offsets[:-1] + 1, words.lengths)[1]] = words.values
-    return Ragged(values, offsets)

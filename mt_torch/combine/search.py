@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from mt_torch.combine.ngram_graph import with_markers
 from mt_torch.combine.prefixes import PrefixScorer
+from mt_torch.core.markers import enclose
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.ranking import best_of_each
 from mt_torch.nbest.lists import NBest
@@ -45,7 +45,7 @@ def search_sentences(
 
 def score_sentences(scorer: PrefixScorer, nbest: NBest) -> Tensor:
     """The features [H, F] that the search would give hypotheses made of the graph's words."""
-    words = with_markers(nbest.hypotheses.ids, scorer.graph.size)
+    words = enclose(nbest.hypotheses.ids, scorer.graph.start_word, scorer.graph.end_word)
     prefixes = scorer.start(nbest.sentence_ids())
     features = torch.empty_like(prefixes.features)
     rows, cursors = torch.arange(len(features), device=nbest.device), words.offsets[:-1]

@@ -19,6 +19,7 @@ from mt_torch.core.counting import group_keys
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.intrinsics import atomic_add
 from mt_torch.core.kernels import Array, device_function, kernel
+from mt_torch.core.markers import between_boundaries
 from mt_torch.core.progress import progress
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
@@ -76,8 +77,7 @@ def write_classes(path: StrPath, text: Text, classes: Tensor) -> None:
 
 def _count_bigrams(text: Text) -> _Corpus:
     size, ids = len(text.vocabulary) + 1, text.ids
-    stream = ids.offsets.new_full((len(ids.values) + len(text) + 1,), size - 1)
-    stream[torch.arange(len(ids.values), device=ids.device) + ids.row_ids() + 1] = ids.values.long()
+    stream = between_boundaries(ids, size - 1)[0].long()
     keys = stream[:-1] * size + stream[1:]
     bigrams = group_keys(keys[keys != size * size - 1])  # Empty sentences are skipped.
     left, right = bigrams.keys // size, bigrams.keys % size

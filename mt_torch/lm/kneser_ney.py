@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.kernels import Array, kernel
+from mt_torch.core.markers import enclose
 from mt_torch.core.parts import ONE_PROCESS, Job, Task
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
@@ -134,13 +135,9 @@ def _word_stream(ids: Ragged, path: StrPath | None) -> Tensor:
         raise InputError("there are no words to train a language model on", path)
     if len(lengths) < ids.row_count:
         logger.info("Skipped %d empty line(s).", ids.row_count - len(lengths))
-    offsets = offsets_of(lengths + 2)
-    if int(offsets[-1]) > MAX_TOKENS:
+    if len(ids.values) + 2 * len(lengths) > MAX_TOKENS:
         raise InputError(f"has more than {MAX_TOKENS:,} tokens; train on a part of it", path)
-    stream = ids.values.new_full((int(offsets[-1]),), _UNKNOWN_ID)
-    stream[offsets[:-1]] = _START_ID
-    stream[offsets[1:] - 1] = _END_ID
-    return stream.masked_scatter_(stream == _UNKNOWN_ID, ids.values)
+    return enclose(Ragged(ids.values, offsets_of(lengths)), _START_ID, _END_ID).values
 
 
 def _adjust_counts(counted: list[CountedNGrams], task: Task) -> None:

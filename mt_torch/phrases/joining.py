@@ -1,4 +1,4 @@
-"""Joins tables whose source phrases begin with successive ranges of words."""
+"""Selects and joins pairs, and joins tables whose sources begin with successive word ranges."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.parts import Task
+from mt_torch.core.parts import IN_MEMORY, Task
 from mt_torch.core.ragged import Ragged
 from mt_torch.phrases.table import WORD_BITS, PhrasePairs, PhraseTable
 from mt_torch.phrases.trie import trie_levels
@@ -56,6 +56,16 @@ def join_pairs(ranges: Sequence[tuple[PhrasePairs, slice]], task: Task) -> Phras
         return Ragged(joined, join_offsets(offsets, task)) if offsets else joined
 
     return PhrasePairs._make(map(join, zip(*(pairs for pairs, _ in ranges), strict=True)))
+
+
+def concatenate_pairs(parts: Sequence[PhrasePairs], task: Task = IN_MEMORY) -> PhrasePairs:
+    return join_pairs([(part, slice(0, len(part.scores))) for part in parts], task)
+
+
+def select_pairs(pairs: PhrasePairs, rows: Tensor) -> PhrasePairs:
+    targets, scores, reordering, links = pairs
+    scores, reordering = scores.index_select(0, rows), reordering.index_select(0, rows)
+    return PhrasePairs(targets.select(rows), scores, reordering, links.select(rows))
 
 
 def _pieces(tables: Sequence[PhraseTable]) -> Iterator[_Piece]:

@@ -10,6 +10,7 @@ from torch import Tensor
 from mt_torch.core.counting import sort_keys
 from mt_torch.core.errors import InputError
 from mt_torch.core.kernels import Array
+from mt_torch.core.markers import between_boundaries
 from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.core.text import Text
 from mt_torch.core.threads import map_threads, stream_threads
@@ -88,7 +89,7 @@ def _link_run(texts: Sequence[Ragged], links: Ragged) -> LinkedCorpus:
     sentences = links.row_ids()
     words, ends = [], []
     for side, text in enumerate(texts):
-        tokens, boundaries = _between_boundaries(text)
+        tokens, boundaries = between_boundaries(text, BOUNDARY)
         words.append(tokens)
         ends.append(torch.cat([boundaries, boundaries[sentences] + 1 + links.values[:, side]]))
     return LinkedCorpus(
@@ -113,15 +114,6 @@ def _check(source: Text, target: Text, alignments: Sequence[Ragged]) -> None:
         if is_outside.any():
             pair = int(sentences[is_outside.any(1)][0]) + 1
             raise InputError(f"sentence pair {pair} has a link that is out of range")
-
-
-def _between_boundaries(sentences: Ragged) -> tuple[Tensor, Tensor]:
-    """All tokens, and the positions [S + 1] of the boundaries among them."""
-    boundaries = sentences.offsets + torch.arange(sentences.row_count + 1, device=sentences.device)
-    is_word = torch.ones(int(boundaries[-1]) + 1, dtype=torch.bool, device=sentences.device)
-    is_word[boundaries] = False
-    tokens = torch.full_like(is_word, BOUNDARY, dtype=torch.int32)
-    return tokens.masked_scatter_(is_word, sentences.values), boundaries
 
 
 def _list_links(here: Tensor, there: Tensor, token_count: int) -> Ragged:

@@ -15,6 +15,7 @@ from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.core.runs import map_runs
 from mt_torch.core.shares import normalized_weights
 from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.phrases.joining import concatenate_pairs, select_pairs
 from mt_torch.phrases.table import (
     LOG_FLOOR,
     REORDERING_SCORES,
@@ -62,7 +63,7 @@ def mix_tables(tables: Sequence[PhraseTable], weights: Sequence[float]) -> Phras
     mix = partial(_mix_range, parts, len(targets))
     counts, pairs = zip(*map_runs(mix, sizes, _CHUNK_PAIRS.on(device)), strict=True)
     offsets = offsets_of(torch.cat(counts))
-    return PhraseTable(sources, targets, trie_keys, offsets, _concatenate(pairs))
+    return PhraseTable(sources, targets, trie_keys, offsets, concatenate_pairs(pairs))
 
 
 def _unite_tries(
@@ -94,7 +95,7 @@ def _mix_range(
     found = (_pairs_in_range(part, (start, stop), has_reordering) for part in parts)
     all_sources, all_weights, all_pairs = zip(*found, strict=True)
     sources, weights = torch.cat(all_sources), torch.cat(all_weights)
-    pairs = _concatenate(all_pairs)
+    pairs = concatenate_pairs(all_pairs)
     target_keys, targets = build_trie(pairs.targets, word_count)
     groups = group_keys(sources * (len(target_keys) + 1) + targets)
     first = groups.first
@@ -121,23 +122,9 @@ def _pairs_in_range(
     """A table's P pairs: their nodes [P] counted from the range's start, and weights [P, 1]."""
     nodes, offsets, pairs = part.nodes[slice(*bounds)], part.table.pair_offsets, part.table.pairs
     sources, rows = expand_ranges(offsets[nodes], offsets[nodes + 1] - offsets[nodes])
-    targets, reordering = pairs.targets.select(rows), pairs.reordering.index_select(0, rows)
+    targets, scores, reordering, links = select_pairs(pairs, rows)
     if has_reordering and reordering.shape[1] == 0:
         reordering = reordering.new_zeros((len(rows), REORDERING_SCORES))
-    selected = PhrasePairs(
-        targets.with_values(part.target_ids.index_select(0, targets.values)),
-        pairs.scores.index_select(0, rows),
-        reordering,
-        pairs.links.select(rows),
-    )
+    targets = targets.with_values(part.target_ids.index_select(0, targets.values))
+    selected = PhrasePairs(targets, scores, reordering, links)
     return sources, rows.new_full((len(rows), 1), part.weight, dtype=torch.float64), selected
-
-
-def _concatenate(parts: Sequence[PhrasePairs]) -> PhrasePairs:
-    targets, scores, reordering, links = zip(*parts, strict=True)
-    return PhrasePairs(
-        Ragged.concatenate(targets),
-        torch.cat(scores),
-        torch.cat(reordering),
-        Ragged.concatenate(links),
-    )

@@ -10,7 +10,7 @@ from mt_torch.core.parts import ONE_PROCESS, Job, Tensors
 from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.core.ranking import best_first
 from mt_torch.lattice.batch import Lattices
-from mt_torch.phrases.joining import join_offsets, join_pairs
+from mt_torch.phrases.joining import concatenate_pairs, join_offsets, select_pairs
 from mt_torch.phrases.lookup import find_phrases
 from mt_torch.phrases.table import PhrasePairs, PhraseTable
 from mt_torch.phrases.trie import build_trie, trie_phrases
@@ -32,7 +32,7 @@ def filter_table(table: PhraseTable, inputs: Iterable[Lattices]) -> PhraseTable:
     firsts = table.pair_offsets[nodes]
     counts = table.pair_offsets[nodes + 1] - firsts
     offsets = offsets_of(counts.new_zeros(len(trie_keys) + 1).scatter_(0, new_nodes, counts))
-    pairs = _select(table.pairs, expand_ranges(firsts, counts)[1])
+    pairs = select_pairs(table.pairs, expand_ranges(firsts, counts)[1])
     return PhraseTable(table.source_vocabulary, table.target_vocabulary, trie_keys, offsets, pairs)
 
 
@@ -60,13 +60,12 @@ def prune_table(
         is_kept = (ranks < (limit or len(ranks))) & (scores.values.exp() >= min_probability)
         kept = scores.with_values(torch.arange(first, stop, device=ranks.device))
         kept = kept.filter(is_kept | (ranks == 0))
-        return {"pair_offsets": kept.offsets, **_select(table.pairs, kept.values).buffers()}
+        return {"pair_offsets": kept.offsets, **select_pairs(table.pairs, kept.values).buffers()}
 
     parts = list(task.map("pruned pairs", prune, task.split(costs)))
     task.dismiss_others()
     offsets = join_offsets([part["pair_offsets"] for part in parts], task)
-    pieces = map(PhrasePairs.from_buffers, parts)
-    pairs = join_pairs([(piece, slice(0, len(piece.scores))) for piece in pieces], task)
+    pairs = concatenate_pairs([*map(PhrasePairs.from_buffers, parts)], task)
     vocabularies = table.source_vocabulary, table.target_vocabulary
     return PhraseTable(*vocabularies, table.trie_keys.to(offsets.device), offsets, pairs)
 
@@ -75,8 +74,3 @@ def _ranks(scores: Ragged) -> Tensor:
     """Each score's place in its row, from 0 for the highest. Ties keep their order."""
     order = best_first(scores.row_ids(), scores.values)
     return torch.empty_like(order).scatter_(0, order, scores.positions())
-
-
-def _select(pairs: PhrasePairs, rows: Tensor) -> PhrasePairs:
-    targets, scores, reordering, links = pairs
-    return PhrasePairs(targets.select(rows), scores[rows], reordering[rows], links.select(rows))

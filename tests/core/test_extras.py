@@ -3,7 +3,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import torch
 
+from mt_torch.core.devices import choose_device
 from mt_torch.core.errors import InputError
 from mt_torch.core.extras import EXTRAS
 
@@ -20,6 +22,13 @@ TESTS = Path(__file__).parents[1]
 def test_every_extra_for_users_is_known():
     project = tomllib.loads((TESTS.parent / "pyproject.toml").read_text())["project"]
     assert project["optional-dependencies"].keys() - {"dev", "cuda", "cuda12"} == EXTRAS.keys()
+
+
+def test_the_cuda_extra_is_named_where_there_is_a_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setitem(sys.modules, "numba_cuda", None)
+    with pytest.raises(InputError, match="'cuda' extra"):
+        choose_device("cuda")
 
 
 @pytest.mark.parametrize("extra", EXTRAS)

@@ -17,12 +17,13 @@ from mt_torch.metrics import nist
 from mt_torch.metrics.matching import References, count_sentences
 from mt_torch.metrics.recut import recut, without_punctuation
 from mt_torch.metrics.significance import confidence_margin, paired_p_value, resample_totals
+from mt_torch.metrics.ter import ter_statistics
 
 logger = logging.getLogger(__name__)
 
 METRICS = ("bleu", "chrf", "ter", "nist")
 TOKENIZERS = ("13a", "intl", "zh", "char", "none")
-MAX_TER_WORDS = 500  # per line; TER's search for shifts takes many seconds beyond it
+MAX_TER_WORDS = 500  # per line; far beyond it, the limits on TER's search decide the score
 
 
 @dataclass(frozen=True)
@@ -160,6 +161,9 @@ def _sacrebleu_metric(
 
     # Sacrebleu has no public names for its statistics; its own bootstrap uses these two methods.
     def statistics(lines: Sequence[str]) -> Tensor:
+        if name == "ter":  # The same counts as its own, a hundred times sooner.
+            tokens = [list(map(metric.tokenizer, texts)) for texts in (lines, *references)]
+            return ter_statistics(tokens[0], tokens[1:], device)
         rows = metric._extract_corpus_statistics(lines, None)
         return torch.tensor(rows, dtype=torch.float64, device=device)
 

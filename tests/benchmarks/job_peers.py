@@ -37,11 +37,7 @@ for hypotheses, matrix in zip(lists, fastchrf.pairwise_chrf(lists, lists)):
     print(max(zip(map(sum, matrix), hypotheses))[1])
 """
 NEW_MODEL = "rm -rf model; "
-RECASER = (
-    f"{NEW_MODEL} mkdir model; kenlm 3 @large/train.cased.fr model/cased.kenlm; "
-    "train-recaser.perl --first-step 3 --dir model --corpus @large/train.cased.fr"
-)
-MOSES2 = "moses2 -f moses2.ini -threads $T -search-algorithm 1 -i @test.en"
+MOSES2 = "moses2 -f moses2.ini -threads $T -search-algorithm 1"
 MERT_START = r"printf '%s\n' '{}' '{}' '{}' > init.opt".format("0.3 " * 14, "0 " * 14, "1 " * 14)
 
 
@@ -65,7 +61,7 @@ class Peer(NamedTuple):
 def _shell(bench, inputs, script):
     folders = [os.environ.get("MT_TORCH_PEERS", ""), Path(sys.executable).parent]
     if moses_script := bench.peer("train-model.perl"):
-        folders += [Path(moses_script).parents[1] / name for name in ("tokenizer", "recaser")]
+        folders.append(Path(moses_script).parents[1] / "tokenizer")
     path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
     script = re.sub(r"@([\w./-]+)", lambda name: shlex.quote(str(inputs[name[1]])), script)
     threads = [f"{name}={bench.threads}" for name in ("T", "RAYON_NUM_THREADS")]
@@ -80,9 +76,12 @@ _MOSES, _KENLM = "train-model.perl", "lmplz build_binary query"
 _MOSES2, _TRAINED_LM = "moses2 CreateProbingPT build_binary", "kenlm 5 @large/train.fr peer.lm"
 
 PEERS = {
-    "translate": Peer("Moses2", _MOSES2, MOSES2, _convert_for_moses2),
+    "translate": Peer("Moses2", _MOSES2, f"{MOSES2} -i @test.en", _convert_for_moses2),
     "translate, 100-best": Peer(
-        "Moses2", _MOSES2, f"{MOSES2} -n-best-list lists 100 distinct", _convert_for_moses2
+        "Moses2",
+        _MOSES2,
+        f"{MOSES2} -i @dev.en -n-best-list lists 100 distinct",
+        _convert_for_moses2,
     ),
     "import-moses": Peer("Moses, loading", "moses", "cd @moses; moses -f moses.ini"),
     "align": Peer(
@@ -116,13 +115,6 @@ PEERS = {
         "tokenizer.perl", _MOSES, "in_parts @text.raw.fr tokenizer.perl -no-escape -l fr"
     ),
     "detokenize": Peer("detokenizer.perl", _MOSES, "in_parts @text.fr detokenizer.perl -l fr"),
-    "recase train": Peer("train-recaser.perl", f"{_MOSES} {_KENLM}", RECASER.replace("large/", "")),
-    "recase apply": Peer(
-        "recase.perl",
-        f"moses {_MOSES} {_KENLM}",
-        'recase.perl -model model/moses.ini -in @train.fr -moses "moses -threads $T"',
-        RECASER,
-    ),
     "evaluate": Peer("sacrebleu", "", "sacrebleu @test.fr -i @test.out -m bleu chrf ter"),
     "lm train": Peer("lmplz, build_binary", _KENLM, "kenlm 5 @text.fr peer.lm"),
     "lm score": Peer("query", _KENLM, "in_parts @pool.fr query -v sentence peer.lm", _TRAINED_LM),

@@ -169,8 +169,8 @@ JOBS = [
     ),
     Job(
         "translate, 100-best",
-        "@large/imported --input @test.en --nbest 100 --nbest-file OUT",
-        lambda i: _load(Translator, i, "large/imported").nbest(i.lines("test.en"), 100),
+        "@large/imported --input @dev.en --nbest 100 --nbest-file OUT",
+        lambda i: _load(Translator, i, "large/imported").nbest(i.lines("dev.en"), 100),
     ),
     Job(
         "translate, lattices",

@@ -14,11 +14,12 @@ class Moses2:
             return
         rows = (line.split(" ||| ") for line in read_lines(reference / "reordering-table.gz"))
         reordering = {(source, target): scores for source, target, scores in rows}
+        pairs = (line.split(" |||") for line in read_lines(reference / "phrase-table.gz"))
         write_lines(
             bench.folder / "table.txt",
             (
-                f"{line} {{{{LexRO {reordering[*line.split(' ||| ')[:2]]}}}}}"
-                for line in read_lines(reference / "phrase-table.gz")
+                " |||".join([*pair[:5], "", f" {{{{LexRO {reordering[pair[0], pair[1][1:]]}}}}}"])
+                for pair in pairs
             ),
         )
         options = (

@@ -3,12 +3,10 @@
 The search is Tercom's greedy one. Its limits and its ties are sacrebleu's, and so are the counts.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -93,7 +91,8 @@ def _edit_distance(words: Array, reference: Array, distances: Array) -> int:
     """Levenshtein's, within a band."""
     width = len(reference) + 1
     slope = len(reference) / max(len(words), 1)
-    band = _BAND + (np.int64(math.ceil(slope / 2)) if slope > 2 * _BAND else 0)
+    half_step = (len(reference) - 1) // (2 * max(len(words), 1)) + 1  # slope / 2, rounded up
+    band = _BAND + (half_step if half_step > _BAND else 0)
     for column in range(width):
         distances[column] = column
     for row in range(1, len(words) + 1):
@@ -106,7 +105,7 @@ def _edit_distance(words: Array, reference: Array, distances: Array) -> int:
                 best = min(best, distances[above - 1] + (words[row - 1] != reference[column - 1]))
             left = min(best, left + 1)
             distances[above + width] = left
-    return np.int64(distances[len(words) * width + width - 1])
+    return distances[len(words) * width + width - 1]
 
 
 @device_function
@@ -152,7 +151,7 @@ def _best_shift(pair: _Pair, distance: int, trials: int) -> tuple[tuple[int, ...
                     if prefix == match or aligned[prefix] != aligned[prefix - 1]:
                         _shift(pair, start, length, aligned[prefix])
                         gain = distance - _edit_distance(pair.shifted, reference, pair.distances)
-                        rank = (gain, length, -start, -np.int64(aligned[prefix]))
+                        rank = (gain, length, -start, -aligned[prefix])
                         best, trials = rank if rank > best else best, trials + 1
                 if trials >= _MAX_TRIALS:
                     return (0, 0, 0, 0), trials

@@ -14,7 +14,8 @@ from tests.gpu.outputs import assert_same_outputs, files_in
 EXTRAS = {"segment, Turkish": "zemberek", "segment, Chinese": "rjieba"}
 # Their libraries work on strings, or they only copy a model.
 WITHOUT_KERNELS = {
-    *("tokenize", "detokenize", "segment, Chinese", "segment, Turkish", "parse", "maxent export"),
+    *("prepare", "tokenize", "detokenize", "parse", "maxent export"),
+    *("segment, Arabic", "segment, Chinese", "segment, Turkish"),
     *("import-moses", "export-moses", "add-models", "lm convert", "lattice", "rescore rerank"),
 }
 # Rounding changes the course of their search. Their own tests judge the results on a GPU.

@@ -73,7 +73,7 @@ def tune(
     """
     settings = CombinationSettings(beam, overlap, drop_unknown)
     files = _name_files(nbest, one_best, ListFormat(nbest_format, list_size, subwords))
-    refuse_clashes([source, *reference, *(path for path, _ in files)], [output])
+    refuse_clashes([models, source, *reference, *(path for path, _ in files)], [output])
     chosen = start_torch(device, threads)
     from mt_torch.combine.tuning import tune_combiner
     from mt_torch.nbest.formats import read_lists
@@ -114,7 +114,7 @@ def run(
           --models models --source test.zh --weights combination.json --system zh-en
     """
     files = _name_files(nbest, one_best, ListFormat(nbest_format, list_size, subwords))
-    refuse_clashes([source, weights, *(path for path, _ in files)], [output])
+    refuse_clashes([models, system, source, weights, *(path for path, _ in files)], [output])
     chosen = start_torch(device, threads)
     from mt_torch.combine.combiner import Combiner
     from mt_torch.combine.files import combine_files

@@ -12,6 +12,7 @@ from mt_torch.cli.lattice_options import (
 )
 from mt_torch.cli.options import ThreadsOption, start_torch
 from mt_torch.cli.text_options import CpuDeviceOption, OutputOption
+from mt_torch.corpus.clashes import refuse_clashes
 
 
 def lattice(
@@ -36,6 +37,7 @@ def lattice(
       head -1 speech.plf | mt-torch lattice --output-format dot | dot -Tsvg > first.svg
     """
     refuse_for_text(input_format, "--log-scores", log_scores)
+    refuse_clashes([input if output_format in ("text", "dot") else None], [output])
     start_torch("cpu", threads)
     from mt_torch.lattice.files import read_lattices, write_lattices
 

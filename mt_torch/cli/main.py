@@ -1,10 +1,5 @@
 """The entry point: gathers the commands and turns expected failures into messages."""
 
-import gc
-import logging
-import os
-import sys
-
 import typer
 
 from mt_torch.cli.align import align
@@ -31,7 +26,7 @@ from mt_torch.cli.tokenize import tokenize
 from mt_torch.cli.train import train
 from mt_torch.cli.translate import translate
 from mt_torch.cli.tune import tune
-from mt_torch.core.errors import InputError
+from mt_torch.core.program import as_program
 from mt_torch.core.progress import show_progress_on_terminal
 
 app = typer.Typer(
@@ -78,30 +73,7 @@ def describe() -> None:
     """
 
 
-class _StandardError(logging.Handler):
-    """Looks the stream up for each message, so that messages print above a progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
-
-
 def main() -> None:
-    # Torch's idle OpenMP threads would otherwise spin on the cores that kernels need.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # Huge pages: big tensors fault far less.
-    gc.set_threshold(200_000)  # The imports ahead make many objects, and no garbage.
-    # Under PYTHONUNBUFFERED, a write that a full disk cuts short would pass for a whole one.
-    sys.stdout = open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
-    logger = logging.getLogger("mt_torch")
-    logger.addHandler(_StandardError())
-    logger.setLevel(logging.INFO)
-    show_progress_on_terminal()
-    try:
+    with as_program():
+        show_progress_on_terminal()
         app(prog_name="mt-torch")
-    except InputError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}")
-    finally:
-        gc.freeze()  # Spares a last collection over them all.

@@ -8,6 +8,7 @@ from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, sta
 from mt_torch.cli.text_options import InputOption, LangOption, OutputOption, convert_lines
 from mt_torch.core.atomic import atomic_folder
 from mt_torch.core.errors import InputError
+from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.lines import read_lines
 from mt_torch.preprocess.casing import CaptionState
 
@@ -61,6 +62,7 @@ def apply(
     Example:
       echo "nous allons à paris ." | mt-torch recase apply case
     """
+    refuse_clashes([model], [output])
     from mt_torch.corpus.json_files import settings_path
     from mt_torch.preprocess.pipeline import TextPipeline
 

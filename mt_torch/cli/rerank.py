@@ -62,7 +62,7 @@ def tune(
     """
     settings = RerankingSettings(method, regularization)
     format = ListFormat(nbest_format, list_size, subwords)
-    refuse_clashes([nbest, *reference], [output])
+    refuse_clashes([system, nbest, *reference], [output])
     chosen = start_torch(device, threads)
     from mt_torch.nbest.formats import read_lists
     from mt_torch.tune.comparison import Comparison
@@ -98,7 +98,7 @@ def rerank(
       mt-torch rescore rerank --nbest test.scored --weights weights.json
     """
     format = ListFormat(nbest_format, list_size, subwords)
-    refuse_clashes([None if lists else nbest, weights, source], [output])
+    refuse_clashes([system, None if lists else nbest, weights, source], [output])
     chosen = start_torch(device, threads)
     from mt_torch.tune import reranking
     from mt_torch.tune.weights_file import read_weights
@@ -137,7 +137,7 @@ def mbr(
       mt-torch rescore mbr --nbest samples.txt --nbest-format lines --list-size 64
     """
     format = ListFormat(nbest_format, list_size, subwords)
-    refuse_clashes([None if lists else nbest, source], [output])
+    refuse_clashes([system, None if lists else nbest, source], [output])
     chosen = start_torch(device, threads)
     from mt_torch.combine.mbr import rank_by_utility
 
@@ -167,7 +167,7 @@ def oracle(
       mt-torch rescore oracle --nbest dev.nbest --reference dev.fr
     """
     format = ListFormat(nbest_format, list_size, subwords)
-    refuse_clashes([nbest, *reference], [output])
+    refuse_clashes([system, nbest, *reference], [output])
     chosen = start_torch(device, threads)
     from mt_torch.nbest.formats import read_lists
     from mt_torch.tune.comparison import Comparison

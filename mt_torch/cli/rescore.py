@@ -128,7 +128,7 @@ def score(
     """
     list_format = ListFormat(nbest_format, list_size, subwords)
     names = None if features is None else features.replace(",", " ").split()
-    refuse_clashes([source], [output])
+    refuse_clashes([models, source], [output])
     chosen = start_torch(device, threads)
     from mt_torch.rescore.files import score_file
     from mt_torch.rescore.rescorer import Rescorer

@@ -8,6 +8,7 @@ from mt_torch.cli.morphology_options import AnalysedOption, SchemesOption, Treeb
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.cli.text_options import InputOption, OutputOption, convert_lines
 from mt_torch.core.errors import InputError
+from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.segmenters import SEGMENTERS, load_segmenter
@@ -44,6 +45,7 @@ def segment(
         raise InputError("give either --lang or --system")
     if system and not is_plain:
         raise InputError("--system goes with no other way to segment, apart from --scheme")
+    refuse_clashes([system, corpus, treebank], [output])
     if lang and base_language(lang) in SEGMENTERS and is_plain and not scheme:
         segmenter = load_segmenter(lang)
         convert_lines(input, output, lambda lines: list(map(segmenter, lines)))

@@ -74,7 +74,7 @@ def translate(
         raise InputError("--segmentation, --alignment and --bracketing need --nbest")
     refuse_for_text(input_format, "--log-scores", log_scores)
     refuse_for_text(input_format, "--lattice-weight", lattice_weight is not None)
-    refuse_clashes([input, trees], [output, nbest_file])
+    refuse_clashes([system, input, trees], [output, nbest_file])
     chosen = start_torch(device, threads)
     from mt_torch.decode.decoder import ListSettings
     from mt_torch.decode.model import INPUT

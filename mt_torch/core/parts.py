@@ -23,6 +23,7 @@ import torch
 import xxhash
 from torch import Tensor
 
+from mt_torch.core.atomic import is_stream
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.paging import allow_many_files, limit_pages, scratch_bytes, trim_heap
 from mt_torch.core.ranks import Ranks, join_ranks
@@ -190,7 +191,7 @@ ONE_PROCESS = Job()
 def open_job(output: StrPath, resources: Resources = ALL_MEMORY, held: int = 0) -> Iterator[Job]:
     """The parts stay if the job fails, and go once it is done. The caller keeps `held` bytes."""
     target = Path("mt-torch" if output == "-" else output)
-    if target.exists() and not (target.is_file() or target.is_dir()):  # A pipe or a device.
+    if is_stream(target):
         target = Path("mt-torch")
     folder = Path(resources.folder or target.absolute().parent / f".{target.name}.parts")
     memory = resources.memory and max(resources.memory - PROGRAM_BYTES - held, _LEAST_BYTES)

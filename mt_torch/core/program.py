@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from mt_torch.core.errors import InputError
+from mt_torch.core.endings import tidy_ending
 
 
 class _StandardError(logging.Handler):
@@ -30,11 +30,7 @@ def as_program() -> Iterator[None]:
     logger.addHandler(_StandardError())
     logger.setLevel(logging.INFO)
     try:
-        yield
-    except InputError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}")
+        with tidy_ending():
+            yield
     finally:
         gc.freeze()  # Spares a last collection over them all.

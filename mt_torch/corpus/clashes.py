@@ -1,17 +1,26 @@
-"""Refuses file names that cannot go together in one job."""
+"""Keeps a mistyped output name from destroying an input, or from failing after all the work."""
 
 from collections.abc import Iterable
 from pathlib import Path
 
+from mt_torch.core.atomic import is_stream, refuse_unwritable
 from mt_torch.core.errors import InputError, StrPath
 
 
 def refuse_clashes(inputs: Iterable[StrPath | None], outputs: Iterable[StrPath | None]) -> None:
-    """Raise if an output would replace an input or another output. Pipes and devices may repeat."""
-    taken = {Path(path).resolve() for path in inputs if path is not None}
+    """Raise if an output file would replace an input or another output, or cannot be written.
+
+    An input folder stands for the files of its models. Pipes and devices may repeat.
+    """
+    taken = {file.resolve() for path in inputs if path is not None for file in _files(Path(path))}
     for path in outputs:
-        if path is None or path == "-" or (Path(path).exists() and not Path(path).is_file()):
+        if path is None or path == "-" or is_stream(path):
             continue
+        refuse_unwritable(path)
         if Path(path).resolve() in taken:
             raise InputError("is named twice and would be overwritten; choose another name", path)
         taken.add(Path(path).resolve())
+
+
+def _files(path: Path) -> list[Path]:
+    return [*path.glob("*.json"), *path.glob("*.safetensors")] if path.is_dir() else [path]

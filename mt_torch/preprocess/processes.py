@@ -1,9 +1,14 @@
 """Shares lines among processes, since regular expressions hold Python's lock."""
 
+import os
+import signal
+import threading
+import time
 from collections.abc import Callable
 from itertools import chain
 
 _IDLE_SECONDS = 5
+_WATCH_SECONDS = 0.2
 _MAX_PROCESSES = 16
 
 
@@ -25,8 +30,22 @@ def map_lines(
     from joblib.externals.loky import get_reusable_executor
 
     size = -(-len(lines) // processes)
-    pool = get_reusable_executor(processes - 1, timeout=_IDLE_SECONDS)
+    pool = get_reusable_executor(
+        processes - 1, timeout=_IDLE_SECONDS, initializer=_follow_parent, initargs=(os.getpid(),)
+    )
     others = pool.map(
         work, [lines[start : start + size] for start in range(size, len(lines), size)]
     )
     return list(chain(work(lines[:size]), *others))
+
+
+def _follow_parent(parent: int) -> None:
+    """A worker leaves Ctrl-C to its parent, and would otherwise wait forever for a dead one."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_WATCH_SECONDS)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

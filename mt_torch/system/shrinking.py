@@ -51,6 +51,8 @@ def shrink_files(
     device = choose_device(device)
 
     def shrink(table: PhraseTable, inputs: list[Lattices]) -> PhraseTable:
+        if how.text is not None and not any(len(lattices.words) for lattices in inputs):
+            raise InputError("has no words, so no phrase would be kept", how.text)
         smaller = table if how.text is None else filter_table(table, inputs)
         if how.prunes:
             smaller = prune_table(smaller, how.limit, how.min_probability, job)

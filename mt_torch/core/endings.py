@@ -1,0 +1,73 @@
+"""How a program ends when it cannot finish: with one line, or by its signal, but no traceback."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FrameType
+
+from mt_torch.core.errors import InputError
+
+_STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+
+
+@contextmanager
+def tidy_ending() -> Iterator[None]:
+    """A signal first unwinds the stack, which removes unfinished outputs. A second one does not.
+
+    The process then dies of that signal, which is what tells a shell to leave its loop.
+    """
+    received: list[int] = []
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+        signal.signal(number, signal.SIG_DFL)
+        sys.exit(128 + number)
+
+    # The helper that tidies up after worker processes would warn that it had to.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
+    handlers = {
+        number: signal.signal(number, stop)
+        for number in signal.Signals
+        if number.name in _STOPPING_SIGNALS and signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        try:
+            yield
+        finally:
+            _flush_output()
+    except (SystemExit, BrokenPipeError) as error:  # Typer turns the second into the first.
+        if os.name == "posix" and BrokenPipeError in (type(error), type(error.__context__)):
+            received.append(signal.SIGPIPE)
+        raise
+    except (InputError, OSError, MemoryError, RuntimeError) as error:
+        if (cause := _explain(error)) is None:
+            raise
+        sys.exit(f"error: {cause}")
+    finally:
+        if received:
+            signal.signal(received[0], signal.SIG_DFL)
+            signal.raise_signal(received[0])
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        sys.stdout.close()  # It fails too, but then Python does not try again on leaving.
+        raise
+
+
+def _explain(error: Exception) -> str | None:
+    """None for a bug, whose traceback is wanted."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError):
+        return (f"{error.filename}: " if error.filename else "") + str(error.strerror or error)
+    is_torchs = "can't allocate memory" in str(error) or "out of memory" in str(error)
+    if isinstance(error, MemoryError) or is_torchs:
+        return "out of memory; try less input or a smaller setting, or --memory where there is one"
+    return None

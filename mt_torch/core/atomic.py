@@ -89,7 +89,7 @@ def _require_writable_parent(path: StrPath) -> None:
 
 def _temporary_name(target: Path) -> Path:
     target.parent.mkdir(parents=True, exist_ok=True)
-    return target.with_name(f".partial-{secrets.token_hex(4)}-{target.name[-50:]}")
+    return target.with_name(f".partial-{secrets.token_hex(4)}-{target.name}")
 
 
 @contextmanager

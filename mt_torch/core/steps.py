@@ -14,8 +14,8 @@ from pathlib import Path
 import xxhash
 from filelock import FileLock
 
-from mt_torch.core.atomic import atomic_folder
-from mt_torch.core.errors import StrPath
+from mt_torch.core.atomic import atomic_folder, is_stream
+from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.storage import FORMAT_VERSION
 
 logger = logging.getLogger(__name__)
@@ -92,5 +92,7 @@ class Steps:
 
 
 def file_checksum(path: StrPath) -> str:
+    if path == "-" or is_stream(path):
+        raise InputError("is read twice, so it cannot be a pipe; give a file", path)
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()

@@ -26,27 +26,24 @@ SPANS = re.compile(r"(\d{1,9})(?:-(-?\d{1,9}))?=(\d{1,9})(?:-(-?\d{1,9}))?")
 class Column:
     """One field of H lines, and where those lines are, for error messages."""
 
-    cells: Sequence[bytes]
+    data: bytes  # each cell ends with a newline
     path: StrPath
-    line_numbers: Sequence[int]
-
-    def joined(self) -> bytes:
-        return b"\n".join([*self.cells, b""])
+    line_numbers: Sequence[int] | Tensor
 
     def error(self, row: int, cause: str) -> InputError:
-        return InputError(cause, self.path, self.line_numbers[row])
+        return InputError(cause, self.path, int(self.line_numbers[row]))
 
 
 def parse_totals(column: Column) -> Tensor:
     """One number per line: float64 [H]."""
-    tokens = Tokens.split(byte_tensor(column.joined()))
+    tokens = Tokens.split(byte_tensor(column.data))
     _require(column, tokens.offsets.diff() == 1, "needs one total score after its features")
     return _parse_numbers(column, tokens, [0]).squeeze(1)
 
 
 def parse_features(column: Column) -> tuple[Tensor, Layout]:
     """Values after labels such as `LM0=` or `lm:`, the same on every line: float32 [H, F]."""
-    data = column.joined().replace(b"=", b"= ")  # Some decoders write `LM0=-9.1`.
+    data = column.data.replace(b"=", b"= ")  # Some decoders write `LM0=-9.1`.
     words = split_words(data[: data.index(b"\n")].decode())
     labels = [place for place, word in enumerate(words) if word.endswith(("=", ":"))]
     places: dict[str, list[int]] = {}
@@ -61,7 +58,7 @@ def parse_features(column: Column) -> tuple[Tensor, Layout]:
     tokens = Tokens.split(byte_tensor(data))
     mismatch = features_mismatch(layout)
     _require(column, tokens.offsets.diff() == len(words), mismatch)
-    label_hashes = tokens.hashes.view(len(column.cells), len(words))[:, labels]
+    label_hashes = tokens.hashes.view(len(column.line_numbers), len(words))[:, labels]
     _require(column, (label_hashes == label_hashes[0]).all(1), mismatch)
     values = _parse_numbers(column, tokens, [place for row in places.values() for place in row])
     return values.float(), layout
@@ -95,7 +92,7 @@ def _parse_tuples(
     column: Column, pattern: re.Pattern[str], expected: str, convert: Callable[..., list[int]]
 ) -> Ragged:
     """Read the column as text, and parse each of its few distinct words once."""
-    text = Text.from_bytes(column.joined())
+    text = Text.from_bytes(column.data)
     tuples = []
     for word_id, word in enumerate(text.vocabulary.words):
         if not (match := pattern.fullmatch(word)):

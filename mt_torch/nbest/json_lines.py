@@ -136,6 +136,6 @@ def _to_nbest(records: list[Record], layout: Layout, path: StrPath) -> NBest:
     if any(record.content.get("alignments") for record in filled):
         cells = chain.from_iterable(r.content.get("alignments") or [""] * r.size for r in filled)
         numbers = [record.line for record in filled for _ in range(record.size)]
-        column = fields.Column(join_lines(cells).split(b"\n")[:-1], path, numbers)
+        column = fields.Column(join_lines(cells), path, numbers)
         nbest = replace(nbest, alignment=fields.parse_alignment(column))
     return nbest

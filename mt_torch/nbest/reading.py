@@ -5,10 +5,8 @@ so Moses' lists, old and new, and Marian's all read the same way.
 """
 
 import logging
-from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,6 +21,7 @@ from mt_torch.nbest import fields
 from mt_torch.nbest.features import Layout
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.moses_format import SEPARATOR, format_features, unescape_words
+from mt_torch.nbest.rows import NO_ID, Rows
 
 logger = logging.getLogger(__name__)
 
@@ -36,30 +35,18 @@ class NBestBlock:
 
     nbest: NBest
     first_sentence: int
-    lines: list[list[bytes]]  # the fields of each hypothesis, as they were written
+    rows: Rows
     feature_field: int | None
 
     def append_features(self, features: Tensor, layout: Layout) -> bytes:
         """The lines with more features [H, F] at the end of theirs, and all else unchanged."""
         if repeated := [name for name in layout if name in self.nbest.layout]:
             raise InputError(f"the lists already have a feature called {repeated[0]}")
-        place, output = self.feature_field, []
-        for line, added in zip(self.lines, format_features(features, layout), strict=True):
-            line = line.copy()
-            if place is None:
-                line[1] = line[1].rstrip(b" ") + b" "
-                line.insert(2, b" " + added + b" " * (len(line) > 2))
-            else:
-                kept = line[place].rstrip(b" ")
-                line[place] = kept + b" " + added + line[place][len(kept) :]
-            output.append(SEPARATOR.join(line))
-        return b"\n".join([*output, b""])
-
-
-class _Lines(NamedTuple):
-    fields: list[list[bytes]]
-    sentences: list[int]
-    numbers: list[int]  # in the file, counted from 1
+        values = format_features(features, layout)
+        if self.feature_field is not None:
+            return self.rows.extended(self.feature_field, [*map(b" ".__add__, values)], True)
+        field = b" ||| %b " if self.rows.width > 2 else b" ||| %b"
+        return self.rows.extended(1, [*map(field.__mod__, values)], False)
 
 
 def read_nbest_blocks(
@@ -71,12 +58,12 @@ def read_nbest_blocks(
     """
     first, layout, skipped, first_skipped = 0, None, 0, 0
     places: dict[str, int] = {}
-    for lines, is_last in _whole_sentences(path, sentences, block_bytes):
-        stop = sentences if is_last and sentences is not None else lines.sentences[-1] + 1
-        block = _parse(lines, path, first, stop, places)
+    for rows, is_last in _whole_sentences(path, sentences, block_bytes):
+        stop = sentences if is_last and sentences is not None else int(rows.sentences[-1]) + 1
+        block = _parse(rows, path, first, stop, places)
         layout = block.nbest.layout if layout is None else layout
         if list(block.nbest.layout.items()) != list(layout.items()):
-            raise InputError(fields.features_mismatch(layout), path, lines.numbers[0])
+            raise InputError(fields.features_mismatch(layout), path, int(rows.numbers[0]))
         if empty := (block.nbest.sizes == 0).nonzero().flatten().tolist():
             first_skipped = first_skipped if skipped else first + empty[0]
             skipped += len(empty)
@@ -93,56 +80,58 @@ def read_nbest_blocks(
 
 def _whole_sentences(
     path: StrPath, sentences: int | None, block_bytes: int
-) -> Iterator[tuple[_Lines, bool]]:
-    """Split lines into fields, holding back each block's last sentence, which may go on."""
-    pending, previous, width, first_line = _Lines([], [], []), 0, 0, 0
+) -> Iterator[tuple[Rows, bool]]:
+    """Cut lines into fields, holding back each block's last sentence, which may go on."""
+    pending: list[Rows] = []
+    previous, width, first_line = 0, 0, 0
     for block in read_blocks(path, block_bytes):
-        for number, line in enumerate(block.data.split(b"\n"), block.first_line):
-            if not line.strip():
-                continue
-            parts = line.split(SEPARATOR)
-            if len(parts) < 2 or not parts[0].strip().isdigit() or len(parts[0]) > 99:
-                raise InputError("should start with a sentence id and '|||'", path, number)
-            if not width:
-                width, first_line = len(parts), number
-            if len(parts) != width:
-                cause = f"has {len(parts)} fields, but line {first_line} has {width}"
-                raise InputError(f"{cause}; {_WIDTH_CAUSES}", path, number)
-            sentence = int(parts[0])
-            if problem := _id_problem(sentence, previous, sentences):
-                raise InputError(problem, path, number)
-            pending.fields.append(parts)
-            pending.sentences.append(sentence)
-            pending.numbers.append(number)
-            previous = sentence
-        if cut := bisect_left(pending.sentences, previous):
-            yield _Lines._make(part[:cut] for part in pending), False
-            pending = _Lines._make(part[cut:] for part in pending)
-    if pending.fields:
-        yield pending, True
+        if block.data.isspace():
+            continue
+        width = width or block.data.lstrip().partition(b"\n")[0].count(SEPARATOR) + 1
+        rows = Rows.cut(block, width)
+        first_line = first_line or int(rows.numbers[0])
+        _check(rows, path, first_line, previous, sentences)
+        last = int(rows.sentences[-1])
+        cut = int((rows.sentences < last).sum())
+        if cut or (pending and last > previous):
+            yield Rows.concatenate([*pending, rows.slice(0, cut)]), False
+            pending = []
+        pending.append(rows.slice(cut, len(rows.numbers)))
+        previous = last
+    if pending:
+        yield Rows.concatenate(pending), True
 
 
-def _id_problem(sentence: int, previous: int, sentences: int | None) -> str | None:
-    if sentence < previous:
-        return f"sentence id {sentence} comes after {previous}; sort the lines by id"
-    if sentences is not None and sentence >= sentences:
-        return f"has sentence id {sentence}, but there are {sentences} sentences, counted from 0"
-    if sentence - previous > MAX_SKIPPED_SENTENCES:
-        return (
-            f"sentence id {sentence} skips over {MAX_SKIPPED_SENTENCES:,} ids; renumber the lists"
-        )
-    return None
+def _check(
+    rows: Rows, path: StrPath, first_line: int, previous: int, sentences: int | None
+) -> None:
+    """Refuse the first wrong line. `previous` is the id before these rows."""
+    ids, width = rows.sentences, rows.width
+    before = torch.cat([ids.new_tensor([previous]), ids[:-1]])
+    problems = {
+        "should start with a sentence id and '|||'": ids == NO_ID,
+        f"has {{width}} fields, but line {first_line} has {width}; {_WIDTH_CAUSES}": (
+            rows.widths != width
+        ),
+        "sentence id {id} comes after {before}; sort the lines by id": ids < before,
+        f"has sentence id {{id}}, but there are {sentences} sentences, counted from 0": (
+            ids >= (torch.inf if sentences is None else sentences)
+        ),
+        f"sentence id {{id}} skips over {MAX_SKIPPED_SENTENCES:,} ids; renumber the lists": (
+            ids - before > MAX_SKIPPED_SENTENCES
+        ),
+    }
+    if len(found := torch.stack([*problems.values()], 1).nonzero()):
+        row, kind = found[0].tolist()
+        cause = [*problems][kind].format(id=ids[row], before=before[row], width=rows.widths[row])
+        raise InputError(cause, path, int(rows.numbers[row]))
 
 
-def _parse(
-    lines: _Lines, path: StrPath, first: int, stop: int, places: dict[str, int]
-) -> NBestBlock:
+def _parse(rows: Rows, path: StrPath, first: int, stop: int, places: dict[str, int]) -> NBestBlock:
     """`places` says where earlier blocks had each field, and learns from this one."""
-    columns = [
-        fields.Column(cells, path, lines.numbers) for cells in zip(*lines.fields, strict=True)
-    ]
+    columns = [fields.Column(rows.column(place), path, rows.numbers) for place in range(rows.width)]
     _identify(columns, places)
-    text = Text.from_bytes(columns[1].joined())
+    text = Text.from_bytes(columns[1].data)
     features, layout = torch.zeros((len(text), 0), dtype=torch.float32, device=CPU), Layout()
     scores = torch.zeros(len(text), dtype=torch.float64, device=CPU)
     segmentation = alignment = None
@@ -154,10 +143,10 @@ def _parse(
         segmentation = fields.parse_segmentation(columns[places["segmentation"]])
     if "alignment" in places:
         alignment = fields.parse_alignment(columns[places["alignment"]])
-    sizes = (torch.tensor(lines.sentences, device=CPU) - first).bincount(minlength=stop - first)
+    sizes = (rows.sentences - first).bincount(minlength=stop - first)
     text = Text(unescape_words(text.vocabulary), text.ids)
     nbest = NBest(text, offsets_of(sizes), features, layout, scores, segmentation, alignment)
-    return NBestBlock(nbest, first, lines.fields, places.get("features"))
+    return NBestBlock(nbest, first, rows, places.get("features"))
 
 
 def _identify(columns: list[fields.Column], places: dict[str, int]) -> None:
@@ -165,7 +154,7 @@ def _identify(columns: list[fields.Column], places: dict[str, int]) -> None:
     for place, column in enumerate(columns[2:], 2):
         if place in places.values():
             continue
-        words = split_words(next(filter(bytes.strip, column.cells), b"").decode())
+        words = split_words(column.data.lstrip().partition(b"\n")[0].decode())
         if not words:
             if "total" not in places and _total_follows(columns, place):
                 places.setdefault("features", place)
@@ -185,5 +174,5 @@ def _identify(columns: list[fields.Column], places: dict[str, int]) -> None:
 
 
 def _total_follows(columns: list[fields.Column], place: int) -> bool:
-    following = columns[place + 1].cells[0] if place + 1 < len(columns) else b""
+    following = columns[place + 1].data.partition(b"\n")[0] if place + 1 < len(columns) else b""
     return fields.NUMBER.fullmatch(following.decode().strip()) is not None

@@ -161,3 +161,10 @@ def test_moses_own_files(real_data):
     assert nbest.layout == {"d": 7, "lm": 1, "tm": 5, "w": 1}
     lines = gzip.decompress(old.read_bytes()).splitlines()
     assert nbest.scores.tolist() == [float(line.split(b"|||")[3]) for line in lines]
+
+
+def test_appending_keeps_odd_spacing_bars_and_order(file, device):
+    (block,) = read_nbest_blocks(file("\n 0\t|||a || b|||x= 1  \n \n1 |||| c ||| x= 2\n"))
+    assert block.nbest.hypotheses.lines() == ["a || b", "| c"]
+    added = block.append_features(torch.tensor([[3.0], [4.0]], device=device), {"y": 1})
+    assert added == b" 0\t|||a || b|||x= 1 y= 3  \n1 |||| c ||| x= 2 y= 4\n"

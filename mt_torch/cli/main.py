@@ -18,6 +18,7 @@ from mt_torch.cli.moses import export_moses, import_moses
 from mt_torch.cli.parse import parse
 from mt_torch.cli.prepare import prepare
 from mt_torch.cli.prune import prune
+from mt_torch.cli.punctuate import app as punctuate_app
 from mt_torch.cli.recase import app as recase_app
 from mt_torch.cli.rescore import app as rescore_app
 from mt_torch.cli.segment import segment
@@ -54,6 +55,7 @@ app.command()(detokenize)
 app.command()(segment)
 app.command()(lattice)
 app.add_typer(recase_app, name="recase")
+app.add_typer(punctuate_app, name="punctuate")
 app.command()(evaluate)
 app.add_typer(lm_app, name="lm")
 app.command()(cluster)

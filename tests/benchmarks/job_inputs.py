@@ -16,6 +16,7 @@ import torch
 from mt_torch.cli.main import app
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.phrasebook import read_phrasebook
+from mt_torch.preprocess.punctuation import strip_punctuation
 from tests.benchmarks.measure import Missing
 
 SMALL, LARGE = 1, 10
@@ -142,6 +143,10 @@ def _lattices(inputs, path):
     write_lines(path, (plf(line.split()) for line in inputs.lines("test.en")))
 
 
+def _spoken(inputs, path, name):
+    write_lines(path, strip_punctuation(inputs.lines(f"{name}.raw.en"), "en"))
+
+
 def _moses_system(inputs, path):
     tables, model = inputs["text-tables"], inputs["train.arpa.gz"]
     shutil.copytree(tables, path)
@@ -167,6 +172,8 @@ RECIPES = {
     "system": f"train {RAW_CORPUS} {RAW_DEV} --output OUT",
     "btg": f"train {RAW_CORPUS} {RAW_DEV} --decoder btg --output OUT",
     "recaser": "recase train @train.cased.fr --lang fr --output OUT",
+    "punctuator": "punctuate train @test.raw.en --lang en --output OUT",
+    r"(\w+)\.spoken\.en": _spoken,
     "maxent": f"maxent train {CORPUS} --alignment @train.align --output OUT",
     "rescorer": f"rescore train {CORPUS} {EN_FR} --tokenized --output OUT",
     "weights": "rescore tune --nbest @dev.nbest --reference @dev.fr --output OUT",

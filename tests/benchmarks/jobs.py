@@ -30,6 +30,7 @@ from mt_torch.preprocess.morphology.files import fit_segmenter
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.preprocess.preparation import Preparation, prepare_corpus
+from mt_torch.preprocess.punctuation import Punctuator
 from mt_torch.preprocess.tokenizer import tokenize
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.select.fragments.files import write_fragments
@@ -282,6 +283,16 @@ JOBS = [
         lambda i: TextPipeline.load(i["large/recaser"], "recaser", i.device).decode(
             i.lines("train.fr")
         ),
+    ),
+    Job(
+        "punctuate train",
+        "@test.raw.en --lang en --output OUT",
+        lambda i: Punctuator.fit(i.lines("test.raw.en"), "en", device=i.device).save(i.output),
+    ),
+    Job(
+        "punctuate apply",
+        "@punctuator --input @train.spoken.en",
+        lambda i: Punctuator.load(i["punctuator"], i.device)(i.lines("train.spoken.en")),
     ),
     Job(
         "evaluate",

@@ -1,0 +1,132 @@
+"""Offers punctuation to the decoder as a confusion network, as FBK 2.6 proposes for speech."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
+
+import torch
+from torch import Tensor, nn
+
+from mt_torch.core.devices import CPU, Device, choose_device
+from mt_torch.core.errors import InputError, StrPath
+from mt_torch.core.ragged import offsets_of
+from mt_torch.core.storage import load_tensors, save_tensors
+from mt_torch.core.text import Text
+from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.lattice.batch import EPSILON, Arcs, Lattices
+from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
+from mt_torch.maxent.settings import TrainingSettings
+from mt_torch.preprocess.gap_features import GapFeatures
+from mt_torch.preprocess.marks import MAX_MARKS, MIN_PROBABILITY, is_mark
+from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
+
+_KIND = "punctuation model"
+_NOTHING = ""  # the first class
+_TRAINING = TrainingSettings(variance=0.15, cutoff=3, tolerance=3e-3)
+
+
+class Punctuator(nn.Module):
+    """A MaxEnt model of the mark that follows each word, given the words around it."""
+
+    def __init__(self, settings: TextSettings, features: GapFeatures, model: KeyedModel) -> None:
+        super().__init__()
+        self.settings, self.features, self.model = settings, features, model
+
+    @staticmethod
+    def fit(
+        lines: Iterable[str], language: str, tokenized: bool = False, device: Device = "auto"
+    ) -> "Punctuator":
+        """Learn from punctuated text whose lines are cut as the input's will be."""
+        settings, device = TextSettings(language, tokenized), choose_device(device)
+        text = Text.from_lines(TextPipeline(settings).encode(lines)).to(device)
+        is_word = ~_find_marks(text)
+        marks, labels = _label_gaps(text, is_word)
+        if not marks:
+            raise InputError("no punctuation follows any word of the text; give punctuated text")
+        spoken = Text(text.vocabulary, text.ids.filter(is_word))
+        features = GapFeatures.fit(spoken)
+        weights = torch.ones_like(labels, dtype=torch.float32)
+        gaps = KeyedExamples(features(spoken), labels, weights, (_NOTHING, *marks))
+        model, _ = KeyedModel.fit(gaps, torch.zeros_like(weights).bool(), _TRAINING, device)
+        return Punctuator(settings, features, model)
+
+    @staticmethod
+    def load(path: StrPath, device: Device = "auto") -> "Punctuator":
+        tensors, stored = load_tensors(path, _KIND)
+        model = KeyedModel.from_state((_NOTHING, *stored["marks"]), tensors, "model.")
+        features = GapFeatures(Vocabulary(tensors["words"]), tensors["features.views"])
+        return Punctuator(TextSettings(**stored["text"]), features, model).to(choose_device(device))
+
+    def save(self, path: StrPath) -> None:
+        tensors = self.state_dict() | {"words": self.features.words.spellings}
+        save_tensors(path, _KIND, tensors, {"text": asdict(self.settings), "marks": self.marks})
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        return self.model.maxent.classes[1:]
+
+    def forward(self, lines: Iterable[str], min_probability: float = MIN_PROBABILITY) -> Lattices:
+        """One confusion network per line: its tokens, and after a word the likely marks or none.
+
+        Scores are log posteriors. Marks that the line has already stay, and get no rivals.
+        """
+        if not 0 <= min_probability <= 1:
+            raise InputError(f"the least probability is from 0 to 1, not {min_probability}")
+        device = self.model.keys.device
+        tokens = TextPipeline(replace(self.settings, casing="keep")).encode(lines)
+        text = Text.from_lines(tokens).to(device)
+        lowered = Text.from_lines(TextPipeline(self.settings).apply_casing(tokens)).to(device)
+        is_word = ~_find_marks(text)
+        spoken = Text(lowered.vocabulary, lowered.ids.filter(is_word))
+        scores = torch.zeros((len(is_word), 1 + len(self.marks)), device=device)
+        scores[is_word] = self.model(self.features(spoken))
+        is_likeliest = scores == scores.amax(1, keepdim=True)
+        is_offered = (scores.exp() >= min_probability) | is_likeliest
+        is_open = is_word & ~_precedes_mark(text, is_word) & is_offered[:, 1:].any(1)
+        return _build_networks(text, self.marks, scores, is_offered & is_open[:, None])
+
+
+def strip_punctuation(lines: Iterable[str], language: str) -> list[str]:
+    """Raw text as a recognizer would write it: in lowercase, and with no marks between words."""
+    pipeline = TextPipeline(TextSettings(language))
+    text = Text.from_lines(pipeline.encode(lines))
+    return pipeline.decode(text.vocabulary.decode(text.ids.filter(~_find_marks(text))))
+
+
+def _find_marks(text: Text) -> Tensor:
+    """For each token: bool [N]."""
+    flags = list(map(is_mark, text.vocabulary.words))
+    return torch.tensor(flags, dtype=torch.bool, device=CPU).to(text.device)[text.ids.values]
+
+
+def _precedes_mark(text: Text, is_word: Tensor) -> Tensor:
+    """Whether the next token of the same line is a mark: bool [N]."""
+    return (~is_word & (text.ids.positions() > 0)).roll(-1)
+
+
+def _label_gaps(text: Text, is_word: Tensor) -> tuple[Sequence[str], Tensor]:
+    """The marks that most often follow a word, and each word's class: int64 [W]."""
+    is_followed = _precedes_mark(text, is_word)[is_word]
+    following = text.ids.values.roll(-1)[is_word].long()
+    counts = following[is_followed].bincount(minlength=len(text.vocabulary))
+    counts, order = counts.sort(descending=True, stable=True)
+    marks = order[counts > 0][:MAX_MARKS]
+    classes = torch.zeros_like(order)
+    classes[marks] = torch.arange(1, len(marks) + 1, device=text.device)
+    return text.vocabulary.select(marks).words, classes[following] * is_followed
+
+
+def _build_networks(
+    text: Text, marks: Sequence[str], scores: Tensor, is_offered: Tensor
+) -> Lattices:
+    """`scores` and `is_offered` are [tokens, 1 + marks], with no mark first."""
+    vocabulary, (_, mark_ids) = Vocabulary.union([text.vocabulary, Vocabulary.from_words(marks)])
+    choices = torch.cat([mark_ids.new_full((1,), EPSILON), mark_ids]).to(text.device)
+    columns = offsets_of(1 + is_offered.any(1))  # before each token
+    nodes = columns[:-1] + text.ids.row_ids()
+    node_offsets = offsets_of(columns[text.ids.offsets].diff() + 1)
+    tokens, classes = is_offered.nonzero().unbind(1)
+    arcs = (
+        Arcs(nodes, nodes + 1, text.ids.values, scores.new_zeros(len(nodes))),
+        Arcs(nodes[tokens] + 1, nodes[tokens] + 2, choices[classes], scores[tokens, classes]),
+    )
+    return Lattices.connect(vocabulary, node_offsets, Arcs.concatenate(arcs))

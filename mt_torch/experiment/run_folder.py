@@ -1,7 +1,6 @@
 """A run's folder: its steps, and the results of the latest run under readable names."""
 
 import json
-import os
 import platform
 import re
 import shutil
@@ -18,6 +17,7 @@ from mt_torch.core.errors import InputError
 from mt_torch.corpus.lines import write_lines
 from mt_torch.experiment.settings import RecipeSettings
 from mt_torch.experiment.typed_yaml import dump
+from mt_torch.system.folder import link_file
 
 STEPS = "steps"
 _RESULT_FILES = ("report.md", "report.html", "results.json")
@@ -82,8 +82,5 @@ def copy_system(system: Path, target: Path) -> None:
         for file in system.iterdir():
             if file.suffix == ".json":
                 shutil.copyfile(file, folder / file.name)
-                continue
-            try:
-                os.link(file, folder / file.name)
-            except OSError:  # Some file systems have no links.
-                shutil.copyfile(file, folder / file.name)
+            else:
+                link_file(file, folder / file.name)

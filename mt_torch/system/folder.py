@@ -1,6 +1,8 @@
 """A system on disk: `system.json`, and one memory-mapped file per model."""
 
 import json
+import shutil
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,17 +36,27 @@ class System:
     parser: str | None = None  # the spaCy pipeline that gives source trees, where they are needed
 
 
-def write_system(system: System, folder: Path) -> None:
-    """Fill an empty folder, which the caller then moves into place."""
+def write_system(system: System, folder: Path, stored: Mapping[str, Path] | None = None) -> None:
+    """Fill an empty folder, which the caller then moves into place.
+
+    `stored` gives, by feature name, the files of tables and LMs that need not be written again.
+    """
+
+    def write(name: str, part: PhraseTable | NGramModel, file: str) -> None:
+        if stored and name in stored:
+            link_file(stored[name], folder / file)
+        else:
+            part.save(folder / file)
+
     model = system.model
     tables, language_models = {}, {}
     for number, (name, table) in enumerate(model.tables.items()):
         file = f"table-{number}.safetensors"
-        table.save(folder / file)
+        write(name, table, file)
         tables[name] = {"file": file, "limit": model.table_limits[name]}
     for number, (name, language_model) in enumerate(model.language_models.items()):
         file = f"lm-{number}.safetensors"
-        language_model.save(folder / file)
+        write(name, language_model, file)
         language_models[name] = {"file": file}
     if model.maxent is not None:
         model.maxent.save(folder / _MAXENT_FILE)
@@ -63,6 +75,14 @@ def write_system(system: System, folder: Path) -> None:
         "weights": model.weights,
     }
     _write_settings(folder, settings)
+
+
+def link_file(file: Path, target: Path) -> None:
+    """Models are never changed in place, so systems can share their files."""
+    try:
+        target.hardlink_to(file)
+    except OSError:  # Some file systems have no links.
+        shutil.copyfile(file, target)
 
 
 def read_system(path: StrPath) -> System:

@@ -1,0 +1,114 @@
+"""The main jobs on a GPU beside the CPU, in Python and after loading."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from mt_torch import NBest, ReorderingModel, Rescorer, Translator
+from mt_torch.core.devices import CPU
+from mt_torch.corpus.lines import read_blocks, read_lines
+from mt_torch.corpus.parallel import read_parallel
+from mt_torch.decode.settings import BTG_BEAM, SearchSettings
+from mt_torch.maxent.aligned import AlignedCorpus
+from mt_torch.maxent.settings import ExampleSettings
+from mt_torch.rescore.files import score_file
+from mt_torch.rescore.settings import RescorerSettings
+from mt_torch.select.pool import Pool
+from mt_torch.select.scoring import rank_pool
+from mt_torch.select.settings import RankingSettings
+from mt_torch.system.moses_import import import_moses
+from mt_torch.system.settings import TrainingSettings
+from mt_torch.system.training import train_system
+from tests.benchmarks.bench_rescore import PAPER
+from tests.benchmarks.bench_train import read_part, train
+from tests.benchmarks.measure import Missing, print_table
+from tests.benchmarks.moses2 import Moses2
+
+COPIES = 10
+
+
+def run(bench):
+    if bench.device == CPU:
+        raise Missing("it needs a GPU")
+    print(f"\n{torch.cuda.get_device_name(bench.device)}")
+    rows = (row for jobs in GROUPS for row in compare(bench, jobs))
+    print_table("Seconds", ["Job", "GPU", "CPU", "Speed-up", "Moses2", "Speed-up"], rows)
+
+
+def compare(bench, jobs):
+    on_cpu = replace(bench, device=CPU)
+    gpu = {name: bench.time_call(call) for name, call in jobs(bench).items()}
+    cpu = {name: on_cpu.time_call(call) for name, call in jobs(on_cpu).items()}
+    peer = time_moses2(bench) if jobs is decoding and Moses2.is_available(bench) else {}
+    for name, seconds in gpu.items():
+        theirs = peer.get(name)
+        yield [name, seconds, cpu[name], cpu[name] / seconds, theirs, theirs and theirs / seconds]
+
+
+def time_moses2(bench):
+    ted = bench.data("reference/ted-moses")
+    return {"Decoding tst2010": Moses2(bench, ted).decode(ted / "tst2010.en")[0]}
+
+
+def decoding(bench):
+    ted = bench.data("reference/ted-moses")
+    translator = Translator(import_moses(ted / "moses.ini")).to(bench.device)
+    lines = read_lines(ted / "tst2010.en")
+    return {
+        "Decoding tst2010": partial(translator.translate, lines),
+        "Ten copies of it": partial(translator.translate, lines * COPIES),
+        "Its 100-best lists": partial(translator.nbest, lines, 100),
+        "50 of its sentences, one at a time": lambda: [translator([line]) for line in lines[:50]],
+    }
+
+
+def btg_decoding(bench):
+    settings = TrainingSettings("zh", "en", search=SearchSettings(BTG_BEAM, decoder="btg"))
+    translator = train(bench, "tatoeba-zh-en", settings)
+    lines = read_part(bench, "tatoeba-zh-en", "test").source
+    return {"BTG decoding of 1,000 Chinese sentences": partial(translator.translate, lines)}
+
+
+def rescoring(bench):
+    ted = bench.data("reference/ted-moses")
+    corpus = read_parallel(ted / "train.en.xz", ted / "train.fr.xz")
+    rescorer = Rescorer.fit(corpus, RescorerSettings("en", "fr", True), device=bench.device)
+    files = ted / "tst2010.en", ted / "tst2010.nbest.gz"
+    lists = read_lines(files[0]), NBest.read(files[1])
+    return {
+        "Rescoring those lists": partial(rescorer.score, *lists, PAPER),
+        "From file to file": partial(score_file, rescorer, *files, bench.folder / "lists", PAPER),
+    }
+
+
+def selection(bench):
+    blocks = read_blocks(bench.data("data/pool-en-fr/europarl.fr.xz"))
+    (bench.folder / "pool").write_bytes(b"".join(block.data for block in blocks) * COPIES)
+    texts = Pool.of_files([bench.folder / "pool"]), bench.data("data/ted-en-fr/train.fr")
+    return {
+        f"Selection by {method}": partial(
+            rank_pool, *texts, RankingSettings(method), device=bench.device
+        )
+        for method in ("perplexity", "cross-entropy")
+    }
+
+
+def maxent(bench):
+    files = (bench.data(f"reference/ted-moses/train.{name}.xz") for name in ("en", "fr", "align"))
+    corpus = AlignedCorpus.gather(*files, device=bench.device)
+    fit = partial(ReorderingModel.fit, *corpus[:3], bench.device)
+    return {
+        "MaxEnt reordering on TED": fit,
+        "With every example": partial(fit, examples=ExampleSettings(per_gap=0)),
+    }
+
+
+def training(bench):
+    corpus, dev = (read_part(bench, "ted-en-fr", part) for part in ("train", "dev"))
+    arguments = corpus, bench.folder / "ted", TrainingSettings("en", "fr"), dev
+    job = partial(train_system, *arguments, device=bench.device, overwrite=True)
+    return {"Training and tuning on TED, from raw text": job}
+
+
+GROUPS = [decoding, btg_decoding, rescoring, selection, maxent, training]

@@ -7,6 +7,7 @@ so Moses' lists, old and new, and Marian's all read the same way.
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +16,7 @@ from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.ragged import offsets_of
 from mt_torch.core.text import Text
+from mt_torch.core.threads import stream_threads
 from mt_torch.core.tokens import split_words
 from mt_torch.corpus.lines import BLOCK_BYTES, read_blocks
 from mt_torch.nbest import fields
@@ -49,6 +51,16 @@ class NBestBlock:
         return self.rows.extended(1, [*map(field.__mod__, values)], False)
 
 
+class _Table(NamedTuple):
+    """The lines of the sentences from `first` to `stop`."""
+
+    rows: Rows
+    columns: list[fields.Column]
+    places: dict[str, int]  # of the optional fields
+    first: int
+    stop: int
+
+
 def read_nbest_blocks(
     path: StrPath, sentences: int | None = None, block_bytes: int = BLOCK_BYTES
 ) -> Iterator[NBestBlock]:
@@ -57,18 +69,15 @@ def read_nbest_blocks(
     `sentences`, if known, is how many lists the file should hold.
     """
     first, layout, skipped, first_skipped = 0, None, 0, 0
-    places: dict[str, int] = {}
-    for rows, is_last in _whole_sentences(path, sentences, block_bytes):
-        stop = sentences if is_last and sentences is not None else int(rows.sentences[-1]) + 1
-        block = _parse(rows, path, first, stop, places)
+    for block in stream_threads(_parse, _tables(path, sentences, block_bytes)):
         layout = block.nbest.layout if layout is None else layout
         if list(block.nbest.layout.items()) != list(layout.items()):
-            raise InputError(fields.features_mismatch(layout), path, int(rows.numbers[0]))
+            raise InputError(fields.features_mismatch(layout), path, int(block.rows.numbers[0]))
         if empty := (block.nbest.sizes == 0).nonzero().flatten().tolist():
             first_skipped = first_skipped if skipped else first + empty[0]
             skipped += len(empty)
         yield block
-        first = stop
+        first += len(block.nbest)
     if layout is None and sentences:
         raise InputError(f"is empty, but should hold lists for {sentences} sentences", path)
     if skipped:
@@ -76,6 +85,17 @@ def read_nbest_blocks(
             "%s has no hypotheses for %d of %d sentences (the first is id %d); they stay empty."
         )
         logger.warning(message, path, skipped, first, first_skipped)
+
+
+def _tables(path: StrPath, sentences: int | None, block_bytes: int) -> Iterator[_Table]:
+    """The part of reading that depends on earlier blocks."""
+    first, places = 0, dict[str, int]()
+    for rows, is_last in _whole_sentences(path, sentences, block_bytes):
+        stop = sentences if is_last and sentences is not None else int(rows.sentences[-1]) + 1
+        columns = [fields.Column(rows.column(n), path, rows.numbers) for n in range(rows.width)]
+        _identify(columns, places)
+        yield _Table(rows, columns, places.copy(), first, stop)
+        first = stop
 
 
 def _whole_sentences(
@@ -127,10 +147,8 @@ def _check(
         raise InputError(cause, path, int(rows.numbers[row]))
 
 
-def _parse(rows: Rows, path: StrPath, first: int, stop: int, places: dict[str, int]) -> NBestBlock:
-    """`places` says where earlier blocks had each field, and learns from this one."""
-    columns = [fields.Column(rows.column(place), path, rows.numbers) for place in range(rows.width)]
-    _identify(columns, places)
+def _parse(table: _Table) -> NBestBlock:
+    rows, columns, places, first, stop = table
     text = Text.from_bytes(columns[1].data)
     features, layout = torch.zeros((len(text), 0), dtype=torch.float32, device=CPU), Layout()
     scores = torch.zeros(len(text), dtype=torch.float64, device=CPU)

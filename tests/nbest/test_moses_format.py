@@ -164,7 +164,7 @@ def test_moses_own_files(real_data):
 
 
 def test_appending_keeps_odd_spacing_bars_and_order(file, device):
-    (block,) = read_nbest_blocks(file("\n 0\t|||a || b|||x= 1  \n \n1 |||| c ||| x= 2\n"))
+    (block,) = read_nbest_blocks(file("\n 0\t|||a || b|||x= 1  \n \n0 |||| c ||| x= 2\n"))
     assert block.nbest.hypotheses.lines() == ["a || b", "| c"]
     added = block.append_features(torch.tensor([[3.0], [4.0]], device=device), {"y": 1})
-    assert added == b" 0\t|||a || b|||x= 1 y= 3  \n1 |||| c ||| x= 2 y= 4\n"
+    assert added == b" 0\t|||a || b|||x= 1 y= 3  \n0 |||| c ||| x= 2 y= 4\n"

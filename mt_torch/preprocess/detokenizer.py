@@ -9,16 +9,17 @@ from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.processes import map_lines
 from mt_torch.preprocess.tokenizer import moses_language
 
-CHARACTERS_PER_PROCESS = 1 << 22
+CHARACTERS_PER_PROCESS = 1 << 24
 _OPENING, _CLOSING = "\x02", "\x03"  # Stand for quotes while Moses' rules run.
 _ENDS_CLAUSE = frozenset(".,;:!?)]")
 _QUOTE_STYLES = [("“", "”"), ("„", "“"), ("« ", " »"), ("«\xa0", "\xa0»"), ("«", "»")]
-_APOSTROPHE = re.compile(r"(?<=\w)'")
+# A pattern is searched many times faster if it starts with a mark, and looks behind after it.
+_APOSTROPHE = re.compile(r"'(?<=\w')")
 # Where Moses' rules leave a space that nobody writes: 10: 30, km / h, 20 ° C, Arabic punctuation.
 _STRAY_SPACE = re.compile(r" (?:(?=[/°،؛؟])|(?<=/ )|(?<=° )(?=[CF]\b)|(?<=\d: )(?=\d\d\b))")
 _FRENCH_ELISION = re.compile(rf"\b([cdjlmnst]|qu) ?' ?(?=[\w{_OPENING}])", re.IGNORECASE)
-_FRENCH_CLOCK = re.compile(r"(?<=\d) :(?= \d\d\b)")
-_CURRENCY_AFTER_AMOUNT = re.compile(r"(?<=\d [€$£¥])(?=[^\W\d])")
+_FRENCH_CLOCK = re.compile(r" :(?<=\d :)(?= \d\d\b)")
+_CURRENCY_AFTER_AMOUNT = re.compile(r"[€$£¥](?<=\d .)(?=[^\W\d])")
 _CJK = r"[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
 _SPACE_BESIDE_CJK = re.compile(f"(?<={_CJK}) | (?={_CJK})")
 
@@ -56,13 +57,13 @@ def detokenize(
 
 
 def _detokenize_part(lines: Sequence[str], language: str, style: Typography) -> list[str]:
-    from sacremoses import MosesDetokenizer
+    from mt_torch.preprocess.moses import moses_detokenize
 
-    rules = MosesDetokenizer(moses_language(language))
+    rules = moses_language(language)
 
     def detokenize_line(line: str) -> str:
         tokens = _direct_quotes(line.split()) if '"' in line else line.split()
-        text = _mend_spaces(rules.detokenize(tokens, unescape=False), language)
+        text = _mend_spaces(moses_detokenize(" ".join(tokens), rules), language)
         text = text.replace(f"{_OPENING} ", _OPENING).replace(f" {_CLOSING}", _CLOSING)
         text = text.replace(_OPENING, style.opening_quote).replace(_CLOSING, style.closing_quote)
         return style.apostrophe.join(_APOSTROPHE.split(text)) if style.apostrophe != "'" else text
@@ -84,5 +85,7 @@ def _mend_spaces(text: str, language: str) -> str:
     if language in ("zh", "ja"):
         text = _SPACE_BESIDE_CJK.sub("", text)
     if language == "fr":
-        text = _FRENCH_CLOCK.sub(":", _FRENCH_ELISION.sub(r"\1'", text))
-    return _CURRENCY_AFTER_AMOUNT.sub(" ", _STRAY_SPACE.sub("", text))
+        if " '" in text or "' " in text:
+            text = _FRENCH_ELISION.sub(r"\1'", text)
+        text = _FRENCH_CLOCK.sub(":", text)
+    return _CURRENCY_AFTER_AMOUNT.sub(lambda sign: f"{sign[0]} ", _STRAY_SPACE.sub("", text))

@@ -1,25 +1,41 @@
-"""Moses' tokenizer: the output of sacremoses, which is asked once per distinct chunk.
+"""Moses' tokenizer and detokenizer: the output of sacremoses, which is asked as seldom as can be.
 
-A chunk is what stands between spaces. Moses' rules look beyond it only around full stops,
-apostrophes and commas, and the few lines where they can go to sacremoses whole.
+The tokenizer asks once per distinct chunk between spaces. Moses' rules look beyond it only around
+full stops, apostrophes and commas, and the few lines where they can go to sacremoses whole.
+The detokenizer asks once per distinct pattern of the marks between plain words.
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
+from itertools import groupby
 
-from sacremoses import MosesTokenizer
+from sacremoses import MosesDetokenizer, MosesTokenizer
 
 # A full stop before anything but a capital; two apostrophes that share a space; control characters.
 _CROSSES_CHUNKS = re.compile(r"[.'\0-\x08\x0e-\x1b](?:(?<=\.)\s+[^A-Z\s]|(?<=')\s+'|(?<![.']))")
 _MAX_CHUNKS = 1 << 20
+_MAX_PATTERNS = 1 << 16
+# Letters that the detokenizer's rules treat alike, which an s before an apostrophe is not.
+_LETTERS = "A-Za-zÀ-ÖØ-öø-ɏΑ-Ρα-ωЀ-џء-غف-ي"
+_PLAIN_WORDS = re.compile(f"([{_LETTERS}](?:[{_LETTERS} ]*[{_LETTERS}])?)(?<!s(?= '))")
 
 
 class _Rules(MosesTokenizer):
-    """Sacremoses builds these two sets anew at every full stop."""
+    """Sacremoses builds two sets anew at every full stop, and spells out every Han character."""
 
     def __init__(self, language: str) -> None:
+        self.alphanumeric = self._alphanumeric_class = MosesTokenizer.IsAlnum
         super().__init__(language)
         self._lower, self._alphabetic = frozenset(self.IsLower), frozenset(self.IsAlpha)
+
+    @property
+    def IsAlnum(self) -> str:
+        """It goes into regular expressions, which compile a second sooner from ranges."""
+        return self._alphanumeric_class
+
+    @IsAlnum.setter
+    def IsAlnum(self, characters: str) -> None:
+        self.alphanumeric, self._alphanumeric_class = characters, _as_ranges(characters)
 
     def islower(self, text: str) -> bool:
         return self._lower.issuperset(text)
@@ -28,12 +44,18 @@ class _Rules(MosesTokenizer):
         return not self._alphabetic.isdisjoint(text)
 
 
+def _as_ranges(characters: str) -> str:
+    numbered = enumerate(sorted(set(characters)))
+    runs = ([*run] for _, run in groupby(numbered, lambda pair: ord(pair[1]) - pair[0]))
+    return "".join(f"{run[0][1]}-{run[-1][1]}" for run in runs)
+
+
 class ChunkTokenizer(dict[str, str]):
     """Remembers the tokens of each chunk that it has seen."""
 
     def __init__(self, language: str) -> None:
         self._rules = _Rules(language)
-        self._inert = frozenset(self._rules.IsAlnum + "-")
+        self._inert = frozenset(self._rules.alphanumeric + "-")
         self._abbreviations = frozenset(self._rules.NONBREAKING_PREFIXES)
 
     def tokenize(self, line: str) -> str:
@@ -72,3 +94,16 @@ class ChunkTokenizer(dict[str, str]):
 @cache
 def moses_tokenizer(language: str) -> ChunkTokenizer:
     return ChunkTokenizer(language)
+
+
+def moses_detokenize(line: str, language: str) -> str:
+    """`line` has single spaces between its tokens."""
+    pieces = _PLAIN_WORDS.split(line)
+    pieces[::2] = _detokenize_pattern("a".join(pieces[::2]), language)
+    return "".join(pieces)
+
+
+@lru_cache(_MAX_PATTERNS)
+def _detokenize_pattern(pattern: str, language: str) -> list[str]:
+    """An `a` stands for each run of plain words. Returns what is left between them."""
+    return MosesDetokenizer(language).detokenize([pattern], unescape=False).split("a")

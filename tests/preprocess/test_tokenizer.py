@@ -7,13 +7,13 @@ from itertools import product
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sacremoses import MosesTokenizer
+from sacremoses import MosesDetokenizer, MosesTokenizer
 
 from mt_torch import InputError
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.phrasebook import read_phrasebook
 from mt_torch.preprocess.detokenizer import Typography, detokenize
-from mt_torch.preprocess.moses import moses_tokenizer
+from mt_torch.preprocess.moses import moses_detokenize, moses_tokenizer
 from mt_torch.preprocess.tokenizer import tokenize
 
 PIECES = [*"  ..,,''\"-`as5Xé中(\t\xa0\x01\x1c\r", "Mr", "No", "...", "DOTMULTI", " . ", "' "]
@@ -34,6 +34,15 @@ def assert_equals_sacremoses(line, language):
 @given(line=st.lists(st.sampled_from(PIECES), max_size=14).map("".join) | st.text())
 def test_any_line_equals_sacremoses(language, line):
     assert_equals_sacremoses(line, language)
+
+
+@pytest.mark.parametrize("language", ["en", "fr"])
+def test_detokenizing_any_tokens_equals_sacremoses(language):
+    rules = MosesDetokenizer(language)
+    tokens = ["a", "boss", "s", "é'", "'s", "'", '"', "?", "(", "中", "5a", "@-@", "ש"]
+    for line in product(tokens, repeat=3):
+        expected = rules.detokenize(line, unescape=False)
+        assert moses_detokenize(" ".join(line), language) == expected
 
 
 @pytest.mark.parametrize("language", ["en", "fr"])

@@ -1,17 +1,18 @@
 """The n-gram language model that users hold: loading, saving and batched scoring."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.devices import Device, choose_device
+from mt_torch.core.devices import BatchSize, Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.hashing import ABSENT
 from mt_torch.core.ragged import Ragged
 from mt_torch.core.runs import halving_lines
 from mt_torch.core.storage import load_tensors, save_tensors
+from mt_torch.core.threads import map_batches
 from mt_torch.core.tokens import Tokens, byte_tensor, join_lines
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lm.arpa_reading import read_arpa
@@ -23,6 +24,7 @@ from mt_torch.lm.scoring import score_rows
 
 _KIND = "language model"
 _COMPRESSED = (".gz", ".xz", ".bz2")
+_LINES = BatchSize(1 << 13, 1 << 20)
 
 
 class NGramModel(nn.Module):
@@ -95,7 +97,11 @@ class NGramModel(nn.Module):
             scores = self.score_words(self.encode(data))
             return scores.with_values(scores.values.double()).sum().float()
 
-        return torch.cat(halving_lines(score_block, join_lines(lines)))
+        def score_part(first: int) -> Tensor:
+            return torch.cat(halving_lines(score_block, join_lines(rows[first : first + size])))
+
+        rows, size = lines if isinstance(lines, Sequence) else [*lines], _LINES.on(self.device)
+        return torch.cat(map_batches(score_part, range(0, len(rows) or 1, size), self.device))
 
     def forward(self, lines: Iterable[str]) -> Tensor:
         return self.score(lines)

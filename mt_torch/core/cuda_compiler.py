@@ -5,10 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from cuda.bindings import nvjitlink
 from numba import cuda
 
 _MAX_PARAMETERS = 512  # CUDA takes 4 kB of them.
+
+# NumPy 2.5 dropped this name, without which numba-cuda 0.30 compiles nothing.
+vars(np).setdefault("row_stack", np.vstack)
 
 
 def compile_kernel(body: Any, sample: tuple, capability: tuple[int, int], parameters: int) -> bytes:

@@ -135,6 +135,8 @@ def pretend_gpu():
         ),
         "torch.cuda.current_device": lambda: 0,
         "torch.cuda.device_count": lambda: 1,
+        "torch.cuda.get_device_name": lambda device: "a pretend GPU",
+        "lightning.fabric.accelerators.CUDAAccelerator.setup_device": lambda self, device: None,
         "torch.cuda.mem_get_info": lambda device: (FREE_BYTES, FREE_BYTES),
         "torch.cuda.memory_allocated": lambda device: 0,
         "torch.cuda.memory_reserved": lambda device: 0,

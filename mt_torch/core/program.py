@@ -14,7 +14,7 @@ class _StandardError(logging.Handler):
     """Looks the stream up for each message, so that messages print above a progress bar."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
+        print(self.format(record), file=sys.stderr)
 
 
 @contextmanager

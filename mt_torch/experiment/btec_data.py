@@ -15,6 +15,7 @@ from mt_torch.preprocess.morphology.notations import check_notation
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 
 TEST_SETS = ("dev", "test", "official")
+_BTEC_ID = re.compile(r"\S+\\\d+\\")
 
 
 class BtecData(CorpusData):
@@ -36,11 +37,12 @@ class BtecData(CorpusData):
         return ParallelCorpus.concatenate([self.train, *(as_pairs(self.splits[n]) for n in names)])
 
     def read_folder(self, folder: Path) -> Splits:
-        own = self._corpus_folder(folder)
+        own = self.corpus_folder(folder)
+        for path in find_files(own, f"dev.{self.languages[0]}"):
+            if self.settings.format == "text" and _BTEC_ID.match("".join(read_lines(path)[:1])):
+                raise InputError("starts with BTEC's id\\number\\; add format=btec", path)
         names = ["train", "dev", "test", *["official"] * self._has(own, "official")]
         splits = {name: self.read_split(own, name, self.settings.format) for name in names}
-        if self.settings.format == "text" and _has_btec_ids(splits["dev"].source):
-            raise InputError("its lines start with BTEC's id\\number\\; add format=btec", own)
         return splits | {"train": as_pairs(splits["train"])}
 
     def read_hub(self) -> Splits:
@@ -64,7 +66,7 @@ class BtecData(CorpusData):
     def _has(self, folder: Path, name: str) -> bool:
         return any(find_files(folder, f"{name}.{side}", numbered=True) for side in self.languages)
 
-    def _corpus_folder(self, folder: Path) -> Path:
+    def corpus_folder(self, folder: Path) -> Path:
         """The folder itself, or the one within it that is named for the languages."""
         inner = sorted(folder.glob(f"*{'-'.join(self.languages)}/"))
         if self._has(folder, "train") or not inner:
@@ -107,6 +109,8 @@ class ArabicData(BtecData):
             raise InputError(f"{origin} gives no pairs for a second table; set second_table=none")
         self.splits["news"] = news
         self.notes.append(f"The news set is {origin}.")
+        if len(news) < len(self.train):
+            self.notes.append("It is far smaller than the paper's, so it cannot test that finding.")
 
     def _read_news(self) -> tuple[ParallelCorpus, str] | None:
         folder = self.settings.data
@@ -118,7 +122,7 @@ class ArabicData(BtecData):
             parts = split_disjointly(self.train, self._sizes("news"))
             self.splits["train"] = parts["train"]
             return parts["news"], "more of the phrasebook"
-        if self._has(own := self._corpus_folder(folder), "news"):
+        if self._has(own := self.corpus_folder(folder), "news"):
             return self.read_split(own, "news"), "the folder's own"
         for path in sorted(folder.glob(f"treebanks/{self.languages[0]}_*.conllu*")):
             if len(translated := _read_translated_sentences(path, self.languages[1])):
@@ -141,10 +145,6 @@ def as_pairs(corpus: ParallelCorpus) -> ParallelCorpus:
     rows = zip(corpus.source, *corpus.references, strict=True)
     pairs = [(source, target) for source, *targets in rows for target in dict.fromkeys(targets)]
     return ParallelCorpus([source for source, _ in pairs], [[target for _, target in pairs]])
-
-
-def _has_btec_ids(lines: list[str]) -> bool:
-    return bool(lines) and all(re.match(r"\S+\\\d+\\", line) for line in lines if line.strip())
 
 
 def _read_translated_sentences(path: Path, language: str) -> ParallelCorpus:

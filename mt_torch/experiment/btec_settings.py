@@ -121,9 +121,17 @@ class ChineseSettings(BtecSettings):
     def data_module(self) -> "ChineseData":
         from mt_torch.core.devices import CPU
         from mt_torch.experiment.btec_data import ChineseData
+        from mt_torch.lm.classes import MAX_CLASSES
+        from mt_torch.lm.kneser_ney import MAX_ORDER
         from mt_torch.rescore.features import FEATURES
         from mt_torch.system.source_side import load_parser
 
+        models = self.rescoring
+        if (
+            max(models.classes) > MAX_CLASSES
+            or max(models.lm_order, models.class_lm_order) > MAX_ORDER
+        ):
+            raise InputError(f"rescoring takes {MAX_CLASSES} classes and order {MAX_ORDER} at most")
         for name in self.features:
             require_choice("feature", name, FEATURES)
         if self.training.parser:

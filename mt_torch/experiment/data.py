@@ -88,10 +88,14 @@ class CorpusData(LightningDataModule):
     def test_dataloader(self) -> DataLoader:
         return _pairs(self.test)
 
+    def corpus_folder(self, folder: Path) -> Path:
+        """Where in the user's folder the training set lies."""
+        return folder
+
     def describe(self) -> str:
         """For the top of the report."""
         if self.settings.data is not None:
-            origin = f"the folder {self.settings.data.resolve().name}"
+            origin = f"the folder {self.corpus_folder(self.settings.data).resolve().name}"
         elif self.settings.toy:
             origin = "the model-written phrasebook, on which scores mean nothing"
         else:

@@ -31,8 +31,8 @@ def fingerprint(value: object) -> object:
         return {name: fingerprint(item) for name, item in value.items()}
     if not isinstance(value, list | tuple):
         raise TypeError(f"a step cannot depend on a {type(value).__name__}")
-    if set(map(type, value)) == {str}:
-        return len(value), xxhash.xxh3_64_hexdigest("\n".join(value).encode())
+    if set(map(type, value)) == {str} and (text := "\n".join(value)).count("\n") < len(value):
+        return len(value), xxhash.xxh3_64_hexdigest(text.encode())
     return list(map(fingerprint, value))
 
 

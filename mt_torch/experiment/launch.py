@@ -14,7 +14,6 @@ from mt_torch.experiment.typed_yaml import dump, parse_override, read_tree
 if TYPE_CHECKING:
     from mt_torch.experiment.run import Run
 
-_INTERRUPTED = 130
 _OPTIONS = {
     "data": ("DIR", "your corpus (default: an open one from the Hugging Face Hub)"),
     "out": ("DIR", "the run folder (default: runs/NAME); the same command resumes it"),
@@ -31,13 +30,10 @@ def launch(
     """Run `recipe(run, settings, data)` with the YAML file that lies beside `script`."""
     with as_program():
         settings = parse_command(kind, script, sys.argv[1:], sys.modules[recipe.__module__].__doc__)
-        try:
-            from mt_torch.experiment.run import run_recipe
+        from mt_torch.experiment.run import run_recipe
 
-            run_recipe(recipe, settings, recipe_name(Path(script)))
-        except KeyboardInterrupt:
-            print("Interrupted. The same command resumes the run.", file=sys.stderr)
-            sys.exit(_INTERRUPTED)
+        if run_recipe(recipe, settings, recipe_name(Path(script))):
+            print(settings.out / "report.html")
 
 
 def parse_command(

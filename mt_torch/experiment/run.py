@@ -103,8 +103,8 @@ class Run:
         return self.fabric.is_global_zero and not self._is_ahead
 
 
-def run_recipe(recipe: Callable[[Run, Settings, Any], None], settings: Settings, name: str) -> None:
-    """Check everything, start the processes, follow the recipe, and write its report."""
+def run_recipe(recipe: Callable[[Run, Settings, Any], None], settings: Settings, name: str) -> bool:
+    """Check everything, start the processes and follow the recipe. True in the one that reports."""
     is_first = int(os.environ.get("LOCAL_RANK", 0)) == 0
     if settings.threads:
         torch.set_num_threads(settings.threads)
@@ -124,8 +124,9 @@ def run_recipe(recipe: Callable[[Run, Settings, Any], None], settings: Settings,
             fabric.log_dict(run.metrics, step=0)
             fabric.logger.finalize("success")
             write_lines(run.folder / "results.json", [json.dumps(run.metrics, indent=1)])
-            print(run.report.write())
+            run.report.write()
         fabric.barrier()
+    return is_first
 
 
 def _make_fabric(settings: RecipeSettings) -> Fabric:
@@ -160,5 +161,6 @@ def _launch(fabric: Fabric) -> None:
     if isinstance(fabric.strategy, DDPStrategy):
         os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())
     fabric.launch()
-    if fabric.device.type == "cuda":
-        torch.cuda.set_device(fabric.device)
+    if fabric.world_size > 1:
+        for handler in logging.getLogger("mt_torch").handlers:
+            handler.setFormatter(logging.Formatter(f"[{fabric.global_rank}] %(message)s"))

@@ -124,6 +124,8 @@ def _build_scalar(kind: Any, text: str, name: str) -> Any:
             raise InputError(f"{name} cannot be '{text}'; {suggestion(text, get_args(kind))}")
         return text
     if kind is Path:
+        if not text:
+            raise InputError(f"{name} is empty, but must name a file or folder")
         return Path(text).expanduser()
     try:
         value = _BOOLEANS[text.lower()] if kind is bool else kind(text)

@@ -39,9 +39,6 @@ def run(bench):
     header = ["Corpus", "Pairs", "Tokens", "Seconds", "MB", "eflomal, seconds", "Speed-up"]
     print_table("mt-torch align", header, rows)
 
-    ted = [text.to(bench.device) for text in read_parallel_text(*files["TED"])]
-    seconds = bench.time_call(lambda: Aligner.fit_with_posteriors(*ted)[1].links())
-    print_table("Python", ["Corpus", "Seconds"], [["TED", seconds]])
     _print_error_rates(bench, files["Hansards and Europarl"], eflomal)
 
 

@@ -20,13 +20,11 @@ from mt_torch.combine.tuning import tune_combiner
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import read_parallel
 from mt_torch.metrics.report import EvaluationSettings, compare
-from mt_torch.nbest.moses_format import format_nbest
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.tune.oracle import find_oracle
 from mt_torch.tune.reranking import rerank, tune_reranker
 from mt_torch.tune.reranking_settings import RerankingSettings
-from mt_torch.tune.weights_file import write_weights
 from tests.benchmarks.bench_btg import CHINESE, SEARCH
 from tests.benchmarks.bench_train import read_part, train
 from tests.benchmarks.measure import print_table
@@ -43,7 +41,6 @@ print(json.dumps([time.perf_counter() - start, [max(row) for row in means]]))
 
 def run(bench):
     time_mbr(bench)
-    time_streaming(bench)
     rescore_ted(bench)
     combine_chinese(bench)
 
@@ -74,24 +71,6 @@ def _fastchrf(bench, nbest):
     write_lines(path := bench.folder / "lists.json", [json.dumps(nbest.tolist())])
     environment = os.environ | {"RAYON_NUM_THREADS": str(bench.threads)}
     return json.loads(subprocess.check_output([python, "-c", FASTCHRF, path], env=environment))
-
-
-def time_streaming(bench):
-    nbest, rows = NBest.read(bench.data("reference/ted-moses/tst2010.nbest.gz")), []
-    nbest = NBest(nbest.hypotheses, nbest.offsets, nbest.features, nbest.layout, nbest.scores)
-    write_weights(bench.folder / "weights", {name: [0.1] * n for name, n in nbest.layout.items()})
-    for copies, commands in (
-        (1, ["rerank --weights weights", "mbr"]),
-        (5, ["rerank --weights weights"]),
-    ):
-        with (bench.folder / "lists").open("wb") as file:
-            file.writelines(format_nbest(nbest, copy * len(nbest)) for copy in range(copies))
-        for command in commands:
-            line = bench.command("rescore", *command.split(), "--nbest", "lists")
-            usage = bench.time_process(line, repeats=1)
-            rows.append([command.split()[0], f"{copies * len(nbest.scores):,}", *usage])
-    (bench.folder / "lists").unlink()
-    print_table("File to file", ["Command", "Hypotheses", "Seconds", "MB"], rows)
 
 
 def rescore_ted(bench):

@@ -9,7 +9,7 @@ from dataclasses import replace
 from tests.benchmarks.job_inputs import LARGE, SMALL, Inputs
 from tests.benchmarks.job_peers import PEERS
 from tests.benchmarks.jobs import choose_jobs
-from tests.benchmarks.measure import PROGRAM, Missing, print_table
+from tests.benchmarks.measure import PROGRAM, Missing, forget_text, print_table
 
 HEADER = ["Job", "Input", "Python s", "Command s", "MB", "Peer", "Peer s", "Peer MB", "Speed-up"]
 
@@ -39,6 +39,7 @@ def measure(bench, job, small):
             threads = ["--threads", bench.threads] if job.takes_device else []
             commands.append(bench.time_process([PROGRAM, *job.start(inputs), *threads], repeats=1))
             job.start(inputs)
+            forget_text()
             calls.append(bench.time_once(lambda inputs=inputs: job.call(inputs)))
         command, comparison = _median(commands), [None] * 4
         if peer and peer.is_available(bench):

@@ -44,7 +44,8 @@ def run(bench):
         write_lines(source, read_phrasebook().source * 3)
     else:
         source = reference / "tst2010.en"
-        time_import(bench, reference, system)
+        shutil.rmtree(system, ignore_errors=True)
+        Translator(import_moses(reference / "moses.ini")).save(system)
         moses2 = Moses2(bench, reference) if Moses2.is_available(bench) else None
     translator = Translator.load(system, bench.device)
     score_against_speed(bench, translator, source, moses2)
@@ -55,22 +56,6 @@ def run(bench):
 
 def count_words(lines):
     return sum(len(line.split()) for line in lines)
-
-
-def time_import(bench, reference, system):
-    def once():
-        shutil.rmtree(system, ignore_errors=True)
-        command = bench.command("import-moses", reference / "moses.ini", "--output", system)
-        return bench.time_process(command, repeats=1)
-
-    rows = [["mt-torch import-moses", *sorted(once() for _ in range(3))[1]]]
-    reading = bench.time_call(partial(import_moses, reference / "moses.ini"))
-    rows.append(["import_moses, in Python", reading, None])
-    if moses := bench.peer("moses"):
-        text = (reference / "moses.ini").read_text().replace("path=", f"path={reference}/")
-        (bench.folder / "moses.ini").write_text(text)
-        rows.append(["Moses, loading", *bench.time_process([moses, "-f", "moses.ini"])])
-    print_table("The text model", ["Job", "Seconds", "MB"], rows)
 
 
 def score_against_speed(bench, translator, source, moses2):

@@ -1,6 +1,6 @@
 """The MaxEnt trainer beside scikit-learn, and the three variants, on Tatoeba Chinese-English.
 
-The variants need `$MT_TORCH_SPACY`: the name or folder of a Chinese spaCy pipeline.
+The variants need `$MT_TORCH_PARSER`: the name or folder of a Chinese spaCy pipeline.
 """
 
 import os
@@ -17,7 +17,7 @@ from mt_torch import ReorderingModel
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.maxent.aligned import AlignedCorpus
 from mt_torch.maxent.examples import ORDERS, extract_block_pairs
-from mt_torch.maxent.features import Lexicon, pair_keys
+from mt_torch.maxent.features import Lexicon, block_pair_keys
 from mt_torch.maxent.keyed import KeyedExamples
 from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
 from mt_torch.maxent.training import train_maxent
@@ -36,8 +36,7 @@ def run(bench):
     files = prepare(bench)
     corpus = AlignedCorpus.gather(*files, device=bench.device)
     compare_trainers(bench, corpus)
-    time_commands(bench, files)
-    if pipeline := os.environ.get("MT_TORCH_SPACY"):
+    if pipeline := os.environ.get("MT_TORCH_PARSER"):
         trees = bench.folder / "train.conllu"
         if not trees.exists():
             command = bench.command("parse", pipeline, "--input", files[0], "--output", trees)
@@ -64,7 +63,7 @@ def extract(corpus):
     source, target, links, _ = corpus
     pairs = extract_block_pairs(source, target, links, ExampleSettings(per_gap=0))
     lexicon = Lexicon(source.vocabulary, target.vocabulary, Vocabulary.from_words([]))
-    keys = pair_keys(lexicon, source, target, pairs, None)
+    keys = block_pair_keys(lexicon, source, target, pairs, None)
     return KeyedExamples(keys, pairs.labels, pairs.weights, ORDERS).number()[0]
 
 
@@ -102,23 +101,6 @@ def time_fit(peer, matrix, labels):
     with warnings.catch_warnings(action="ignore"):
         peer.fit(matrix, labels)
     return time.perf_counter() - start
-
-
-def time_commands(bench, files):
-    small = [path.with_name(f"small{path.suffix}") for path in files]
-    for path, part in zip(files, small, strict=True):
-        part.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:1000]))
-    rows = []
-    for name, (source, target, alignment), command in [
-        ("train, 1,000 pairs", small, ["train", "--output", "model"]),
-        ("train --per-gap 0", files, ["train", "--output", "model", "--per-gap", 0]),
-        ("train", files, ["train", "--output", "model"]),
-        ("evaluate", files, ["evaluate", "model"]),
-    ]:
-        corpus = "--source", source, "--target", target, "--alignment", alignment
-        usage = bench.time_process(bench.command("maxent", *command, *corpus), repeats=1)
-        rows.append([name, *usage])
-    print_table("Whole commands", ["maxent", "Seconds", "MB"], rows)
 
 
 def compare_variants(bench, corpus):

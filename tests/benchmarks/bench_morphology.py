@@ -1,4 +1,4 @@
-"""Turkish and Arabic: the speed of analysis, the clitic segmenters' accuracy, and test BLEU.
+"""Turkish and Arabic: the clitic segmenters' accuracy, and test BLEU.
 
 The default systems are always trained. With MT_TORCH_ALL_SCHEMES=1, so is every alternative.
 """
@@ -23,7 +23,6 @@ TEST_SENTENCES = 200
 
 def run(bench):
     compare_clitic_segmenters(bench)
-    time_segmenting(bench)
     for language in ("ar", "tr"):
         compare_systems(bench, language, variants(bench, language))
 
@@ -65,18 +64,6 @@ def compare_clitic_segmenters(bench):
         for name, segmenter in segmenters.items()
     ]
     print_table("Arabic PUD, % of words right", ["Segmenter", "All", "With clitics"], rows)
-
-
-def time_segmenting(bench):
-    rows = []
-    for language in ("ar", "tr"):
-        for part in ("dev", "train"):
-            path = bench.data(f"data/tatoeba-{language}-en/{part}.{language}")
-            usage = bench.time_process(
-                bench.command("segment", "--lang", language), path, repeats=1
-            )
-            rows.append([language, len(read_lines(path)), *usage])
-    print_table("segment", ["Language", "Sentences", "Seconds", "MB, largest process"], rows)
 
 
 def variants(bench, language):

@@ -1,4 +1,4 @@
-"""Extracting and scoring phrase pairs beside Moses, its growth with the corpus, and text tables."""
+"""Extracting and scoring phrase pairs beside Moses, and its growth with the corpus."""
 
 import re
 import shutil
@@ -8,7 +8,6 @@ from mt_torch.align.links import read_links, write_links
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.tokenized import read_text
 from mt_torch.phrases.files import NATIVE_TABLE
-from mt_torch.phrases.moses_format import read_moses_table, write_moses_table
 from mt_torch.phrases.scoring import build_phrase_table
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.table import PhraseTable
@@ -26,7 +25,6 @@ def run(bench):
     for ending in ENDINGS:
         write_lines(bench.folder / f"ted.{ending}", read_lines(ted / f"train.{ending}.xz"))
     time_ted(bench)
-    time_text_tables(bench, ted)
     time_europarl(bench)
 
 
@@ -72,17 +70,6 @@ def time_ted(bench):
         rows.append(["Moses, steps 4 to 7", *moses])
     rows = [[*row, moses and moses.seconds / row[1]] for row in rows]
     print_table(f"TED, {len(source):,} pairs", ["Job", "Seconds", "MB", "Times Moses"], rows)
-
-
-def time_text_tables(bench, ted):
-    names = ("phrase-table.gz", "reordering-table.gz")
-    inputs, outputs = ([folder / name for name in names] for folder in (ted, bench.folder))
-    table = read_moses_table(*inputs)
-    rows = [
-        ["read_moses_table", bench.time_call(lambda: read_moses_table(*inputs))],
-        ["write_moses_table", bench.time_call(lambda: write_moses_table(table, *outputs))],
-    ]
-    print_table(f"Both text tables, {len(table):,} pairs", ["Job", "Seconds"], rows)
 
 
 def prepare_europarl(bench):

@@ -1,7 +1,6 @@
 """Rescoring Moses' TED lists, and the LM features beside the `kenlm` module."""
 
 import json
-import shlex
 import subprocess
 from functools import partial
 
@@ -33,17 +32,6 @@ for _ in range(3):
     times.append(time.perf_counter() - start)
 print(sorted(times)[1])
 """
-KENLM_FILES = """
-import gzip, itertools, json, sys, kenlm
-words, by_class = kenlm.Model("words.bin"), kenlm.Model("classes.bin")
-classes = json.load(open("classes.json"))
-lines = gzip.open(sys.argv[1], "rt", encoding="utf-8")
-for line in itertools.islice(lines, int(sys.argv[3]), None, int(sys.argv[2])):
-    fields = line.split("|||")
-    numbers = " ".join([classes.get(word, "0") for word in fields[1].split()])
-    fields[2] += f"WordLM= {words.score(fields[1]):g} ClassLM= {by_class.score(numbers):g} "
-    sys.stdout.write("|||".join(fields))
-"""
 
 
 def run(bench):
@@ -51,14 +39,11 @@ def run(bench):
     corpus = ["--source", ted / "train.en.xz", "--target", ted / "train.fr.xz", "--tokenized"]
     options = ["--source-lang", "en", "--target-lang", "fr", "--output", "models", "--overwrite"]
     training = bench.time_process(bench.command("rescore", "train", *corpus, *options), repeats=1)
-    clustering = bench.time_process(bench.command("cluster", ted / "train.fr.xz"), repeats=1)
-    rows = [["rescore train", *training], ["cluster", *clustering]]
-    print_table("Training on TED", ["Command", "Seconds", "MB"], rows)
+    print_table("Training on TED", ["Seconds", "MB"], [training])
 
     source, lists = ted / "tst2010.en", ted / "tst2010.nbest.gz"
     count = sum(block.data.count(b"\n") for block in read_blocks(lists))
     rows = [
-        _command(bench, "One list", *_repeated(bench, source, lists, None), 100, PAPER),
         _command(bench, "The paper's features", source, lists, count, PAPER),
         _command(
             bench, "Ten times the lists", *_repeated(bench, source, lists, 10), 10 * count, PAPER
@@ -93,15 +78,6 @@ def compare_with_kenlm(bench, ted, sentences, nbest):
             ours = bench.time_call(partial(rescorer.score, sentences, given, names))
             rows.append([", ".join(names), kind, ours, theirs, theirs and theirs / ours])
 
-    rescorer.save(bench.folder / "small", overwrite=True)
-    files = ["--source", ted / "tst2010.en", "--nbest", ted / "tst2010.nbest.gz", "--output", "out"]
-    command = bench.command("rescore", "score", "small", *files, "--features", ",".join(names))
-    ours, theirs = bench.time_process(command).seconds, None
-    if has_kenlm:
-        script = [bench.peer("python"), "-c", KENLM_FILES, str(files[3]), str(bench.threads)]
-        jobs = [f"{shlex.join(script)} {part} >out{part} &" for part in range(bench.threads)]
-        theirs = bench.time_process(["sh", "-c", " ".join([*jobs, "wait"])]).seconds
-    rows.append([", ".join(names), "file to file", ours, theirs, theirs and theirs / ours])
     title = f"LM features; kenlm runs as {bench.threads} processes"
     print_table(title, ["Features", "Input", "Seconds", "kenlm s", "Speed-up"], rows)
 
@@ -115,12 +91,10 @@ def _command(bench, name, source, lists, count, features):
 
 
 def _repeated(bench, source, lists, times):
-    """The test set so many times over, or else its first sentence."""
+    """The test set so many times over."""
     paths = bench.folder / f"source-{times}", bench.folder / f"lists-{times}.gz"
     if not paths[1].exists():
         sentences, lines = read_lines(source), [line.split(" ", 1) for line in read_lines(lists)]
-        if times is None:
-            sentences, lines, times = sentences[:1], [line for line in lines if line[0] == "0"], 1
         write_lines(paths[0], sentences * times)
         shifts = range(0, times * len(sentences), len(sentences))
         write_lines(paths[1], (f"{int(n) + shift} {rest}" for shift in shifts for n, rest in lines))

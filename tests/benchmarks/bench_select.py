@@ -12,7 +12,6 @@ from mt_torch.lm.mixture import estimate_weights, mix_models
 from mt_torch.phrases.table_files import load_table
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.select.curve import DevPerplexity, plot_curves
-from mt_torch.select.fragments.files import extract_fragments
 from mt_torch.select.fragments.linking import Linker
 from mt_torch.select.fragments.settings import FragmentSettings
 from mt_torch.select.pool import Pool
@@ -128,9 +127,6 @@ def fragments(bench):
     ]
     header = ["Sentences per text", "Precision", "Recall"]
     print_table("Fragments of tst2010 with clauses spliced in", header, rows)
-    pairs = [([source], [target]) for source, target in zip(*sides, strict=True)] * 20
-    seconds = bench.time_call(lambda: list(extract_fragments(table, pairs)))
-    print_table("Extracting fragments", ["Pairs", "Pairs/s"], [[len(pairs), len(pairs) / seconds]])
 
 
 def _file(bench, name):

@@ -31,6 +31,7 @@ from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.preprocess.preparation import Preparation, prepare_corpus
 from mt_torch.preprocess.punctuation import Punctuator
+from mt_torch.preprocess.segmenters import load_segmenter
 from mt_torch.preprocess.tokenizer import tokenize
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.select.fragments.files import write_fragments
@@ -113,6 +114,11 @@ def _lists(i, name):
 
 def _load(kind, i, name):
     return kind.load(i[name], i.device)
+
+
+def _align(i):
+    _, posteriors = Aligner.fit_with_posteriors(_text(i, "train.en"), _text(i, "train.fr"))
+    return posteriors.links()
 
 
 def _extract(i):
@@ -198,13 +204,7 @@ JOBS = [
         "@imported --output OUT",
         lambda i: export_moses(Translator.load(i["imported"], "cpu").system, i.output),
     ),
-    Job(
-        "align",
-        "@train.en @train.fr",
-        lambda i: Aligner.fit_with_posteriors(_text(i, "train.en"), _text(i, "train.fr"))[
-            1
-        ].links(),
-    ),
+    Job("align", "@train.en @train.fr", _align),
     Job("extract", "@train.en @train.fr @train.align --output OUT", _extract),
     Job(
         "prune",
@@ -258,7 +258,7 @@ JOBS = [
     Job(
         "segment, Chinese",
         "--lang zh --input @words.raw.zh",
-        lambda i: tokenize(i.lines("words.raw.zh"), "zh"),
+        lambda i: list(map(load_segmenter("zh"), i.lines("words.raw.zh"))),
     ),
     Job(
         "parse",

@@ -14,6 +14,9 @@ from typing import NamedTuple
 
 import torch
 
+from mt_torch.preprocess import moses
+from mt_torch.preprocess.turkish import analyser
+
 PROGRAM = Path(sys.executable).with_name("mt-torch")
 
 # A fresh, small parent: a child's peak memory starts from its parent's.
@@ -94,6 +97,14 @@ class Bench:
                 raise RuntimeError(f"{command} failed:\n{result.stderr.decode()[-2000:]}")
             seconds, kilobytes = map(float, usage.read().split())
         return Usage(seconds, kilobytes / 1024)
+
+
+def forget_text():
+    """Empty what the text tools remember of words, which would flatter a second call."""
+    moses.moses_tokenizer.cache_clear()
+    moses._detokenize_pattern.cache_clear()
+    analyser._readings.cache_clear()
+    analyser._perceptron.cache_clear()
 
 
 def print_table(title, header, rows):

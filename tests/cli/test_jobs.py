@@ -1,11 +1,14 @@
 """The benchmarks' table of jobs keeps up with the commands."""
 
+import pkgutil
 import re
+from importlib import import_module
 
 import pytest
 from typer.main import get_command
 
 from mt_torch.cli.main import app
+from tests import benchmarks
 from tests.benchmarks.job_inputs import find_recipe
 from tests.benchmarks.job_peers import PEERS
 from tests.benchmarks.jobs import JOBS, choose_jobs
@@ -33,6 +36,12 @@ def test_every_job_is_a_valid_command_line_over_known_inputs(commands):
         assert ("device" in context.params) == job.takes_device, job.name
         for name in set(re.findall(r"@(?:large/)?(\S+)", job.arguments)) - {"parser"}:
             assert find_recipe(name)
+
+
+def test_every_benchmark_still_imports():
+    names = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+    for name in (name for name in names if name.startswith("bench_")):
+        assert callable(import_module(f"tests.benchmarks.{name}").run)
 
 
 def test_every_peer_belongs_to_a_job():

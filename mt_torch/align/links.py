@@ -9,6 +9,7 @@ import re
 import torch
 from torch import Tensor
 
+from mt_torch.align.giza import is_giza, parse_giza
 from mt_torch.core.counting import group_keys
 from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError, StrPath
@@ -31,6 +32,9 @@ def read_links(path: StrPath, source: Text, target: Text) -> Ragged:
 
 def parse_links(text: Text, source: Text, target: Text, path: StrPath) -> Ragged:
     """The same for lines that are already read. `path` names them in messages."""
+    if is_giza(text) and len(source) == len(target):
+        links = parse_giza(text, source, target, path)
+        return _sorted_without_repeats(links, links.row_ids()).to(source.device)
     if not len(text) == len(source) == len(target):
         raise InputError(
             f"has {len(text)} lines, but the source has {len(source)} and the target "

@@ -17,7 +17,7 @@ from mt_torch.nbest.features import Layout
 
 UNLABELLED = "Features"  # the name of values that come before any label
 
-NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 LINK = re.compile(r"(\d{1,9})-(\d{1,9})")
 SPANS = re.compile(r"(\d{1,9})(?:-(-?\d{1,9}))?=(\d{1,9})(?:-(-?\d{1,9}))?")
 

@@ -5,6 +5,7 @@ so Moses' lists, old and new, and Marian's all read the same way.
 """
 
 import logging
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -28,6 +29,7 @@ from mt_torch.nbest.rows import NO_ID, Rows
 logger = logging.getLogger(__name__)
 
 MAX_SKIPPED_SENTENCES = 1_000_000
+_PER_WORD = re.compile(r"WordScores=|[-.\de]+,\d")  # Marian's scores, and its soft alignment
 _WIDTH_CAUSES = "it is cut short, or a hypothesis holds '|||' (write it as '&#124;&#124;&#124;')"
 
 
@@ -138,7 +140,7 @@ def _check(
             ids >= (torch.inf if sentences is None else sentences)
         ),
         f"sentence id {{id}} skips over {MAX_SKIPPED_SENTENCES:,} ids; renumber the lists": (
-            ids - before > MAX_SKIPPED_SENTENCES
+            ids - rows.numbers >= MAX_SKIPPED_SENTENCES
         ),
     }
     if len(found := torch.stack([*problems.values()], 1).nonzero()):
@@ -187,7 +189,7 @@ def _identify(columns: list[fields.Column], places: dict[str, int]) -> None:
             or (fields.NUMBER.fullmatch(words[0]) and not _total_follows(columns, place))
         ):
             places["total"] = place
-        elif not words[0].startswith("WordScores="):  # Marian's, one per word
+        elif not _PER_WORD.match(words[0]):
             places.setdefault("features", place)
 
 

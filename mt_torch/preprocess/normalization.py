@@ -1,5 +1,6 @@
 """Gives one spelling to characters that are typed in several ways."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -24,6 +25,8 @@ _unify_punctuation = _Replacements(
     | dict.fromkeys(_INVISIBLE, "")
     | {"…": "...", "ﬁ": "fi", "ﬂ": "fl"}
 )
+MOSES_ESCAPE = re.compile(r"&(?:amp|apos|quot|lt|gt|#124|#91|#93);")
+
 _ARABIC_VOWEL_MARKS = "".join(map(chr, range(0x064B, 0x0653))) + "\u0670"
 _TATWEEL = "\u0640"
 _PRESENTATION_FORMS = re.compile("[\ufb50-\ufdff\ufe70-\ufefc]+")  # as in text copied from a PDF
@@ -45,6 +48,11 @@ _FOLDINGS = {
 def normalize(line: str) -> str:
     """Compose accents, straighten apostrophes and quotes, and drop invisible marks."""
     return line if line.isascii() else unicodedata.normalize("NFC", _unify_punctuation(line))
+
+
+def undo_moses_escapes(text: str) -> str:
+    """By default Moses' tokenizer writes `'` as `&apos;`, and likewise seven other marks."""
+    return MOSES_ESCAPE.sub(lambda match: html.unescape(match[0]), text)
 
 
 def fold_spelling(line: str, language: str) -> str:

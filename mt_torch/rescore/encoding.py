@@ -11,6 +11,7 @@ from mt_torch.core.tokens import byte_tensor
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.preprocess.casing import lowercase
 from mt_torch.preprocess.languages import base_language
+from mt_torch.preprocess.normalization import MOSES_ESCAPE, undo_moses_escapes
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.rescore.settings import RescorerSettings
 
@@ -30,7 +31,8 @@ def encode(text: Text, settings: TextSettings, known: Vocabulary) -> tuple[Text,
 
     A line that is in the models' tokens already is left alone, since tokenizing twice does harm.
     """
-    spellings = text.vocabulary.spellings.numpy().tobytes().decode()
+    text = _escaped_like(text, known)
+    spellings = _spellings(text.vocabulary)
     if settings.casing == "lower":
         spellings = lowercase(spellings, base_language(settings.language))
     respelled, cased = Vocabulary(byte_tensor(spellings.encode())), text
@@ -49,6 +51,19 @@ def encode(text: Text, settings: TextSettings, known: Vocabulary) -> tuple[Text,
     order = torch.arange(len(text), device=CPU)
     order[raw] = len(text) + torch.arange(len(raw), device=CPU)
     return Text.concatenate([cased, tokens]).select(order), is_kept
+
+
+def _escaped_like(text: Text, known: Vocabulary) -> Text:
+    """Undo the escapes of Moses' tokenizer, unless the models were trained on such text."""
+    spellings = _spellings(text.vocabulary)
+    if not MOSES_ESCAPE.search(spellings) or MOSES_ESCAPE.search(_spellings(known)):
+        return text
+    words = Text.from_bytes(undo_moses_escapes(spellings).encode())
+    return Text(words.vocabulary, text.ids.with_values(words.ids.values[text.ids.values]))
+
+
+def _spellings(vocabulary: Vocabulary) -> str:
+    return vocabulary.spellings.numpy().tobytes().decode()
 
 
 def _raw_lines(text: Text, cased: Vocabulary, pipeline: TextPipeline, known: Vocabulary) -> Tensor:

@@ -11,6 +11,7 @@ from mt_torch.core.text import Text
 from mt_torch.metrics.bleu import ORDER, corpus_bleu
 from mt_torch.metrics.matching import References, count_sentences
 from mt_torch.nbest.lists import NBest
+from mt_torch.preprocess.normalization import undo_moses_escapes
 from mt_torch.tune.pool import Pool
 
 logger = logging.getLogger(__name__)
@@ -55,7 +56,8 @@ class Comparison:
         cased = list(map(str.lower, lines) if self.lowercase else lines)
         if not self.tokenize:
             return cased
-        return [_PUNCTUATION.sub(r" \g<0> ", line.replace("’", "'")) for line in cased]
+        plain = (undo_moses_escapes(line).replace("’", "'") for line in cased)
+        return [_PUNCTUATION.sub(r" \g<0> ", line) for line in plain]
 
 
 AS_GIVEN = Comparison()

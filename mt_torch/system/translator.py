@@ -109,6 +109,8 @@ class Translator(nn.Module):
         return [line for part in parts for line in part.lines()]
 
     def decode_lists(self, inputs: Inputs, lists: ListSettings, beam: int | None = None) -> NBest:
+        if lists.alignment and self.source and self.source.morphology:
+            lists = replace(lists, source_paths=True)  # The links count their segments.
         return NBest.concatenate(self._run(partial(decode_nbest, lists=lists), inputs, beam))
 
     def finish(

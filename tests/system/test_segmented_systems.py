@@ -99,6 +99,15 @@ def test_any_language_can_bring_its_cuts(tmp_path, cli):
         assert cli("segment", *options, stdin="haupt+baum++chen") == line + "\n"
 
 
+def test_links_come_with_the_segments_that_they_count(tmp_path, cli):
+    train(tmp_path, "de")
+    options = "--nbest", 1, "--nbest-file", "-", "--alignment"
+    line = cli("translate", tmp_path / "system", *options, stdin=UNSEEN["de"][0])
+    *_, links, path = line.split("|||")
+    assert "".join(path.split()) == "hauptbaumchen"
+    assert {int(link.split("-")[0]) for link in links.split()} == set(range(len(path.split())))
+
+
 def test_one_analysis_serves_all_schemes(tmp_path):
     assert "source analysis" in train(tmp_path, "tr", schemes=("ms11",))[1].seconds
     stages = train(tmp_path, "tr", schemes=("morph", "ms15"))[1].seconds
@@ -123,6 +132,8 @@ def test_the_sweep_keeps_its_best_weight(tmp_path, caplog):
 def test_the_btg_decoder_takes_one_scheme(tmp_path):
     search = SearchSettings(decoder="btg")
     translator, _ = train(tmp_path, "ar", search=search)
+    paths = translator.nbest(["وغرفتهم"], 1, alignment=True).source_paths
+    assert paths.lines() == translator.source.encode(["وغرفتهم"])
     assert translator(["وغرفتهم", "الحقيبة"]) == ["and their room", "bag"]
     with pytest.raises(InputError, match="single --scheme"):
         train(tmp_path, "ar", search=search, schemes=("words", "clitics"))

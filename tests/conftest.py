@@ -47,18 +47,26 @@ def real_data():
     return Path(os.environ["MT_TORCH_DATA"]).resolve()
 
 
-@pytest.fixture
-def cli(capsysbinary, monkeypatch):
-    """Run a command in this process and return its standard output. Errors propagate."""
-    import io
+@pytest.fixture(scope="session")
+def commands():
+    """Typer would build them all anew for each call."""
+    from typer.main import get_command
 
     from mt_torch.cli.main import app
+
+    return get_command(app)
+
+
+@pytest.fixture
+def cli(commands, capsysbinary, monkeypatch):
+    """Run a command in this process and return its standard output. Errors propagate."""
+    import io
 
     def run(*arguments, stdin=""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         threads = torch.get_num_threads()
         try:
-            app([str(argument) for argument in arguments], standalone_mode=False)
+            commands([str(argument) for argument in arguments], standalone_mode=False)
         finally:
             torch.set_num_threads(threads)
         return capsysbinary.readouterr().out.decode()

@@ -11,7 +11,9 @@ DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or 
 ThreadsOption = Annotated[
     int | None, typer.Option("--threads", min=1, help="CPU threads.", show_default="all cores")
 ]
-SeedOption = Annotated[int, typer.Option("--seed", min=0, help="Makes a run repeatable.")]
+SeedOption = Annotated[
+    int, typer.Option("--seed", min=0, max=2**63 - 1, help="Makes a run repeatable.")
+]
 OverwriteOption = Annotated[
     bool, typer.Option("--overwrite", help="Replace the system that is at the output.")
 ]

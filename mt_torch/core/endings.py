@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -10,6 +11,7 @@ from types import FrameType
 from mt_torch.core.errors import InputError
 
 _STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+_GRACE_SECONDS = 10
 
 
 @contextmanager
@@ -23,6 +25,9 @@ def tidy_ending() -> Iterator[None]:
     def stop(number: int, frame: FrameType | None) -> None:
         received.append(number)
         signal.signal(number, signal.SIG_DFL)
+        # Python drops an exception that is raised in a finalizer or a callback.
+        sys.unraisablehook = lambda dropped: None
+        threading.Timer(_GRACE_SECONDS, os.kill, (os.getpid(), number)).start()
         sys.exit(128 + number)
 
     # The helper that tidies up after worker processes would warn that it had to.

@@ -49,8 +49,7 @@ def load_tensors(path: StrPath, kind: str) -> tuple[dict[str, Tensor], dict[str,
     """Map a file into memory. Kernels trust stored indices, so damage must be caught here."""
     Path(path).open("rb").close()  # For an error that names the file and the cause.
     try:
-        with safe_open(str(path), framework="numpy") as file:  # It checks the layout.
-            checksum, header = (file.metadata() or {})["mt_torch"].split(" ", 1)
+        checksum, header = _read_header(path)
         tensors = _map_tensors(path)
         description = json.loads(header)
         version, found_kind = int(description["version"]), description["kind"]
@@ -74,10 +73,19 @@ def stored_kind(path: StrPath) -> str | None:
     if not Path(path).is_file():  # To open a pipe would take from it.
         return None
     try:
-        with safe_open(str(path), framework="numpy") as file:
-            return json.loads((file.metadata() or {})["mt_torch"].split(" ", 1)[1])["kind"]
+        return json.loads(_read_header(path)[1])["kind"]
     except (OSError, SafetensorError, LookupError, ValueError):
         return None
+
+
+def stored_checksum(path: StrPath) -> str | None:
+    """Likewise its checksum, which tells it from any other file."""
+    return stored_kind(path) and _read_header(path)[0]
+
+
+def _read_header(path: StrPath) -> list[str]:
+    with safe_open(str(path), framework="numpy") as file:  # It checks the layout.
+        return (file.metadata() or {})["mt_torch"].split(" ", 1)
 
 
 def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:

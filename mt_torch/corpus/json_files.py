@@ -12,7 +12,7 @@ from mt_torch.corpus.lines import read_lines
 def read_json(path: StrPath) -> Any:
     text = "\n".join(read_lines(path))
     try:
-        content = json.loads(text, object_pairs_hook=_without_repeats)
+        content = json.loads(text, parse_int=_integer, object_pairs_hook=_without_repeats)
         if b"\\u0000" in json.dumps(content, ensure_ascii=False).encode():  # Lone surrogates fail.
             raise ValueError("it holds a null character")
     except json.JSONDecodeError as error:
@@ -39,6 +39,12 @@ def read_settings(path: Path) -> dict[str, Any]:
         raise InputError(f'is damaged: it needs a "format_version" such as {FORMAT_VERSION}', path)
     refuse_newer(version, path)
     return settings
+
+
+def _integer(digits: str) -> int:
+    if len(digits) > 18:  # It might not fit a tensor.
+        raise ValueError(f"{digits} is too large")
+    return int(digits)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

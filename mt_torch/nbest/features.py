@@ -12,7 +12,7 @@ Layout = dict[str, int]  # each feature's number of columns, in column order
 Weights = dict[str, list[float]]
 
 UNKNOWN_WORD_PENALTY = "UnknownWordPenalty0"
-MAX_WEIGHT = 1e15  # A search needs its sums to stay finite.
+MAX_WEIGHT = 1e30  # A search needs its sums to stay finite.
 
 
 def column_slices(layout: Layout) -> dict[str, slice]:

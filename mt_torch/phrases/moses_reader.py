@@ -35,6 +35,7 @@ Parsed = TypeVar("Parsed")
 
 _SOURCE, _TARGET, _SCORES, _LINKS, _FIELD_COUNT = range(5)
 _BAR, _DASH, _ZERO, _NINE = b"|-09"
+MAX_WORDS = 1000  # The trie takes a step for each word of the longest phrase.
 _BLOCK_BYTES = 1 << 21
 
 
@@ -90,6 +91,10 @@ class _Rows:
         self.refuse(
             (lengths[_SCORES] == 0) & (self.tokens.offsets.diff() > 0),
             lambda row: "has no scores; a line is 'source ||| target ||| scores'",
+        )
+        self.refuse(
+            lengths[:_SCORES].amax(0) > MAX_WORDS,
+            lambda row: f"has a phrase of over {MAX_WORDS:,} words; remove it",
         )
         if not lengths[_SOURCE].all():
             kept = lengths[_SOURCE] > 0

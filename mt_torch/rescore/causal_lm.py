@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
@@ -94,7 +95,7 @@ def _load(name: str, device: torch.device) -> tuple[Any, Any]:
             trust_remote_code=False,
             dtype=torch.float32 if device == CPU else "auto",
         )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).split("\n")[0]
         raise InputError(f"cannot be loaded as a causal LM ({cause})", name) from error
     return tokenizer, model.to(device).eval()

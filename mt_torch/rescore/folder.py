@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mt_torch.core.atomic import atomic_folder
 from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.storage import FORMAT_VERSION, load_tensors, save_tensors
+from mt_torch.core.storage import FORMAT_VERSION, load_tensors, save_tensors, stored_checksum
 from mt_torch.core.threads import map_threads
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.json_files import read_settings, settings_path
@@ -43,6 +43,9 @@ def write_models(
         save_tensors(folder / _WORDS_FILE, _WORDS_KIND, words, {})
         for model in models:
             model.save(folder)
+        description["checksums"] = {
+            file.name: stored_checksum(file) for file in sorted(folder.iterdir())
+        }
         write_lines(folder / SETTINGS_FILE, [json.dumps(description, indent=2)])
 
 
@@ -69,6 +72,10 @@ def _read_description(folder: Path) -> tuple[RescorerSettings, list[type[Model]]
     description = read_settings(path)
     try:
         families = [MODELS[name] for name in description["models"]]
+        # The models share word ids, so one from another training would index out of bounds.
+        for name, checksum in description.get("checksums", {}).items():
+            if stored_checksum(folder / name) not in (checksum, None):
+                raise ValueError(f"{name} comes from another training")
         return RescorerSettings(**description["settings"]), families
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"is damaged ({error}); restore or rebuild it", path) from error

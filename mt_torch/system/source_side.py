@@ -17,6 +17,10 @@ from mt_torch.syntax.trees import Trees
 from mt_torch.system.folder import System
 from mt_torch.system.lattice_side import spell_as_source, split_lattices
 
+MAX_WORDS = 20_000
+MAX_ARCS = 1_000_000
+MAX_NODE_ARCS = 2_000  # Time grows faster than this number.
+
 # How much text shares one table of options. That table is all that grows with it.
 _CHUNK_CHARACTERS = BatchSize(1 << 18, 1 << 22)
 _LIST_SIZE_OF_A_FULL_CHUNK = 100
@@ -59,7 +63,7 @@ def encode_chunks(
         if system.source and system.source.morphology and not needs_trees:
             from mt_torch.system.segmented_input import segment_sentences
 
-            yield Chunk(run, Inputs(segment_sentences(system, run)))
+            yield Chunk(run, Inputs(_within_limits(segment_sentences(system, run))))
             continue
         if all_trees is None:
             text = _tokenize(system, run)
@@ -70,7 +74,7 @@ def encode_chunks(
             rows = torch.arange(first, first + len(run), device=system.model.device)
             own_trees = all_trees.select(rows)
             text, first = own_trees.words, first + len(run)
-        yield Chunk(run, Inputs(Lattices.from_text(text), own_trees))
+        yield Chunk(run, Inputs(_within_limits(Lattices.from_text(text)), own_trees))
 
 
 @cache
@@ -83,9 +87,25 @@ def load_parser(pipeline: str | None, device: torch.device) -> SpacyParser:
 def _encode_lattices(system: System, lattices: Lattices, list_size: int) -> Iterator[Chunk]:
     device = system.model.device
     most_arcs = chunk_characters(device, list_size) // _CHARACTERS_PER_ARC
-    for run in split_lattices(lattices.to(device), most_arcs):
+    for run in split_lattices(_within_limits(lattices.to(device)), most_arcs):
         spelled = spell_as_source(run, system.source, system.model) if system.source else run
         yield Chunk(run.arc_words().lines(), Inputs(spelled, is_scored=True))
+
+
+def _within_limits(lattices: Lattices) -> Lattices:
+    arcs = lattices.arc_offsets[lattices.node_offsets].diff()
+    for sizes, owners, most, unit in (
+        (lattices.lengths, None, MAX_WORDS, "words or nodes"),
+        (arcs, None, MAX_ARCS, "arcs"),
+        (lattices.arc_offsets.diff(), lattices.node_offsets, MAX_NODE_ARCS, "arcs from one node"),
+    ):
+        if (sizes > most).any():
+            size, place = sizes.max(0)
+            row = place if owners is None else torch.searchsorted(owners, place, right=True) - 1
+            start = lattices.arc_words().select(row[None]).lines()[0][:50]
+            cause = f"has {int(size):,} {unit}, and the limit is {most:,}"
+            raise InputError(f"the input that starts '{start}' {cause}; split or prune it")
+    return lattices
 
 
 def _tokenize(system: System, sentences: list[str]) -> Text:

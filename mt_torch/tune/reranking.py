@@ -27,6 +27,7 @@ from mt_torch.tune.settings import TuningSettings
 logger = logging.getLogger(__name__)
 
 TOTAL, RANK = "ListTotal", "ListRank"
+MAX_FEATURE = 1e15  # Its square must fit a float32.
 
 
 class RerankingResult(NamedTuple):
@@ -46,8 +47,9 @@ def tune_reranker(
     """Tune for BLEU against one list of lines per reference set, on the device of the lists."""
     name = TOTAL if nbest.scores.any() else RANK
     nbest = nbest.with_feature(name, decoder_scores(nbest))
-    if not nbest.features.isfinite().all():
-        raise InputError("the lists have a feature value that is not finite (nan or inf)")
+    if not (nbest.features.abs() <= MAX_FEATURE).all():
+        cause = f"that is not finite, or is beyond ±{MAX_FEATURE:g}; give it a floor"
+        raise InputError(f"the lists have a feature value or total {cause}")
     pool = comparison.pool(nbest, references)
     comparison.warn_of_mismatch(nbest.best(), references)
     if len(pool) == pool.sentence_count:

@@ -146,7 +146,7 @@ def test_mistakes_are_explained():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [(None, "has no rescorer.json"), ("{", "is damaged"), ('{"format_version": 99}', "upgrade")],
+    [(None, "has no rescorer.json"), ("{", "is not JSON"), ('{"format_version": 99}', "upgrade")],
 )
 def test_a_damaged_folder_is_refused(tmp_path, text, cause):
     if text is not None:

@@ -10,12 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mt_torch import NGramModel, Translator
 from mt_torch.core.errors import InputError
 from tests.inputs.samples import FILES, SOURCE, TARGET, readers
+from tests.preprocess.test_arabic import treebank_lines
 
 SETTINGS = ["stack/system.json", "btg/system.json", "stack/target.json", "rescorer/rescorer.json"]
 NUMBERS = "0 1 -1 7 256 0.5 1e14 -1e30 3e38 1e308 1e999 1e-320 nan -inf 2147483648 ² ٣"
@@ -25,6 +26,7 @@ PIECES = st.sampled_from([*NUMBERS.split(), *MARKS.split(), *ODDITIES])
 VALUES = st.sampled_from(
     [None, True, 0, -1, 1.5, -1e30, 1e308, 10**400, 2**63, "", "\0", "\ud800", "btg", [], {}, [[]]]
 )
+TREEBANK = "\n".join(list(treebank_lines())[:16]) + "\n"
 searching = settings(max_examples=int(os.environ.get("MT_TORCH_FUZZ", 12)))
 
 
@@ -79,3 +81,18 @@ def test_edited_settings(run, name, data):
     owner[key] = data.draw(VALUES)
     with suppress(FileNotFoundError, IsADirectoryError):  # A setting may be the name of a file.
         use(run, data.draw(st.sampled_from(readers(name))), name, json.dumps(content))
+
+
+@searching
+@given(text=edits(TREEBANK))
+@example(text=re.sub(r"(?m)^2-3.*\n", r"\g<0>\g<0>", TREEBANK))
+def test_edited_treebanks(run, text):
+    use(run, "segment --lang ar --treebank trees.conllu --input source.txt", "trees.conllu", text)
+
+
+@pytest.mark.parametrize("schemes", ["tr ms11 ms15", "de coarse fine"])
+@searching
+@given(text=edits("oda+Noun+A3sg+P1sg+Loc^DB+Verb+Zero+Pres un++kind+ness .\n"))
+def test_edited_analyses(run, schemes, text):
+    command = "segment --analysed --input source.txt --lang " + schemes.replace(" ", " --scheme ")
+    use(run, command, "source.txt", text)

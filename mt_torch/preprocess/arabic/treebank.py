@@ -61,7 +61,8 @@ def _written_words(path: StrPath) -> Iterator[tuple[str, list[_Token]]]:
         form = _fold(fields[FORM]) if is_token else ""
         ends = True
         if is_token and "-" in fields[ID]:
-            yield word, tokens
+            if tokens:
+                yield word, tokens
             word, tokens, range_end = form, [], fields[ID].partition("-")[2]
             continue
         if _LETTERS.fullmatch(form):

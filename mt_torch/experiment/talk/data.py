@@ -9,8 +9,10 @@ from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook
 from mt_torch.experiment.data import CorpusData, Splits, find_files, split_disjointly
 from mt_torch.experiment.talk.settings import TalkSettings
+from mt_torch.preprocess.marks import is_mark
 
 _POOL = "pool/"
+_OTHER_ROWS = "TED", "ALL", "DEV", "TST"  # of the table that lists the corpora
 _TOY_SIZES = {"dev": 30, "test": 30, f"{_POOL}first": 500, f"{_POOL}second": 300}
 
 
@@ -33,9 +35,16 @@ class TalkData(CorpusData):
 
     def setup(self, stage: str | None = None) -> None:
         super().setup(stage)
+        folder, rows = self.settings.data, set(_OTHER_ROWS)
+        if not any(is_mark(line[-1]) for line in map(str.strip, self.train.source) if " " in line):
+            raise InputError("no line of the talks' source ends with punctuation", folder)
         for name, corpus in self.pool.items():
             if not any(map(str.strip, corpus.source)):
-                raise InputError(f"the pool's {name} has no source text", self.settings.data)
+                raise InputError(f"the pool's {name} has no source text", folder)
+            if name.upper() in rows:
+                cause = f"the report has another row named {name.upper()}"
+                raise InputError(f"{cause}; rename the pool's {name}", folder)
+            rows.add(name.upper())
 
     def read_folder(self, folder: Path) -> Splits:
         layout = self.layout

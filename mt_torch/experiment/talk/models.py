@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from mt_torch.core.errors import InputError
 from mt_torch.core.paging import limit_pages
 from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines, write_lines
@@ -55,6 +56,10 @@ class Models:
         groups = {True: [data.train], False: [data.train, *data.pool.values()]}
         self._corpora = {key: self._open(group, self.training) for key, group in groups.items()}
         self._checksums = {key: fingerprint(group) for key, group in groups.items()}
+        for part in self.each:
+            if not self.sizes(part, filtered=True).pairs:
+                cause = f"all pairs of {part.name} are empty, too long or of very unequal length"
+                raise InputError(f"{cause}; leave that corpus out", settings.data)
 
     def system(self, name: str, combination: Combination) -> Trained:
         """Tuned on dev. One with interpolated tables translates only dev and test."""

@@ -5,7 +5,7 @@ type of every array again at each launch, which takes longer than most kernels r
 """
 
 import struct
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -21,7 +21,7 @@ _CELL = 8  # bytes of each scalar parameter
 _MAX_BLOCK = 128
 _WARPS_PER_PROCESSOR = 16
 
-_functions: dict[Hashable, Any] = {}
+_functions: dict[tuple, Any] = {}
 
 
 def bind(body: Any, arguments: tuple, device: torch.device) -> Callable[..., None]:
@@ -78,11 +78,11 @@ def build(body: Any, arguments: tuple, capability: tuple[int, int]) -> bytes:
     return cached_binary(body.py_func, key, compile_now)
 
 
-def kinds_of(value: Any) -> Hashable:
+def kinds_of(value: Any) -> tuple:
     """All that compiled code depends on."""
     if isinstance(value, Tensor):
         return value.dtype, value.ndim
-    return (type(value), *map(kinds_of, value)) if isinstance(value, tuple) else type(value)
+    return (type(value), *map(kinds_of, value)) if isinstance(value, tuple) else (type(value),)
 
 
 @cache

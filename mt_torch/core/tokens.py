@@ -76,7 +76,7 @@ def _find_byte(text: Array, block: int, byte: int) -> int:
         differences = np.uint64(load_int64(text, 64 * block + place)) ^ np.uint64(byte) * _EACH_BYTE
         carried = (differences & _LOW_BITS) + _LOW_BITS  # Only a zero keeps its top bit clear.
         are_equal = (~(carried | differences) >> np.uint64(7)) & _EACH_BYTE
-        found |= np.int64((are_equal * _GATHER) >> np.uint64(56)) << place
+        found |= int(np.int64((are_equal * _GATHER) >> np.uint64(56))) << place
     return found
 
 

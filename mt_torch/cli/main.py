@@ -27,6 +27,7 @@ from mt_torch.cli.tokenize import tokenize
 from mt_torch.cli.train import train
 from mt_torch.cli.translate import translate
 from mt_torch.cli.tune import tune
+from mt_torch.core.endings import quick_exit
 from mt_torch.core.program import as_program
 from mt_torch.core.progress import show_progress_on_terminal
 
@@ -76,6 +77,6 @@ def describe() -> None:
 
 
 def main() -> None:
-    with as_program():
+    with quick_exit(), as_program():
         show_progress_on_terminal()
         app(prog_name="mt-torch")

@@ -1,5 +1,6 @@
-"""How a program ends when it cannot finish: with one line, or by its signal, but no traceback."""
+"""How a program ends: at once after a success, and else with one line or by its signal."""
 
+import atexit
 import os
 import signal
 import sys
@@ -12,6 +13,21 @@ from mt_torch.core.errors import InputError
 
 _STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _GRACE_SECONDS = 10
+
+
+@contextmanager
+def quick_exit() -> Iterator[None]:
+    """After a success, spare the process the 0.13 s that Python and torch take to unload.
+
+    Exit handlers run from the last to the first, so all that come after this one still do.
+    """
+    atexit.register(os._exit, 0)
+    try:
+        yield
+    except BaseException as ending:
+        if not isinstance(ending, SystemExit) or ending.code:
+            atexit.unregister(os._exit)
+        raise
 
 
 @contextmanager

@@ -42,7 +42,7 @@ bench: setup
 # Needs no network once set up. With BIN=..., it uses an environment that is already there.
 gpu-check: $(if $(filter .venv/bin,$(BIN)),setup)
 	$(BIN)/python -m pytest -q --gpu-only
-	$(BIN)/python -m tests.benchmarks --device cuda --repeats 1 $(or $(BENCH),decode)
+	$(BIN)/python -m tests.benchmarks --device cuda --repeats 1 $(or $(BENCH),gpu)
 
 btec-arabic btec-turkish: $(ENVIRONMENT)
 	$(BIN)/python recipes/btec/$(@:btec-%=%).py $(RECIPE_OPTIONS)

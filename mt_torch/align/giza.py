@@ -6,13 +6,12 @@ NULL ({ 1 }) red ({ 3 }) house ({ 2 })
 """
 
 import torch
-from torch import Tensor
 
 from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.numbers import parse_floats
 from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
+from mt_torch.core.text import Text, count_equal_lines, count_leading
 
 
 def is_giza(text: Text) -> bool:
@@ -28,7 +27,10 @@ def parse_giza(text: Text, source: Text, target: Text, path: StrPath) -> Ragged:
         raise InputError(f"{cause}; merge MGIZA's parts, and give the corpus that it aligned", path)
     middles = 3 * torch.arange(len(source), device=CPU) + 1
     plain, listed = text.select(middles), text.ids.select(middles + 1)
-    as_target, as_source = _matching_lines(plain, target), _matching_lines(plain, source)
+    as_target, as_source = (
+        count_equal_lines(plain.ids_in(side.vocabulary), side.ids.to(CPU))
+        for side in (target, source)
+    )
     is_forward = as_target >= as_source
     if (matching := max(as_target, as_source)) < len(source):
         cause = "is not this pair's source or target; give the corpus that GIZA++ aligned"
@@ -48,19 +50,6 @@ def parse_giza(text: Text, source: Text, target: Text, path: StrPath) -> Ragged:
     is_wrong[rows[is_link & ~fits]] = True
     if is_wrong.any():
         cause = "should list NULL and each word of this pair with its links, as in red ({ 3 })"
-        raise InputError(cause, path, 3 * _leading(~is_wrong) + 3)
+        raise InputError(cause, path, 3 * count_leading(~is_wrong) + 3)
     sides = (words, others.long()) if is_forward else (others.long(), words)
     return listed.with_values(torch.stack(sides, 1).int()).filter(is_link)
-
-
-def _matching_lines(ours: Text, theirs: Text) -> int:
-    """How many lines two texts share from the start."""
-    ids, other_ids = ours.ids_in(theirs.vocabulary), theirs.ids.to(CPU)
-    lines = _leading(ids.lengths == other_ids.lengths)
-    stop = int(ids.offsets[lines])
-    words = _leading(ids.values[:stop] == other_ids.values[:stop])
-    return min(lines, int(torch.searchsorted(ids.offsets, words, right=True)) - 1)
-
-
-def _leading(holds: Tensor) -> int:
-    return int(holds.cumprod(0).sum())

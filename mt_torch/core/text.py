@@ -66,3 +66,17 @@ class Text:
 
     def _renumber(self, new_ids: Tensor) -> Ragged:
         return self.ids.with_values(new_ids.to(self.device).index_select(0, self.ids.values))
+
+
+def count_leading(holds: Tensor) -> int:
+    """How many of the bools [N] are true before the first false one."""
+    return int(holds.cumprod(0).sum())
+
+
+def count_equal_lines(ours: Ragged, theirs: Ragged) -> int:
+    """How many rows of ids two texts share before they differ or one ends."""
+    rows = min(ours.row_count, theirs.row_count)
+    rows = count_leading(ours.lengths[:rows] == theirs.lengths[:rows])
+    stop = int(ours.offsets[rows])
+    words = count_leading(ours.values[:stop] == theirs.values[:stop])
+    return min(rows, int(torch.searchsorted(ours.offsets, words, right=True)) - 1)

@@ -3,11 +3,11 @@
 import unicodedata
 
 import torch
-from torch import Tensor
 
 from mt_torch.core.devices import CPU
 from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.text import Text
+from mt_torch.core.ragged import Ragged
+from mt_torch.core.text import Text, count_equal_lines
 from mt_torch.core.tokens import join_lines
 from mt_torch.corpus.lines import read_blocks
 from mt_torch.syntax.bracketed import read_bracketed
@@ -46,7 +46,8 @@ def parse_trees(parser: SpacyParser, source: Text) -> Trees:
 def _check_words(forest: Forest, source: Text, path: StrPath) -> None:
     filled = source.ids.lengths.nonzero().squeeze(1)
     ours, theirs = source.select(filled), forest.words
-    row = _first_difference(ours, theirs)
+    numbers: dict[str, int] = {}
+    row = count_equal_lines(_normal_ids(ours, numbers), _normal_ids(theirs, numbers))
     if row < min(len(ours), len(theirs)):
         (expected,), (found,) = (
             text.select(filled.new_full((1,), row)).lines() for text in (ours, theirs)
@@ -62,21 +63,7 @@ def _check_words(forest: Forest, source: Text, path: StrPath) -> None:
         raise InputError(cause, path)
 
 
-def _first_difference(ours: Text, theirs: Text) -> int:
-    """The first sentence in which two texts differ, or else the length of the shorter."""
-    numbers: dict[str, int] = {}
-    our_words, their_words = (_normal_ids(text, numbers) for text in (ours, theirs))
-    word = _common_prefix(our_words, their_words)
-    same_words = int(torch.searchsorted(ours.ids.offsets, word, right=True)) - 1
-    return min(same_words, _common_prefix(ours.ids.lengths, theirs.ids.lengths))
-
-
-def _normal_ids(text: Text, numbers: dict[str, int]) -> Tensor:
+def _normal_ids(text: Text, numbers: dict[str, int]) -> Ragged:
     spellings = (unicodedata.normalize("NFC", word.lower()) for word in text.vocabulary.words)
     ids = [numbers.setdefault(_PENN_ESCAPES.get(word, word), len(numbers)) for word in spellings]
-    return torch.tensor(ids, dtype=torch.int64, device=CPU)[text.ids.values]
-
-
-def _common_prefix(first: Tensor, second: Tensor) -> int:
-    length = min(len(first), len(second))
-    return int((first[:length] == second[:length]).cumprod(0).sum())
+    return text.ids.with_values(torch.tensor(ids, dtype=torch.int64, device=CPU)[text.ids.values])

@@ -5,13 +5,15 @@
 
 import os
 from dataclasses import replace
+from operator import truediv
+from statistics import median
 
 from tests.benchmarks.job_inputs import LARGE, SMALL, Inputs
 from tests.benchmarks.job_peers import PEERS
 from tests.benchmarks.jobs import choose_jobs
 from tests.benchmarks.measure import PROGRAM, Missing, forget_text, print_table
 
-HEADER = ["Job", "Input", "Python s", "Command s", "MB", "Peer", "Peer s", "Peer MB", "Speed-up"]
+HEADER = ["Job", "Python s", "Command s", "MB", "Peer", "Peer s", "Peer MB", "Speed-up"]
 
 
 def run(bench):
@@ -22,31 +24,30 @@ def run(bench):
         data = None
     inputs = Inputs(bench.folder, SMALL, data, bench.device)
     jobs = choose_jobs([name for name in os.environ.get("MT_TORCH_JOBS", "").split(",") if name])
-    rows = (row for job in jobs for row in measure(bench, job, inputs))
-    print_table("From files, loading included", HEADER, rows)
+    rows = (compare(bench, job, inputs) for job in jobs)
+    print_table("Small / large input, from files, loading included", HEADER, rows)
 
 
-def measure(bench, job, small):
+def compare(bench, job, small):
     try:
         job.run(small)  # Loads or compiles its kernels.
     except Missing as reason:
-        yield [job.name, f"skipped: {reason}", *[None] * (len(HEADER) - 2)]
-        return
-    peer = PEERS.get(job.name) if small.data else None
-    for size, inputs in ("small", small), ("large", replace(small, scale=LARGE)):
-        calls, commands = [], []
-        for _ in range(bench.repeats):
-            threads = ["--threads", bench.threads] if job.takes_device else []
-            commands.append(bench.time_process([PROGRAM, *job.start(inputs), *threads], repeats=1))
-            job.start(inputs)
-            forget_text()
-            calls.append(bench.time_once(lambda inputs=inputs: job.call(inputs)))
-        command, comparison = _median(commands), [None] * 4
-        if peer and peer.is_available(bench):
-            theirs = peer.time(bench, inputs)
-            comparison = [peer.name, *theirs, theirs.seconds / command.seconds]
-        yield [job.name, size, _median(calls), *command, *comparison]
+        return [f"{job.name} (skipped: {reason})", *[None] * (len(HEADER) - 1)]
+    sizes, peer = (small, replace(small, scale=LARGE)), PEERS.get(job.name)
+    calls, seconds, megabytes = zip(*(measure(bench, job, inputs) for inputs in sizes), strict=True)
+    row = [job.name, calls, seconds, megabytes]
+    if not (small.data and peer and peer.is_available(bench)):
+        return row + [None] * 4
+    theirs, their_megabytes = zip(*(peer.time(bench, inputs) for inputs in sizes), strict=True)
+    return [*row, peer.name, theirs, their_megabytes, tuple(map(truediv, theirs, seconds))]
 
 
-def _median(values):
-    return sorted(values)[len(values) // 2]
+def measure(bench, job, inputs):
+    """The medians of the call's seconds, and of the command's seconds and megabytes."""
+    runs, threads = [], ["--threads", bench.threads] if job.takes_device else []
+    for _ in range(bench.repeats):
+        usage = bench.time_process([PROGRAM, *job.start(inputs), *threads], repeats=1)
+        job.start(inputs)
+        forget_text()
+        runs.append((bench.time_once(lambda: job.call(inputs)), *usage))
+    return map(median, zip(*runs, strict=True))

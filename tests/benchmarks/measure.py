@@ -107,14 +107,17 @@ def forget_text():
     analyser._perceptron.cache_clear()
 
 
+def format_cell(value):
+    """None is a dash, and a tuple stands in one cell."""
+    if isinstance(value, tuple):
+        return " / ".join(map(format_cell, value))
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return "-" if value is None else str(value)
+
+
 def print_table(title, header, rows):
-    """Print a Markdown table. None prints as a dash."""
-
-    def cell(value):
-        if isinstance(value, float):
-            return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-        return "-" if value is None else str(value)
-
+    """Print a Markdown table, each row as soon as it comes."""
     print(f"\n### {title}\n")
     for row in chain([header, ["---"] * len(header)], rows):
-        print("| " + " | ".join(map(cell, row)) + " |", flush=True)
+        print("| " + " | ".join(map(format_cell, row)) + " |", flush=True)

@@ -49,13 +49,15 @@ class Run:
         self.used: dict[Path, str] = {}  # the recipe's steps and their names, in its order
         self.metrics: dict[str, float] = {}
         self.report = Report(self)
-        self._is_ahead = False
+        self._is_ahead, self._parent = False, os.getppid()
 
     def step(self, name: str, inputs: object, make: Callable[[Path], None]) -> Path:
         """The folder that `make` has filled. `inputs` must hold all that it depends on.
 
         They may be corpora, lines, tensors, settings, files and the results of other steps.
         """
+        if not self.fabric.is_global_zero and os.getppid() != self._parent:
+            raise InputError("the first process has ended, so this one stops too")
         folder = self.steps.run(name, fingerprint(inputs), make)
         if not (self._is_ahead or is_within_step()):
             self.used.setdefault(folder, name)

@@ -45,7 +45,7 @@ from mt_torch.system.source_side import load_parser
 
 logger = logging.getLogger(__name__)
 
-_FILE = "tensors.safetensors"
+STEP_FILE = "tensors.safetensors"
 
 
 def lines_checksum(*sides: Sequence[str]) -> list[str]:
@@ -99,7 +99,7 @@ class Stages:
             tensors: dict[str, Tensor] = {}
             for number, links in enumerate(found):
                 tensors |= {f"links {number}": links.values, f"offsets {number}": links.offsets}
-            save_tensors(folder / _FILE, "word alignment", tensors, {"count": len(found)})
+            save_tensors(folder / STEP_FILE, "word alignment", tensors, {"count": len(found)})
 
         trained = (settings.aligner, settings.heuristics, *settings.independent_heuristics)
         method = [*map(file_checksum, ready)] or trained
@@ -108,7 +108,7 @@ class Stages:
 
     def aligned_text(self, alignment: Path, used: Tensor) -> tuple[Text, Text, list[Ragged]]:
         """Both sides and all alignments of the kept pairs among `used` [pairs]."""
-        tensors, stored = load_tensors(alignment / _FILE, "word alignment")
+        tensors, stored = load_tensors(alignment / STEP_FILE, "word alignment")
         pairs = (used & self.lengths.keep).nonzero().squeeze(1)
         rows = used[self.lengths.keep].repeat(len(self.sources)).nonzero().squeeze(1)
         links = [
@@ -127,11 +127,11 @@ class Stages:
                 # Counts are means over the schemes too, or smoothing would see no rare pairs.
                 copies = counted.alignment_count * len(self.sources)
                 table = score_phrase_pairs(replace(counted, alignment_count=copies), phrases)
-            table.save(folder / _FILE)
+            table.save(folder / STEP_FILE)
 
         inputs = (alignment.name, _mask_checksum(used), self.settings.phrases)
         folder = self.steps.run("phrase table", inputs, make)
-        return PhraseTable.load(folder / _FILE).to(self.device), folder.name
+        return PhraseTable.load(folder / STEP_FILE).to(self.device), folder.name
 
     def language_model(self, used: Tensor) -> tuple[NGramModel, str]:
         """It also learns from the pairs that are too long or uneven to align."""
@@ -142,11 +142,13 @@ class Stages:
         def make(folder: Path) -> None:
             text = self.target.select(used.nonzero().squeeze(1))
             with self._job() as job:
-                estimate_kneser_ney(text, order, strip_markers=True, job=job).save(folder / _FILE)
+                estimate_kneser_ney(text, order, strip_markers=True, job=job).save(
+                    folder / STEP_FILE
+                )
 
         inputs = (self.target_folder.name, _mask_checksum(used), order)
         folder = self.steps.run("language model", inputs, make)
-        return NGramModel.load(folder / _FILE, self.device), folder.name
+        return NGramModel.load(folder / STEP_FILE, self.device), folder.name
 
     def trees(self, path: StrPath | None) -> tuple[Trees, str]:
         """The source's trees, from a file or else from the parser, and what identifies them."""
@@ -181,11 +183,11 @@ class Stages:
                 trees=own_trees,
                 examples=examples,
                 training=training,
-            ).save(folder / _FILE)
+            ).save(folder / STEP_FILE)
 
         inputs = (alignment.name, _mask_checksum(used), kind, examples, trees and trees[1])
         folder = self.steps.run("reordering model", inputs, make)
-        return ReorderingModel.load(folder / _FILE, self.device), folder.name
+        return ReorderingModel.load(folder / STEP_FILE, self.device), folder.name
 
     def _links(
         self, pairs: Tensor, aligner: AlignerSettings, heuristics: Sequence[str]
@@ -221,13 +223,13 @@ class Stages:
                 pipeline, text = TextPipeline.fit(lines, settings, self.device, job)
             pipeline.save(folder, side)
             tensors = {"words": text.vocabulary.spellings, **text.ids._asdict()}
-            save_tensors(folder / _FILE, "encoded text", tensors, {})
+            save_tensors(folder / STEP_FILE, "encoded text", tensors, {})
 
         return self.steps.run(f"{side} tokens", (lines_checksum(lines), settings), make)
 
 
 def _load_text(folder: Path) -> Text:
-    tensors, _ = load_tensors(folder / _FILE, "encoded text")
+    tensors, _ = load_tensors(folder / STEP_FILE, "encoded text")
     return Text(Vocabulary(tensors["words"]), Ragged(tensors["values"], tensors["offsets"]))
 
 

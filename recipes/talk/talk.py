@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from mt_torch.experiment.talk.data import TalkData
     from mt_torch.experiment.talk.models import Models
 
-BASELINE, CONTRASTIVE = "TED / TED", "TED, ALLflt / LLI"
-SELECTED = "TED, PPsel / TED, PPsel", "TED, CEsel / TED, CEsel"
+BASELINE, CONTRASTIVE = "TED / TED", "TED & ALLflt / LLI"
+SELECTED = "TED & PPsel / TED & PPsel", "TED & CEsel / TED & CEsel"
 
 
 def recipe(run: Run, settings: Settings, data: TalkData) -> None:
@@ -37,6 +37,7 @@ def recipe(run: Run, settings: Settings, data: TalkData) -> None:
     rows = {name: tables.as_tokens(models, output) for name, output in outputs.items()}
     title = "Table 7: Translation models / language models (tokenized, case insensitive)"
     bleu = run.report.scores(title, rows, BASELINE, tables.TOKENS)
+    run.report.text(tables.LEGEND)
     run.report.dot_plot("Table 7", bleu)
 
     primary = max(SELECTED, key=bleu["dev"].__getitem__)
@@ -60,7 +61,7 @@ def combine_corpora(models: Models) -> dict[str, Combination]:
         "TED / LLI": Combination([ted], log_linear),
         "ALLflt / LLI": Combination([models.all], log_linear),
         "LI / LLI": Combination([linear], log_linear),
-        "TED, ALLflt / LLI": Combination([ted, models.pool], log_linear),
+        "TED & ALLflt / LLI": Combination([ted, models.pool], log_linear),
     }
 
 
@@ -84,12 +85,12 @@ def select_data(
 
     designs = {}
     if models.sizes(fragments).pairs:
-        designs["TED, FRAG / LLI"] = Combination([ted, fragments], models.each)
+        designs["TED & FRAG / LLI"] = Combination([ted, fragments], models.each)
     else:
         run.report.warn("PPsel has no parallel fragments, so the FRAG system is left out.")
     for selected in by_perplexity, by_difference:
-        both, name = [ted, selected], f"TED, {selected.name}"
-        designs[f"TED, ALLflt / {name}"] = Combination([ted, pool], both)
+        both, name = [ted, selected], f"TED & {selected.name}"
+        designs[f"TED & ALLflt / {name}"] = Combination([ted, pool], both)
         designs[f"{name} / {name}"] = Combination(both, both)
     return designs
 

@@ -61,10 +61,10 @@ paper:
       TED / LLI: [26.65]
       ALLflt / LLI: [28.61]
       LI / LLI: [28.68]
-      TED, ALLflt / LLI: [29.51]
-      TED, FRAG / LLI: [29.03]
-      TED, ALLflt / TED, PPsel: [29.75]
-      TED, PPsel / TED, PPsel: [29.92]
+      TED & ALLflt / LLI: [29.51]
+      TED & FRAG / LLI: [29.03]
+      TED & ALLflt / TED & PPsel: [29.75]
+      TED & PPsel / TED & PPsel: [29.92]
   Table 8:
     columns: [dev BLEU]
     rows:

@@ -68,9 +68,9 @@ def _measure(models: Models, system: Trained, part: Part) -> Point:
                 scores.append(corpus_bleu(tokens, references, run.device))
             return Point(scores[0], scores[1], _perplexity(lm, models))
 
-    name = f"LM of {part.share:.0%} by {part.name}" if part.method else "LM of the whole pool"
+    name = f"of {part.share:.0%} by {part.name}" if part.method else "of the whole pool"
     inputs = (system, models.identify(part), data.held_out)
-    return Point(*run.value(f"trial of the {name}", inputs, compute))
+    return Point(*run.value(f"trial of the LM, {name}", inputs, compute))
 
 
 def _with_language_model(translator: Translator, lm: NGramModel) -> Translator:

@@ -1,5 +1,6 @@
 """Tables, LMs and tuned systems of any parts of the data. Each model is made once, and shared."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +28,7 @@ from mt_torch.preprocess.pipeline import Casing, Side, TextPipeline, TextSetting
 from mt_torch.select.fragments.files import extract_fragments
 from mt_torch.system.folder import System, write_system
 from mt_torch.system.settings import TrainingSettings
+from mt_torch.system.stages import STEP_FILE
 from mt_torch.system.translator import Translator
 from mt_torch.system.tuning import tune_system
 
@@ -97,24 +99,14 @@ class Models:
             return self._mix_tables(origin)
         if isinstance(origin, Fragments):
             return self._fragment_table(origin)
-        with limit_pages(self.resources.memory):
-            step = self.run.value(
-                f"table of {origin.name}",
-                self.identify(origin),
-                lambda: self.corpora(origin).table(origin),
-            )
-        return self._model_file(step)
+        name, inputs = f"table of {origin.name}", self.identify(origin)
+        return self._model_file(name, inputs, lambda: self.corpora(origin).table(origin))
 
     def language_model(self, origin: Part | Interpolation) -> Path:
         if isinstance(origin, Interpolation):
             return self._mix_language_models(origin)
-        with limit_pages(self.resources.memory):
-            step = self.run.value(
-                f"LM of {origin.name}",
-                self.identify(origin),
-                lambda: self.corpora(origin).language_model(origin),
-            )
-        return self._model_file(step)
+        name, inputs = f"LM of {origin.name}", self.identify(origin)
+        return self._model_file(name, inputs, lambda: self.corpora(origin).language_model(origin))
 
     def sizes(self, origin: Part | Fragments, filtered: bool = False) -> Sizes:
         """`filtered` leaves out the pairs that are too long or uneven for a table."""
@@ -144,9 +136,10 @@ class Models:
     def _open(self, corpora: list[ParallelCorpus], training: TrainingSettings) -> Corpora:
         return Corpora(self.run, corpora, training, self.selection, self.resources)
 
-    def _model_file(self, step: str) -> Path:
-        (file,) = (self.run.steps.folder / step).glob("*.safetensors")
-        return file
+    def _model_file(self, name: str, inputs: object, make: Callable[[], str]) -> Path:
+        """`make` names a stage's step. That is remembered, so a later run need not open it."""
+        with limit_pages(self.resources.memory):
+            return self.run.steps.folder / self.run.value(name, inputs, make) / STEP_FILE
 
     def _assemble(self, table_files: list[Path], lm_files: list[Path]) -> LogLinearModel:
         """With Moses' initial weights, of which the LMs share theirs as EM suggests."""
@@ -214,6 +207,4 @@ class Models:
             training = replace(self.training, tokenized=True, casing="keep")
             return self._open([ParallelCorpus(source, [target])], training).table(self.talks)
 
-        with limit_pages(self.resources.memory):
-            step = self.run.value("table of the fragments", (files, self.training), compute)
-        return self._model_file(step)
+        return self._model_file("table of the fragments", (files, self.training), compute)

@@ -16,6 +16,13 @@ from mt_torch.select.settings import Method
 
 TOKENS = Scoring(tokenizer="none")
 CASED = Scoring(lowercase=False)
+LEGEND = (
+    "TED is the talks and ALL every corpus. ALLflt is ALL less the pairs that are too long or "
+    "uneven; beside a TED table it holds only the pool. LI mixes one model per corpus linearly, "
+    "and LLI gives each a weight of its own, as “&” does. PPsel and CEsel are selected by "
+    "perplexity and by cross-entropy difference, at the share below 100% with the best dev BLEU. "
+    "FRAG is the parallel fragments of PPsel."
+)
 
 Outputs = Mapping[str, Output]  # by set
 
@@ -57,14 +64,18 @@ def report_curves(title: str, run: Run, curves: Mapping[Method, Curve], unit: st
 def report_selections(
     title: str, models: Models, selections: Sequence[Part], fragments: Fragments
 ) -> None:
-    """How much each selection holds, and which corpora its pairs come from."""
+    """How much each selection holds, and which corpora its pairs come from.
+
+    The smallest share is listed too, since it shows best what a method favours.
+    """
 
     def row(sizes: Sizes, shares: Sequence[Cell]) -> list[Cell]:
         mean_length = sizes.target_tokens / max(sizes.pairs, 1)
         return [sizes.pairs, sizes.target_tokens, mean_length, *shares]
 
     pool, rows = models.each[1:], {}
-    for part in models.pool, *selections:
+    closest = [replace(part, share=min(models.selection.shares)) for part in selections]
+    for part in models.pool, *closest, *selections:
         sizes = models.sizes(part)
         own = [models.sizes(replace(part, corpora=corpus.corpora)).pairs for corpus in pool]
         name = f"{part.name}, {100 * part.share:g}%" if part.method else "The whole pool"

@@ -20,6 +20,7 @@ from mt_torch.core.threads import stream_threads
 from mt_torch.core.tokens import Tokens, byte_tensor
 from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.lines import Block, clean_block, raw_blocks
+from mt_torch.phrases.sieve import Sieve
 from mt_torch.phrases.table import (
     LOG_FLOOR,
     MAX_LINK_POSITION,
@@ -40,18 +41,20 @@ _BLOCK_BYTES = 1 << 21
 
 
 def read_moses_table(
-    path: StrPath, reordering_path: StrPath | None = None, score_count: int | None = None
+    path: StrPath,
+    reordering_path: StrPath | None = None,
+    score_count: int | None = None,
+    only_for: Text | None = None,
 ) -> PhraseTable:
     """Read `source ||| target ||| scores [||| links [||| ...]]` lines onto the CPU.
 
     Every line needs `score_count` scores, by default as many as the first. The pairs of one
-    source keep their order in the file, and repeated pairs stay separate.
+    source keep their order in the file, and repeated pairs stay separate. `only_for` skips most
+    lines whose source is not in that text, so that a table need not fit in memory to be filtered.
     """
-    parts = [
-        part
-        for part in _parse_blocks(path, partial(_parse_pairs, score_count=score_count))
-        if len(part.scores)
-    ]
+    sieve = None if only_for is None else Sieve(only_for)
+    parse = partial(_parse_pairs, score_count=score_count)
+    parts = [part for part in _parse_blocks(path, parse, sieve) if part.first_line]
     if not parts:
         raise InputError("holds no phrase pairs", path)
     for part in parts:
@@ -66,7 +69,7 @@ def read_moses_table(
         reordering = torch.empty((len(order), 0), device=CPU)
     else:
         pair_hashes = torch.cat([part.pair_hashes for part in parts])
-        reordering = _read_reordering(reordering_path, pair_hashes[order])
+        reordering = _read_reordering(reordering_path, pair_hashes[order], sieve)
     pairs = PhrasePairs(
         targets.ids.select(order),
         torch.cat([part.scores for part in parts]).index_select(0, order),
@@ -80,7 +83,7 @@ def read_moses_table(
 class _Rows:
     """The R lines of a block that have a source phrase, cut into fields at `|||`."""
 
-    def __init__(self, block: Block, path: StrPath) -> None:
+    def __init__(self, block: Block, path: StrPath, sieve: Sieve | None) -> None:
         self.path = path
         self.tokens = Tokens.split(byte_tensor(block.data))
         line_count = len(self.tokens.offsets) - 1
@@ -96,8 +99,13 @@ class _Rows:
             lengths[:_SCORES].amax(0) > MAX_WORDS,
             lambda row: f"has a phrase of over {MAX_WORDS:,} words; remove it",
         )
-        if not lengths[_SOURCE].all():
-            kept = lengths[_SOURCE] > 0
+        kept = lengths[_SOURCE] > 0
+        # Each of these sums is over the first row, if there is one.
+        self.score_count = int(lengths[_SCORES, kept][:1].sum())
+        self.first_line = int(self.lines[kept][:1].sum())
+        if sieve:
+            kept &= sieve(Ragged.from_slices(self.tokens.hashes, starts[_SOURCE], lengths[_SOURCE]))
+        if not kept.all():
             starts, lengths, hashes = starts[:, kept], lengths[:, kept].contiguous(), hashes[kept]
             self.lines = self.lines[kept]
         self.starts, self.lengths = starts, lengths  # [fields, R] in tokens
@@ -156,27 +164,29 @@ class _Pairs(NamedTuple):
     scores: Tensor
     links: Ragged
     pair_hashes: Tensor
-    first_line: int
+    first_line: int  # 0 if the block has no rows
 
 
-def _parse_blocks(path: StrPath, parse: Callable[[_Rows], Parsed]) -> Iterator[Parsed]:
+def _parse_blocks(
+    path: StrPath, parse: Callable[[_Rows], Parsed], sieve: Sieve | None
+) -> Iterator[Parsed]:
     blocks = raw_blocks(path, _BLOCK_BYTES)
-    return stream_threads(lambda block: parse(_Rows(clean_block(block, path), path)), blocks)
+    return stream_threads(lambda block: parse(_Rows(clean_block(block, path), path, sieve)), blocks)
 
 
 def _parse_pairs(rows: _Rows, score_count: int | None) -> _Pairs:
-    # Each of these sums is over the first row, if there is one.
-    scores = rows.log_scores(score_count or int(rows.lengths[_SCORES, :1].sum()))
-    first_line = int(rows.lines[:1].sum())
+    scores = rows.log_scores(score_count or rows.score_count)
     sources, targets = rows.phrases(_SOURCE), rows.phrases(_TARGET)
-    return _Pairs(sources, targets, scores, rows.links(), rows.pair_hashes, first_line)
+    return _Pairs(sources, targets, scores, rows.links(), rows.pair_hashes, rows.first_line)
 
 
-def _read_reordering(path: StrPath, pair_hashes: Tensor) -> Tensor:
+def _read_reordering(path: StrPath, pair_hashes: Tensor, sieve: Sieve | None) -> Tensor:
     """The scores [P, 6] of the given pairs, from rows in any order. Of equal rows the last wins."""
-    parts = list(
-        _parse_blocks(path, lambda rows: (rows.pair_hashes, rows.log_scores(REORDERING_SCORES)))
-    )
+
+    def parse(rows: _Rows) -> tuple[Tensor, Tensor]:
+        return rows.pair_hashes, rows.log_scores(REORDERING_SCORES)
+
+    parts = list(_parse_blocks(path, parse, sieve))
     hashes = torch.cat([pair_hashes[:0], *(hashes for hashes, _ in parts)])
     no_entry = torch.zeros((1, REORDERING_SCORES), device=CPU)
     scores = torch.cat([*(scores for _, scores in parts), no_entry])

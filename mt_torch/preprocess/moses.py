@@ -11,12 +11,15 @@ from itertools import groupby
 
 from sacremoses import MosesDetokenizer, MosesTokenizer
 
-# A full stop before anything but a capital; two apostrophes that share a space; control characters.
-_CROSSES_CHUNKS = re.compile(r"[.'\0-\x08\x0e-\x1b](?:(?<=\.)\s+[^A-Z\s]|(?<=')\s+'|(?<![.']))")
+# A full stop before what may continue its sentence; two apostrophes around a space; control codes.
+_CROSSES_CHUNKS = re.compile(
+    r"""[.'\0-\x08\x0e-\x1b](?:(?<=\.)\s+[^A-Z("\-\s]|(?<=')\s+'|(?<![.']))"""
+)
 _MAX_CHUNKS = 1 << 20
 _MAX_PATTERNS = 1 << 16
 # Letters that the detokenizer's rules treat alike, which an s before an apostrophe is not.
 _LETTERS = "A-Za-zÀ-ÖØ-öø-ɏΑ-Ρα-ωЀ-џء-غف-ي"
+_ELIDED = re.compile(r"([A-Za-z]+)'([A-Za-zÀ-ÖØ-öø-ÿ][A-Za-zÀ-ÖØ-öø-ÿ-]*)")
 _PLAIN_WORDS = re.compile(f"([{_LETTERS}](?:[{_LETTERS} ]*[{_LETTERS}])?)(?<!s(?= '))")
 
 
@@ -57,6 +60,7 @@ class ChunkTokenizer(dict[str, str]):
         self._rules = _Rules(language)
         self._inert = frozenset(self._rules.alphanumeric + "-")
         self._abbreviations = frozenset(self._rules.NONBREAKING_PREFIXES)
+        self._apostrophe = self._apply_rules("a'a")[1:-1]  # with the language's spaces
 
     def tokenize(self, line: str) -> str:
         chunks = line.split()
@@ -81,6 +85,8 @@ class ChunkTokenizer(dict[str, str]):
             return f"{self[stem]} {last}"
         if last == "." and self._is_word(stem) and stem not in self._abbreviations:
             return f"{stem} ."
+        if elided := _ELIDED.fullmatch(chunk):  # Rules see only the letters beside the apostrophe.
+            return self._apostrophe.join(map(self.__getitem__, elided.groups()))
         return self._apply_rules(f"X {chunk} X")[2:-2]
 
     def _is_word(self, text: str) -> bool:

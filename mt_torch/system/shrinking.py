@@ -8,8 +8,8 @@ from mt_torch.core.devices import Device, choose_device
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.parts import open_job
 from mt_torch.core.resources import ALL_MEMORY, Resources
+from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines
-from mt_torch.corpus.tokenized import read_text
 from mt_torch.decode.model import LogLinearModel
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.pruning import filter_table, prune_table
@@ -49,25 +49,26 @@ def shrink_files(
     """From a system make a system, and from a table a folder like that of `extract`."""
     refuse_existing(output)
     device = choose_device(device)
+    lines = [] if how.text is None else read_lines(how.text)
+    if how.text is not None and not any(line.strip() for line in lines):
+        raise InputError("has no words, so no phrase would be kept", how.text)
 
     def shrink(table: PhraseTable, inputs: list[Lattices]) -> PhraseTable:
-        if how.text is not None and not any(len(lattices.words) for lattices in inputs):
-            raise InputError("has no words, so no phrase would be kept", how.text)
         smaller = table if how.text is None else filter_table(table, inputs)
         if how.prunes:
             smaller = prune_table(smaller, how.limit, how.min_probability, job)
-        logger.info("Kept %s of %s phrase pairs.", f"{len(smaller):,}", f"{len(table):,}")
+        logger.info("Kept %s phrase pairs.", f"{len(smaller):,}")
         return smaller
 
     with open_job(output, resources) as job, atomic_folder(output) as folder:
         if not is_system(path):
-            inputs = [] if how.text is None else [Lattices.from_text(read_text(how.text))]
-            save_table(shrink(load_table(path).to(device), inputs), folder, table_format)
+            text = Text.from_lines(lines)
+            table = load_table(path, text if lines else None).to(device)
+            save_table(shrink(table, [Lattices.from_text(text)]), folder, table_format)
             return
         if table_format != "native":
             raise InputError("is a system, which stays one; see `export-moses`", path)
         system = Translator.load(path, device).system
-        lines = [] if how.text is None else read_lines(how.text)
         inputs = [chunk.inputs.lattices for chunk in encode_chunks(system, lines)]
         old = system.model
         tables = {name: shrink(table, inputs) for name, table in old.tables.items()}

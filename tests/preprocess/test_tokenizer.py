@@ -47,9 +47,15 @@ def test_detokenizing_any_tokens_equals_sacremoses(language):
 
 @pytest.mark.parametrize("language", ["en", "fr"])
 def test_every_context_of_a_space_equals_sacremoses(language):
-    for a, b, c in product(".,'a5X", repeat=3):
+    for a, b, c in product(".,'a5X-(\"", repeat=3):
         assert_equals_sacremoses(f"{a}{b} {c}", language)
         assert_equals_sacremoses(f"a{a} {b}{c} a", language)
+
+
+@pytest.mark.parametrize("language", ["en", "fr", "de"])
+def test_elisions_equal_sacremoses(language):
+    for parts in product(["l", "Mr", "DOTMULTI"], "'", ["s", "Mr", "é-", "DOTMULTI"], " .,'"):
+        assert_equals_sacremoses(f"a {''.join(parts)} X", language)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import sys
 import pytest
 
 from mt_torch import Translator
+from mt_torch.core.devices import BatchSize
 from tests.scale import worker
 from tests.system.conftest import moses_ini, system, toy  # noqa: F401
 
@@ -40,8 +41,8 @@ def run_two(commands, kill_at=""):
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 def test_two_processes_equal_one_after_a_kill(system, cli, tmp_path, monkeypatch):  # noqa: F811
     monkeypatch.chdir(tmp_path)
-    for sizes, size in worker.SMALL_PARTS:
-        monkeypatch.setitem(sizes, "cpu", size)
+    for module, name, size in worker.SMALL_PARTS:
+        monkeypatch.setattr(module, name, BatchSize(size, size))
     table, draw = Translator.load(system).model.tables["TM0"], random.Random(0)
     for name, words in [("f", table.source_vocabulary), ("e", table.target_vocabulary)]:
         lines = (" ".join(draw.choices(words.words, k=draw.randint(1, 6))) for _ in range(60))

@@ -34,17 +34,22 @@ def find_oracle(
 
 
 def _climb(pool: Pool, chosen: Tensor) -> Tensor:
-    """All sentences change at once while that helps, and then only the one that gains most."""
-    sentences = pool.sentence_ids()
+    """Each sentence proposes its best change, and as many of the best are made as gain most.
+
+    All at once would overshoot the references' length, where the brevity penalty has its kink.
+    """
+    sentences, statistics = pool.sentence_ids(), pool.statistics
     for _ in range(_MAX_ROUNDS):
-        current = pool.statistics[chosen]
-        if_swapped = bleu_score(current.sum(0) - current[sentences] + pool.statistics)
-        bleu, row = _bleu(pool, chosen), if_swapped.argmax()
-        if if_swapped[row] <= bleu + 1e-9:
+        current = statistics[chosen]
+        total = current.sum(0)
+        if_swapped = bleu_score((total - current)[sentences] + statistics)
+        proposed = pool.winners(if_swapped)
+        order = if_swapped[proposed].argsort(descending=True, stable=True)
+        if_made = bleu_score(total + (statistics[proposed] - current)[order].cumsum(0))
+        if if_made.max() <= bleu_score(total) + 1e-9:
             break
-        together = pool.winners(if_swapped)
-        alone = chosen.index_put((sentences[row],), row)
-        chosen = together if _bleu(pool, together) >= if_swapped[row] else alone
+        made = order[: int(if_made.argmax()) + 1]
+        chosen = chosen.index_put((made,), proposed[made])
     return chosen
 
 

@@ -150,6 +150,21 @@ def test_the_oracle_equals_enumeration(seed, device):
     assert found.bleu == pytest.approx(bleu(found.lines, references))
 
 
+def test_the_oracle_of_many_lists_settles_in_a_few_rounds(monkeypatch):
+    """Each list alone gains by growing longer, but together they would be far too long."""
+    lists = [["a b c d", "a b c d e f x x x x x x"]] * 1000
+    references = ["a b c d e f g h"] * 1000
+    monkeypatch.setattr("mt_torch.tune.oracle._MAX_ROUNDS", 5)
+    found = find_oracle(NBest.from_lists(lists), [references])
+
+    def with_long(count):
+        length = 4000 + 8 * count
+        precisions = [(1000 * (4 - n) + 2 * count) / (length - 1000 * n) for n in range(4)]
+        return 100 * math.prod(precisions) ** 0.25 * math.exp(min(1 - 8000 / length, 0))
+
+    assert found.bleu == pytest.approx(max(map(with_long, range(1001))))
+
+
 def test_a_weights_file_has_one_line_per_feature(tmp_path):
     weights, path = {"LM0": [0.5], "tm [1]": [1e-9, -2.0]}, tmp_path / "weights.json"
     write_weights(path, weights)

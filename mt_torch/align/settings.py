@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from mt_torch.core.errors import InputError
 
+_MAX_ITERATIONS = 1000
 LONGEST_SENTENCE = 1000  # An HMM's time grows with the cube of the length.
 LOWEST_THRESHOLD = 0.05
 DEFAULT_THRESHOLD = 0.5
@@ -42,6 +43,8 @@ class AlignerSettings:
     def __post_init__(self) -> None:
         if min(self.ibm1_iterations, self.hmm_iterations, self.stem_length) < 1:
             raise InputError("the numbers of iterations and the stem length must be at least 1")
+        if max(self.ibm1_iterations, self.hmm_iterations) > _MAX_ITERATIONS:
+            raise InputError(f"the numbers of iterations must be at most {_MAX_ITERATIONS:,}")
         if not 1 <= self.max_length <= LONGEST_SENTENCE:
             raise InputError(f"the length limit must be from 1 to {LONGEST_SENTENCE} words")
 

@@ -3,6 +3,7 @@
 import typer
 
 from mt_torch.cli.align import align
+from mt_torch.cli.checked_command import check_numbers
 from mt_torch.cli.cluster import cluster
 from mt_torch.cli.combine import app as combine_app
 from mt_torch.cli.demo import demo
@@ -64,6 +65,7 @@ app.add_typer(maxent_app, name="maxent")
 app.add_typer(rescore_app, name="rescore")
 app.add_typer(combine_app, name="combine")
 app.command()(parse)
+check_numbers(app)
 
 
 @app.callback()

@@ -4,12 +4,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mt_torch.core.bounds import MAX_THREADS
+
 if TYPE_CHECKING:
     import torch
 
 DeviceOption = Annotated[str, typer.Option("--device", help="auto, cpu, cuda or cuda:N.")]
 ThreadsOption = Annotated[
-    int | None, typer.Option("--threads", min=1, help="CPU threads.", show_default="all cores")
+    int | None,
+    typer.Option(
+        "--threads", min=1, max=MAX_THREADS, help="CPU threads.", show_default="all cores"
+    ),
 ]
 SeedOption = Annotated[
     int, typer.Option("--seed", min=0, max=2**63 - 1, help="Makes a run repeatable.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from mt_torch.core.bounds import MAX_PROCESSES
 from mt_torch.core.errors import InputError
 
 MAX_WINDOW = 100
@@ -56,6 +57,8 @@ class TrainingSettings:
         for name in ("cutoff", "batch_size", "epochs", "processes"):
             if (value := getattr(self, name)) is not None and value < 1:
                 raise InputError(f"{name} must be at least 1, not {value}")
+        if self.processes > MAX_PROCESSES:
+            raise InputError(f"processes must be at most {MAX_PROCESSES}, not {self.processes}")
 
     @property
     def max_epochs(self) -> int:

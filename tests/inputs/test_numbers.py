@@ -1,0 +1,50 @@
+"""Numbers that nobody means, in every numeric option of every command."""
+
+import inspect
+import re
+
+import pytest
+import typer
+
+from mt_torch.core.errors import InputError
+from tests.inputs.samples import COMMANDS
+
+BY_NAME = {
+    re.match(r"(lm|maxent|rescore|combine|recase|punctuate)? ?\S+", c)[0]: c for c in COMMANDS
+}
+
+
+def numeric_options(command):
+    hints = inspect.get_annotations(inspect.unwrap(command.callback), eval_str=True)
+    for option in command.params:
+        kind = str(getattr(hints[option.name], "__origin__", ""))
+        if found := re.search(r"\b(int|float)\b", kind):
+            yield option.opts[0], found[0]
+
+
+def test_the_options_are_found(commands):
+    found = dict(numeric_options(commands.commands["prune"]))
+    assert found == {"--limit": "int", "--min-probability": "float", "--threads": "int"}
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_absurd_numbers_are_refused(run, commands, name):
+    for word in name.split():
+        commands = commands.commands[word]
+    for option, kind in numeric_options(commands):
+        for value in [10**20, -(10**20), *["nan", "-inf"] * (kind == "float")]:
+            with pytest.raises((InputError, typer.BadParameter)):
+                run(f"{BY_NAME[name]} {option}={value}")
+
+
+@pytest.mark.parametrize(
+    ("name", "option"),
+    [("align", "--threads"), ("align", "--hmm-iterations"), ("maxent train", "--processes")],
+)
+def test_counts_that_would_exhaust_the_machine_are_refused(run, name, option):
+    with pytest.raises((InputError, typer.BadParameter), match=r"at most|1024"):
+        run(f"{BY_NAME[name]} {option} 2000")
+
+
+def test_infinity_still_means_no_limit(run):
+    assert run(f"{BY_NAME['prepare']} --max-ratio inf") == run(BY_NAME["prepare"])

@@ -6,7 +6,9 @@ BENCH ?=
 # With BIN=..., a target uses an environment that is already there.
 ENVIRONMENT = $(if $(filter .venv/bin,$(BIN)),setup)
 # For the recipes: make btec-arabic DATA=corpus OUT=run ARGS="--devices 2 training.lm_order=4"
-RECIPE_OPTIONS = $(if $(DATA),--data "$(DATA)") $(if $(OUT),--out "$(OUT)") $(ARGS)
+RECIPE_OPTIONS = $(call option,--data=,DATA) $(call option,--out=,OUT) $(ARGS)
+# The named variable, if it is set, as it was typed: neither make nor the shell reads into it.
+option = $(if $(value $2),$1'$(subst ','\'',$(value $2))')
 INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt --editable
 
 .PHONY: setup demo test lint kernel-checks bench gpu-check
@@ -50,7 +52,7 @@ btec-arabic btec-turkish: $(ENVIRONMENT)
 # PARSER= names a spaCy pipeline, without which LAR and UniBrack are left out.
 btec-chinese: $(ENVIRONMENT)
 	$(if $(and $(PARSER),$(ENVIRONMENT)),$(BIN)/pip show --quiet spacy || $(INSTALL) '.[parse]')
-	$(BIN)/python recipes/btec/$(@:btec-%=%).py $(if $(PARSER),"training.parser=$(PARSER)") $(RECIPE_OPTIONS)
+	$(BIN)/python recipes/btec/$(@:btec-%=%).py $(call option,training.parser=,PARSER) $(RECIPE_OPTIONS)
 
 talk: $(ENVIRONMENT)
 	$(BIN)/python recipes/talk/talk.py $(RECIPE_OPTIONS)

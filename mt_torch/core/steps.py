@@ -68,7 +68,7 @@ class Steps:
                 if not result.is_dir():
                     self._make(name, result, make)
         elif not (self.terse or name in self.seconds):
-            logger.info("Reusing the %s of an earlier run.", name)
+            logger.info("Reusing the %s.", name)
         if enclosing is not None:
             enclosing.seconds -= time.perf_counter() - start
             enclosing.uses.append(result.name)
@@ -96,3 +96,10 @@ def file_checksum(path: StrPath) -> str:
         raise InputError("is read twice, so it cannot be a pipe; give a file", path)
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
+
+
+def folder_checksum(folder: Path) -> str:
+    """Of the names and contents of all files below it."""
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    checksums = {file.relative_to(folder).as_posix(): file_checksum(file) for file in files}
+    return xxhash.xxh3_64_hexdigest(repr(checksums).encode())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from math import ceil
 from pathlib import Path
 
 from mt_torch.core.errors import InputError
@@ -14,7 +15,7 @@ from mt_torch.experiment.data import CorpusData, Splits, find_files, split_disjo
 from mt_torch.preprocess.morphology.notations import check_notation
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 
-TEST_SETS = ("dev", "test", "official")
+_MOST_OFFICIAL_SHARE = 0.15  # of the training set
 _BTEC_ID = re.compile(r"\S+\\\d+\\")
 
 
@@ -27,10 +28,6 @@ class BtecData(CorpusData):
         training = settings.training
         super().__init__(settings, training.source_language, training.target_language)
         self.notes: list[str] = []
-
-    @property
-    def test_sets(self) -> Splits:
-        return {name: self.splits[name] for name in TEST_SETS if name in self.splits}
 
     def train_with(self, names: Sequence[str]) -> ParallelCorpus:
         """The training set and these others, each of whose references gives a pair."""
@@ -115,9 +112,8 @@ class ArabicData(BtecData):
     def _read_news(self) -> tuple[ParallelCorpus, str] | None:
         folder = self.settings.data
         if self.settings.second_table == "dataset" or not (folder or self.settings.toy):
-            return self.hub_splits(self.settings.news, {})["train"], Path(
-                self.settings.news.path
-            ).name
+            hub = self.settings.news
+            return self.hub_splits(hub, {})["train"], Path(hub.path).name
         if folder is None:
             parts = split_disjointly(self.train, self._sizes("news"))
             self.splits["train"] = parts["train"]
@@ -136,7 +132,8 @@ class ChineseData(BtecData):
     def setup(self, stage: str | None = None) -> None:
         super().setup(stage)
         if "official" not in self.splits:
-            self.splits |= split_disjointly(self.train, self._sizes("official"))
+            size = min(self.settings.held_out, ceil(_MOST_OFFICIAL_SHARE * len(self.train)))
+            self.splits |= split_disjointly(self.train, {"official": size})
             self.notes.append("There was no official test set, so one was taken out of training.")
 
 

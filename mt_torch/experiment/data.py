@@ -1,7 +1,7 @@
 """The base of the recipes' data modules: a user's folder, the Hub, or the toy data."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import xxhash
@@ -16,11 +16,15 @@ from mt_torch.experiment.fingerprint import fingerprint
 from mt_torch.experiment.run_folder import STEPS
 from mt_torch.experiment.settings import HubCorpus, RecipeSettings
 from mt_torch.metrics.report import MAX_TER_WORDS
+from mt_torch.system.settings import MIN_DEV_PAIRS
 
 Splits = dict[str, ParallelCorpus]
 
+TEST_SETS = ("dev", "test", "official")
+
 _COMPRESSED = r"(?:\.(?:gz|xz|bz2))?"
 _BATCH_PAIRS = 1000
+_SUSPICIOUS_SHARE = 0.5  # Short sentences recur by chance, but not so many.
 
 
 class CorpusData(LightningDataModule):
@@ -58,11 +62,11 @@ class CorpusData(LightningDataModule):
         for name, corpus in self.splits.items():
             if not any(map(str.strip, corpus.target)):
                 raise InputError(f"the {name} set is empty", folder)
-        for name in "train", "dev", "test":
+        for name in "train", *self.test_sets:
             if not any(map(str.strip, self.splits[name].source)):
                 raise InputError(f"the {name} set has no source text", folder)
-        for name in "dev", "test":
-            sides = [self.splits[name].source, *self.splits[name].references]
+        for name, corpus in self.test_sets.items():
+            sides = [corpus.source, *corpus.references]
             if max(len(line.split()) for side in sides for line in side) > MAX_TER_WORDS // 2:
                 cause = f"the {name} set has a line of over {MAX_TER_WORDS // 2} words"
                 raise InputError(f"{cause}; put one sentence on each line", folder)
@@ -78,6 +82,11 @@ class CorpusData(LightningDataModule):
     @property
     def test(self) -> ParallelCorpus:
         return self.splits["test"]
+
+    @property
+    def test_sets(self) -> Splits:
+        """Those that are translated and scored. All the others are trained on."""
+        return {name: self.splits[name] for name in TEST_SETS if name in self.splits}
 
     def train_dataloader(self) -> DataLoader:
         return _pairs(self.train)
@@ -101,13 +110,35 @@ class CorpusData(LightningDataModule):
         else:
             origin = "the Hugging Face data sets that settings.yaml names"
         sizes = ", ".join(f"{name} {len(corpus):,}" for name, corpus in self.splits.items())
-        seen = set(self.train.source)
-        repeated = [sum(line in seen for line in part.source) for part in (self.dev, self.test)]
+        repeated = (f"{name} {self._count_in_training(name):,}" for name in self.test_sets)
         return (
             f"Data: {origin}. Sentence pairs: {sizes}. References: dev {len(self.dev.references)}, "
             f"test {len(self.test.references)}. Source sentences that are also in training: "
-            f"dev {repeated[0]:,}, test {repeated[1]:,}."
+            f"{', '.join(repeated)}."
         )
+
+    def doubts(self) -> Iterator[str]:
+        """Why the scores on this data would mislead."""
+        sources = {name: _sentences(corpus) for name, corpus in self.test_sets.items()}
+        if (distinct := len(set(sources["dev"]))) < MIN_DEV_PAIRS:
+            yield f"The dev set is too small for reliable tuning (distinct sentences: {distinct})."
+        for number, (name, lines) in enumerate(sources.items()):
+            counts = {"training": self._count_in_training(name)}
+            for earlier in list(sources)[:number]:
+                counts[earlier] = sum(map(set(sources[earlier]).__contains__, lines))
+            for other, count in counts.items():
+                if count > _SUSPICIOUS_SHARE * len(lines):
+                    yield (
+                        f"{count:,} of the {name} set's {len(lines):,} sentences are also in the "
+                        f"{other} data, so its scores are too high."
+                    )
+
+    def _count_in_training(self, name: str) -> int:
+        lines, tested = _sentences(self.splits[name]), self.test_sets
+        unseen = set(lines).difference(
+            *(c.source for n, c in self.splits.items() if n not in tested)
+        )
+        return sum(line not in unseen for line in lines)
 
     def read_split(self, folder: Path, name: str, format: FileFormat = "text") -> ParallelCorpus:
         """`NAME.SOURCE` with `NAME.TARGET`, or with `NAME.TARGET.0` and so on."""
@@ -182,6 +213,10 @@ def split_disjointly(
             f"{len(corpus):,} pairs are too few to train on, with {sizes or 'none aside'}"
         )
     return {name: corpus.select(numbers) for name, numbers in {"train": rest, **chosen}.items()}
+
+
+def _sentences(corpus: ParallelCorpus) -> list[str]:
+    return [line for line in corpus.source if line.strip()]
 
 
 def _pairs(corpus: ParallelCorpus) -> DataLoader:

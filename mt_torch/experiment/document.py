@@ -21,6 +21,7 @@ td { white-space: nowrap }
 th[colspan] { text-align: center; border-left: 1px solid #d9dee7 }
 thead { border-bottom: 2px solid #1c2330 }
 .words { text-align: left; white-space: normal }
+.words:first-child { white-space: nowrap }
 .paper { background: #f6f1e4; color: #5a4a1f }
 figure { margin: 1rem 0 }
 figure.plot img { max-width: 100% }

@@ -7,7 +7,7 @@ from pathlib import Path
 import xxhash
 from torch import Tensor
 
-from mt_torch.core.steps import RECORD_FILE, file_checksum
+from mt_torch.core.steps import RECORD_FILE, file_checksum, folder_checksum
 from mt_torch.core.vocabulary import Vocabulary
 
 
@@ -41,7 +41,4 @@ def _of_path(path: Path) -> object:
     for folder in (path, path.parent):
         if (folder / RECORD_FILE).is_file():
             return path.relative_to(folder.parent).as_posix()
-    if not path.is_dir():
-        return file_checksum(path)
-    files = sorted(file for file in path.rglob("*") if file.is_file())
-    return {file.relative_to(path).as_posix(): file_checksum(file) for file in files}
+    return folder_checksum(path) if path.is_dir() else file_checksum(path)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mt_torch.core.errors import StrPath
+from mt_torch.core.errors import InputError, StrPath
 from mt_torch.core.program import as_program
 from mt_torch.experiment.settings import Settings, load_settings, recipe_name
-from mt_torch.experiment.typed_yaml import dump, parse_override, read_tree
+from mt_torch.experiment.typed_yaml import dump, merge, parse_override, read_tree
 
 if TYPE_CHECKING:
     from mt_torch.experiment.run import Run
@@ -52,11 +52,14 @@ def parse_command(
     parser.add_argument("--config", metavar="FILE", help="YAML settings, over the recipe's own")
     parser.add_argument("--show-settings", action="store_true", help="print them all, and stop")
     given = vars(parser.parse_intermixed_args(arguments))
+    for name in *_OPTIONS, "config":  # As from an unset variable. It must not start a download.
+        if given[name] == "":
+            raise InputError(f"--{name} is empty; give it a value, or leave it out")
     changes = [
         read_tree(given["config"]) if given["config"] else {},
         {name: given[name] for name in _OPTIONS if given[name] is not None},
         {"toy": "true"} if given["toy"] else {},
-        *map(parse_override, given["overrides"]),
+        merge(map(parse_override, given["overrides"])),
     ]
     settings = load_settings(kind, Path(script).with_suffix(".yaml"), changes)
     if given["show_settings"]:

@@ -20,7 +20,7 @@ from mt_torch.experiment.document import (
     as_markdown,
 )
 from mt_torch.experiment.plots import dot_plot, line_plot
-from mt_torch.experiment.run_folder import describe_device, file_name
+from mt_torch.experiment.run_folder import describe_device, file_name, list_result
 from mt_torch.experiment.samples import Phrase, choose_samples, draw_phrases, trace_phrases
 from mt_torch.experiment.systems import CASELESS, Output, Scoring, full_scores, p_value
 
@@ -30,6 +30,12 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 Cell = str | float | None
+
+HOW_TO_READ = (
+    "Scores are of detokenized text, without regard to case, unless a table says otherwise. For "
+    "TER, lower is better. All weights and choices were tuned on dev, so judge by test. p comes "
+    "from a paired bootstrap, and 0.001 is its floor."
+)
 
 _DECIMALS = {"BLEU": 2, "NIST": 3, "TER": 2}
 _NOTHING = "–"
@@ -153,7 +159,7 @@ class Report:
         parts += map(Paragraph, self._signatures)
         for part in parts:
             if isinstance(part, Picture):
-                write_lines(folder / part.file, [part.svg])
+                write_lines(list_result(folder, part.file), [part.svg])
         write_lines(folder / "report.md", [as_markdown(title, parts)])
         write_lines(folder / "report.html", [as_html(title, parts)])
         return folder / "report.html"
@@ -217,9 +223,9 @@ def _format(cell: Cell, decimals: int = 2) -> str:
 
 def _name_baselines(baselines: Mapping[str, str]) -> str:
     against = "; ".join(f"“{name}” against “{other}”" for name, other in baselines.items())
-    if len(set(baselines.values())) == 1:
-        against = f"against “{next(iter(baselines.values()))}”"
-    return f"p is for the difference in BLEU, by paired bootstrap: {against}."
+    if len(baselines) > 1 and len(set(baselines.values())) == 1:
+        against = f"the rows against “{next(iter(baselines.values()))}”"
+    return f"p tests the BLEU of {against}."
 
 
 def _list(stages: Mapping[str, float]) -> str:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
@@ -23,12 +24,13 @@ from mt_torch.core.progress import show_progress_on_terminal
 from mt_torch.core.steps import Steps, is_within_step
 from mt_torch.corpus.lines import write_lines
 from mt_torch.experiment.fingerprint import fingerprint
-from mt_torch.experiment.report import Report
+from mt_torch.experiment.report import HOW_TO_READ, Report
 from mt_torch.experiment.run_folder import (
     STEPS,
     claim_folder,
     copy_system,
     file_name,
+    list_result,
     start_results,
 )
 from mt_torch.experiment.settings import RecipeSettings, Settings
@@ -49,6 +51,7 @@ class Run:
         self.used: dict[Path, str] = {}  # the recipe's steps and their names, in its order
         self.metrics: dict[str, float] = {}
         self.report = Report(self)
+        self._published: set[str] = set()
         self._is_ahead, self._parent = False, os.getppid()
 
     def step(self, name: str, inputs: object, make: Callable[[Path], None]) -> Path:
@@ -92,13 +95,15 @@ class Run:
             self.metrics |= metrics
 
     def publish_system(self, name: str, system: Path) -> None:
-        target = self.folder / "systems" / file_name(name)
-        if self._writes_results and not target.exists():
+        if self._writes_results and name not in self._published:
+            self._published.add(name)
+            target = list_result(self.folder, f"systems/{file_name(name)}")
+            shutil.rmtree(target, ignore_errors=True)
             copy_system(system, target)
 
     def publish_lines(self, name: str, lines: Iterable[str]) -> None:
         if self._writes_results:
-            write_lines(self.folder / "translations" / f"{file_name(name)}.txt", lines)
+            write_lines(list_result(self.folder, f"translations/{file_name(name)}.txt"), lines)
 
     @property
     def _writes_results(self) -> bool:
@@ -121,6 +126,9 @@ def run_recipe(recipe: Callable[[Run, Settings, Any], None], settings: Settings,
         if is_first:
             start_results(settings, run.device)
         run.report.text(data.describe())
+        for doubt in data.doubts():
+            run.report.warn(doubt)
+        run.report.text(HOW_TO_READ)
         recipe(run, settings, data)
         if is_first:
             fabric.log_dict(run.metrics, step=0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
+from mt_torch.core.bounds import MAX_PROCESSES, MAX_THREADS
 from mt_torch.core.errors import InputError
 from mt_torch.experiment.typed_yaml import Tree, build, merge, read_tree
 
@@ -60,8 +61,10 @@ class RecipeSettings:
     paper: dict[str, PaperTable] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.devices < 1 or (self.threads is not None and self.threads < 1):
-            raise InputError("devices and threads must be at least 1")
+        if not 1 <= self.devices <= MAX_PROCESSES:
+            raise InputError(f"devices must be at least 1 and at most {MAX_PROCESSES}")
+        if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
+            raise InputError(f"threads must be at least 1 and at most {MAX_THREADS:,}")
         if not 0 <= self.seed <= _MAX_SEED:
             raise InputError(f"seed must be from 0 to {_MAX_SEED}, not {self.seed}")
 
@@ -85,9 +88,11 @@ def load_settings(kind: type[Settings], path: Path, changes: Sequence[Tree] = ()
     changes = [{k: v for k, v in change.items() if k != _TOY_SECTION} for change in changes]
     is_toy = build(bool, merge([tree, *changes]).get("toy", "false"), "toy")
     out = {"out": f"runs/{recipe_name(path)}{'-toy' * is_toy}"}
-    tree = merge([out, tree, toy_tree if is_toy else {}, *changes])
-    settings = build(kind, tree)
-    return _spread_seed(settings, tree, settings.seed)
+    trees = [out, tree, toy_tree if is_toy else {}, *changes]
+    settings = build(kind, merge(trees))
+    # A `settings.yaml` spells out every nested seed, which a later `--seed` must still reach.
+    latest = max((number for number, each in enumerate(trees) if "seed" in each), default=0)
+    return _spread_seed(settings, merge(trees[latest:]), settings.seed)
 
 
 def _spread_seed(settings: Any, tree: Tree, seed: int) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -81,6 +81,7 @@ def train(
 
     Give ready files as `Path`s, so that they count by their contents.
     """
+    from mt_torch.syntax.parser_identity import identify_parser
 
     def make(folder: Path) -> None:
         from mt_torch.system.training import train_system
@@ -90,16 +91,11 @@ def train(
             corpus, output, settings, dev, ready, run.device, False, work, background=background
         )
 
-    inputs = (corpus, settings, dev, ready, background)
-    return _published(run, name, run.step(f"system {name}", inputs, make))
-
-
-def build_system(
-    run: Run, name: str, inputs: object, build: Callable[[], Translator], publish: bool = True
-) -> Trained:
-    """A system that is made in some other way, as by changing or tuning another."""
-    folder = run.step(f"system {name}", inputs, lambda folder: build().save(folder / "system"))
-    return _published(run, name, folder) if publish else Trained(name, folder / "system")
+    parser = [identify_parser(settings.parser)] if settings.parser else []
+    inputs = (corpus, settings, dev, ready, background, *parser)
+    system = run.step(f"system {name}", inputs, make) / "system"
+    run.publish_system(name, system)
+    return Trained(name, system)
 
 
 def translate(
@@ -169,8 +165,3 @@ def p_value(run: Run, baseline: Output, output: Output, scoring: Scoring = CASEL
         return compare(lines, references, settings, run.device)[1]["BLEU"].p_value
 
     return run.value("significance", (lines, references, scoring, seed), compute)
-
-
-def _published(run: Run, name: str, step: Path) -> Trained:
-    run.publish_system(name, step / "system")
-    return Trained(name, step / "system")

@@ -1,6 +1,5 @@
 """YAML into frozen dataclasses. A field's type, not YAML's guess, says what a value means."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import MISSING, fields, is_dataclass, replace
 from difflib import get_close_matches
@@ -10,6 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import yaml
 
+from mt_torch.core.bounds import require_usable_number
 from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.lines import read_lines
 
@@ -129,11 +129,10 @@ def _build_scalar(kind: Any, text: str, name: str) -> Any:
         return Path(text).expanduser()
     try:
         value = _BOOLEANS[text.lower()] if kind is bool else kind(text)
-        if kind is not float or math.isfinite(value):
-            return value
     except (KeyError, ValueError):
-        pass
-    raise InputError(f"{name} must be {_WORDS[kind]}, not '{text}'")
+        raise InputError(f"{name} must be {_WORDS[kind]}, not '{text}'") from None
+    require_usable_number(name, value)
+    return value
 
 
 def _build_dataclass(kind: Any, tree: Tree, name: str, default: Any) -> Any:

@@ -73,7 +73,7 @@ class Assembler:
             (folder / "result.json").write_text(json.dumps(best))
 
         names += lines_checksum(dev.source, *dev.references)
-        names.append(file_checksum(dev_trees) if dev_trees else str(self.settings.parser))
+        names.append(file_checksum(dev_trees) if dev_trees else str(self.stages.parser_name))
         inputs = (names, self.settings.search, self.settings.tuning, self.stages.morphology)
         folder = self.stages.steps.run("tuned weights", inputs, make)
         weights, bleu = json.loads((folder / "result.json").read_text())

@@ -18,6 +18,7 @@ Variant = Literal["constant", "bound", "lar", "bracket"]
 TableCombination = Literal["either", "linear", "concatenate", "in-domain"]
 LMCombination = Literal["linear", "log-linear", "concatenate", "in-domain"]
 
+MIN_DEV_PAIRS = 20  # Weights tuned on fewer would be worse than the initial ones.
 DEFAULT_PHRASES = PhraseSettings(
     smoothing="modified-kneser-ney",
     count_features=3,

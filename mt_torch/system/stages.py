@@ -37,6 +37,7 @@ from mt_torch.phrases.statistics import count_phrase_pairs
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.morphology.notations import check_notation
 from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
+from mt_torch.syntax.parser_identity import identify_parser
 from mt_torch.syntax.reading import read_trees
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.segmented_corpus import segment_corpus
@@ -70,6 +71,7 @@ class Stages:
         lines = sum(map(sys.getsizeof, chain(corpus.source, *corpus.references)))
         self._job = partial(open_job, steps.folder / "stage", resources, held=lines)
         self.morphology = settings.source_morphology()
+        self.parser_name = settings.parser and identify_parser(settings.parser)
         # One text per segmentation scheme. `source` is the most segmented, and so the longest.
         self.source_pipeline, self.sources, self.source_name = self._encode_source(corpus.source)
         self.target_folder = self._encode(corpus.target, settings.target_language, "target")
@@ -158,7 +160,7 @@ class Stages:
                 parser = load_parser(self.settings.parser, self.device)
                 write_lines(folder / "trees.conllu", parser.conllu(self.source.lines()))
 
-            inputs = (self.source_name, self.settings.parser)
+            inputs = (self.source_name, self.parser_name)
             path = self.steps.run("source trees", inputs, make) / "trees.conllu"
         return read_trees(path, self.source), file_checksum(path)
 

@@ -20,14 +20,13 @@ from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.system.assembly import Assembler
 from mt_torch.system.background import Domains
 from mt_torch.system.folder import is_system
-from mt_torch.system.settings import Ingredients, TrainingSettings
+from mt_torch.system.settings import MIN_DEV_PAIRS, Ingredients, TrainingSettings
 from mt_torch.system.stages import Stages
 
 logger = logging.getLogger(__name__)
 
 HELD_OUT_PAIRS = 1000
 HELD_OUT_SHARE = 0.15
-MIN_DEV_PAIRS = 20  # Weights tuned on fewer would be worse than the initial ones.
 _NOTHING_READY = Ingredients()
 
 

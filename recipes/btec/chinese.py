@@ -128,6 +128,7 @@ def compare_alignments(method: Method) -> None:
 
     rows = {name: found[name] for name in heuristics} | {"+".join(heuristics): together}
     report.scores("Table 2: One phrase table from several heuristics", rows, baseline=first)
+    report.text("“test (+dev)” is translated after dev has joined training, with the weights kept.")
 
     rows = {"agreement": together} | {
         name: found[name] for name in ("independent", "both aligners")

@@ -4,15 +4,19 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 
 import pytest
 import sacrebleu
+from lightning.fabric import Fabric
 
 from mt_torch import InputError, Translator
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.phrasebook import read_phrasebook_into_english
 from mt_torch.experiment.data import split_disjointly
+from mt_torch.experiment.run import Run
+from mt_torch.experiment.systems import train
 from mt_torch.system.folder import read_weights
 from tests.experiment.recipes import (
     RECIPES,
@@ -86,6 +90,16 @@ def test_a_change_redoes_only_what_depends_on_it(arabic, tmp_path):
     assert {"language-model", "tuned-weights"} <= redone
     assert not redone & {"source-tokens", "source-analysis", "word-alignment", "phrase-table"}
     assert Translator.load(out / "systems/btec", "cpu").model.language_models["LM0"].order == 2
+
+
+def test_a_rerun_removes_its_old_results_but_not_the_users_files(arabic, tmp_path):
+    out = shutil.copytree(arabic, tmp_path / "run")
+    own = [out / name for name in ("systems/mine/a", "translations/mine.txt", "figures/mine.svg")]
+    for path in own:
+        write_lines(path, ["mine"])
+    run_toy("arabic", out, "second_table=none")
+    assert all(path.exists() for path in own)
+    assert not [*out.glob("systems/btec+news"), *out.glob("translations/btec+news*")]
 
 
 def test_a_failed_run_leaves_no_results_of_an_earlier_one(arabic, tmp_path, monkeypatch):
@@ -190,6 +204,19 @@ def test_a_parser_adds_two_systems(chinese, tmp_path):
     assert not rows_without_figures("chinese", found)
     new_systems = {kind for kind in kinds(steps(out) - steps(chinese)) if kind.startswith("system")}
     assert {kind.partition("+")[0] for kind in new_systems} == {"system-UniBrack", "system-LAR"}
+
+    # A parser that is trained again in its folder must not meet its old trees.
+    before = steps(out)
+    language.get_pipe("parser").add_label("obj")
+    language.to_disk(tmp_path / "parser")
+    run = Run(settings_of("chinese", "--toy", "--out", out), Fabric(accelerator="cpu"))
+    data, settings = run.settings.data_module(), run.settings
+    data.setup()
+    lar = replace(settings.training, search=settings.btg_search, variant="lar")
+    train(run, "LAR", data.train, replace(lar, parser=str(tmp_path / "parser")), data.dev)
+    redone = kinds(steps(out) - before)
+    assert {"system-LAR", "source-trees", "tuned-weights"} <= redone
+    assert "word-alignment" not in redone
 
 
 def test_two_processes_share_the_steps_and_equal_one(chinese, tmp_path):

@@ -109,6 +109,26 @@ def test_several_references_compressed_files_and_a_further_test_set(folder):
     assert "news" not in data.splits
 
 
+def test_sets_that_would_mislead_are_warned_of(folder):
+    def doubts(**parts):
+        for name, part in parts.items():
+            write_lines(folder / f"{name}.ar", ARABIC.source[part] * 2)
+            write_lines(folder / f"{name}.en", ARABIC.target[part] * 2)
+        return " ".join(load("arabic", "--data", folder).doubts())
+
+    assert not doubts()
+    assert "60 of the test set's 80 sentences are also in the dev" in doubts(test=slice(260, 300))
+    assert "official set's 10 sentences are also in the training" in doubts(official=slice(5))
+    assert "(distinct sentences: 19)" in doubts(dev=slice(250, 269))
+
+
+def test_a_drawn_official_set_leaves_most_of_a_small_corpus(folder):
+    for path in folder.glob("*.ar"):
+        path.rename(path.with_suffix(".zh"))
+    data = load("chinese", "--data", folder, "training.tokenized=true")
+    assert len(data.splits["official"]) == 38 and len(data.train) > 200
+
+
 def test_a_copy_of_btec_with_a_treebank(folder, tmp_path):
     for path in list(folder.iterdir()):
         lines = list(enumerate(path.read_text("utf-8").splitlines()))
@@ -137,6 +157,12 @@ def test_a_copy_of_btec_with_a_treebank(folder, tmp_path):
     [
         (lambda folder: (folder / "test.en").unlink(), "has no test.en"),
         (lambda folder: (folder / "official.en").write_text("a"), "has no official.ar"),
+        (
+            lambda folder: [
+                write_lines(folder / f"official.{s}", ["a " * 300]) for s in ("ar", "en")
+            ],
+            "official set has a line of over 250 words",
+        ),
         (lambda folder: (folder / "dev.en").write_text("a"), "has 40 sentences but"),
         (lambda folder: (folder / "dev.en").write_text("\n" * 40), "the dev set is empty"),
         (lambda folder: (folder / "dev.ar").write_text("\n" * 40), "has no source text"),

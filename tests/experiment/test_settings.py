@@ -1,8 +1,10 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 from mt_torch import InputError
 from mt_torch.experiment.typed_yaml import dump
@@ -34,6 +36,21 @@ def test_the_seed_reaches_tuning_unless_that_has_its_own():
     assert settings_of("arabic", "--seed", 4, "training.tuning.seed=9").training.tuning.seed == 9
 
 
+def test_a_new_seed_reaches_tuning_through_the_settings_of_an_earlier_run(tmp_path):
+    (tmp_path / "settings.yaml").write_text(dump(settings_of("chinese", "--seed", 3)), "utf-8")
+    again = settings_of("chinese", "--config", tmp_path / "settings.yaml", "--seed", 4)
+    assert again == settings_of("chinese", "--seed", 4)
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_make_passes_paths_as_they_were_typed():
+    path = """a "b" it's $c `d` & e"""
+    command = ["make", "-s", "btec-chinese", f"BIN={Path(sys.executable).parent}"]
+    command += [f"{name}={path}" for name in ("DATA", "OUT", "PARSER")] + ["ARGS=--show-settings"]
+    shown = yaml.safe_load(subprocess.check_output(command, cwd=RECIPES.parents[1]))
+    assert shown["data"] == shown["out"] == shown["training"]["parser"] == path
+
+
 def test_values_are_read_by_their_type():
     settings = settings_of(
         "arabic", "title=no", "--data", "010", "training.tuning.radius=1e-1", "news.columns=ar"
@@ -63,7 +80,11 @@ def test_the_resolved_settings_read_back(language, tmp_path):
         ("arabic", "second_table=datset", r"did you mean dataset\?"),
         ("arabic", "training.search.beam=0", "training.search: beam must be"),
         ("arabic", "devices=0", "at least 1"),
+        ("arabic", "devices=5000", "at most 64"),
+        ("arabic", "threads=5000", "at most 1,024"),
+        ("arabic", f"training.tuning.restarts={10**20}", "of size 1,000,000,000 at most"),
         ("arabic", "--out=", "out is empty"),
+        ("arabic", "--data=", "data is empty"),
         ("arabic", "corpus", "not of the form name=value"),
         ("arabic", "training.add_dev=true", "the recipe itself sets"),
         ("arabic", "paper.Table 4.rows.btec=[1]", "btec has 1 figures for 6 columns"),

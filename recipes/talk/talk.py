@@ -73,7 +73,7 @@ def select_data(
     from mt_torch.experiment.talk.curves import best_share, selection_curves
 
     curves = selection_curves(models, system)
-    title = "Figure 2: The TED table with LMs of selected and of random data"
+    title = "Figure 2: The TED table with LMs of selected and of random data (tokenized BLEU)"
     tables.report_curves(title, run, curves, settings.selection.unit)
 
     # The paper ranks by perplexity. Cross-entropy difference (Moore and Lewis 2010) is added.
@@ -103,7 +103,8 @@ def postprocess(run: Run, settings: Settings, models: Models, primary: Trained) 
     beams = sorted({settings.beams.narrow, usual, wide})
     outputs = run.each(beams, lambda beam: models.translate(primary, beam))
     rows = {f"beam {beam}": tables.as_tokens(models, outputs[beam]) for beam in beams}
-    run.report.scores("A narrow against a wide beam", rows, f"beam {usual}", tables.TOKENS)
+    title = "A narrow against a wide beam: Tokenized, case insensitive"
+    run.report.scores(title, rows, f"beam {usual}", tables.TOKENS)
 
     cased_tokens = tables.as_cased_tokens(models, outputs[wide], settings.captions)
     forms = {
@@ -141,12 +142,12 @@ def evaluate(run: Run, settings: Settings, models: Models, final: dict[str, Trai
     rows = {"Transcript": (written["primary"], tables.CASED)}
     rows |= {name: (outputs, scoring) for name, outputs in repaired.items()}
     baselines = dict.fromkeys(repaired, speech.name)
-    bleu = tables.report_scored_rows("Speech: Scored with punctuation", run, rows, baselines)
+    title = "Speech: Scored with case and punctuation"
+    bleu = tables.report_scored_rows(title, run, rows, baselines)
     tables.report_recovery(run, bleu, "Transcript", speech.name)
     bare = {name: (found, replace(way, punctuation=False)) for name, (found, way) in rows.items()}
-    tables.report_scored_rows(
-        "Speech, words only: Scored without punctuation", run, bare, baselines
-    )
+    title = "Speech, words only: Scored with case, but without punctuation"
+    tables.report_scored_rows(title, run, bare, baselines)
     if not speech.is_recognized:
         run.report.samples("Translations of networks", repaired["Punctuation network"]["test"])
 

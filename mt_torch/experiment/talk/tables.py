@@ -58,7 +58,7 @@ def report_curves(title: str, run: Run, curves: Mapping[Method, Curve], unit: st
         for method, curve in curves.items()
     }
     columns = [f"{100 * share:g}%" for share in curves["random"]]
-    run.report.table("Selection by share of the pool", columns, rows)
+    run.report.table("Selection by share of the pool: Tokenized, case insensitive", columns, rows)
 
 
 def report_selections(

@@ -109,6 +109,13 @@ def test_several_references_compressed_files_and_a_further_test_set(folder):
     assert "news" not in data.splits
 
 
+def test_a_blank_line_is_no_reference(folder):
+    english = ARABIC.target[PARTS["test"]]
+    write_lines(folder / "test.en", ["", *english[1:]])
+    write_lines(folder / "test.en.1", [*english[:2], " ", *[""] * 37])
+    assert load("arabic", "--data", folder).test.references == [english, english]
+
+
 def test_sets_that_would_mislead_are_warned_of(folder):
     def doubts(**parts):
         for name, part in parts.items():

@@ -100,6 +100,8 @@ class ChineseSettings(BtecSettings):
         replace(self.training, heuristics=(self.giza_heuristic,))  # It checks the name.
         if self.btg_search.decoder != "btg" or self.training.casing == "truecase":
             raise InputError("this recipe needs btg_search.decoder=btg, and cannot truecase")
+        if self.training.variant != "bound":
+            raise InputError("this recipe trains each BTG variant itself; leave training.variant")
         if not 2 <= self.list_size <= _MAX_LIST_SIZE:
             raise InputError(f"list_size must be from 2 to {_MAX_LIST_SIZE:,}")
 

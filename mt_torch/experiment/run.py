@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import shutil
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
@@ -97,9 +96,7 @@ class Run:
     def publish_system(self, name: str, system: Path) -> None:
         if self._writes_results and name not in self._published:
             self._published.add(name)
-            target = list_result(self.folder, f"systems/{file_name(name)}")
-            shutil.rmtree(target, ignore_errors=True)
-            copy_system(system, target)
+            copy_system(system, list_result(self.folder, f"systems/{file_name(name)}"))
 
     def publish_lines(self, name: str, lines: Iterable[str]) -> None:
         if self._writes_results:

@@ -1,12 +1,15 @@
 """A run's folder: its steps, and the results of the latest run under readable names."""
 
+import filecmp
 import json
+import logging
 import platform
 import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import distributions
+from itertools import count
 from pathlib import Path
 
 import torch
@@ -17,9 +20,12 @@ from mt_torch.core.errors import InputError
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.experiment.settings import RecipeSettings
 from mt_torch.experiment.typed_yaml import dump
-from mt_torch.system.folder import link_file
+from mt_torch.system.folder import SETTINGS_FILE, link_file
+
+logger = logging.getLogger(__name__)
 
 STEPS = "steps"
+_AS_PUBLISHED = ".as-published"  # a copy of a system's settings
 _RESULT_FILES = ("report.md", "report.html", "results.json")
 _RESULT_FOLDERS = ("systems", "translations", "figures")
 _LISTED_RESULTS = f"{STEPS}/.results"
@@ -83,10 +89,21 @@ def _remove_listed_results(out: Path) -> None:
     listed = {out / name for name in read_lines(listing)} if listing.exists() else set()
     for folder in (out / name for name in _RESULT_FOLDERS):
         for path in listed.intersection(folder.glob("*")):
-            shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
+            _remove_system(path) if path.is_dir() else path.unlink()
         with suppress(OSError):
             folder.rmdir()
     listing.unlink(missing_ok=True)
+
+
+def _remove_system(system: Path) -> None:
+    """One that the user has edited or tuned moves aside."""
+    files = system / _AS_PUBLISHED, system / SETTINGS_FILE
+    if all(map(Path.exists, files)) and filecmp.cmp(*files, shallow=False):
+        shutil.rmtree(system)
+        return
+    names = (system.with_name(f"{system.name}.edited-{number}") for number in count(1))
+    kept = system.rename(next(name for name in names if not name.exists()))
+    logger.warning("%s was changed since its run, and is kept as %s.", system, kept.name)
 
 
 def describe_device(device: torch.device) -> str:
@@ -97,7 +114,10 @@ def describe_device(device: torch.device) -> str:
 
 def copy_system(system: Path, target: Path) -> None:
     """Models are linked, but settings are copied: to edit or tune the copy changes no step."""
+    if target.exists():
+        _remove_system(target)
     with atomic_folder(target) as folder:
+        shutil.copyfile(system / SETTINGS_FILE, folder / _AS_PUBLISHED)
         for file in system.iterdir():
             if file.suffix == ".json":
                 shutil.copyfile(file, folder / file.name)

@@ -97,7 +97,14 @@ def test_a_rerun_removes_its_old_results_but_not_the_users_files(arabic, tmp_pat
     own = [out / name for name in ("systems/mine/a", "translations/mine.txt", "figures/mine.svg")]
     for path in own:
         write_lines(path, ["mine"])
+    tuned = Translator.load(out / "systems/btec", "cpu")
+    tuned.weights = {"LM0": [0.125]}
+    tuned.save(out / "systems/btec", overwrite=True)
     run_toy("arabic", out, "second_table=none")
+    kept = [path.name for path in out.glob("systems/*.edited-*")]
+    assert kept == ["btec.edited-1"]
+    assert Translator.load(out / "systems" / kept[0], "cpu").weights == tuned.weights
+    assert Translator.load(out / "systems/btec", "cpu").weights != tuned.weights
     assert all(path.exists() for path in own)
     assert not [*out.glob("systems/btec+news"), *out.glob("translations/btec+news*")]
 

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from mt_torch.core.counting import group_keys, sort_keys
-from mt_torch.core.devices import Device
+from mt_torch.core.devices import BatchSize, Device
 from mt_torch.core.hashing import ABSENT
 from mt_torch.core.kernels import Array, kernel
 from mt_torch.core.ragged import Ragged
 from mt_torch.core.threads import map_threads
 
-_BLOCK_ROWS = 1 << 14  # So many rows are transposed at once, within the cache.
+_BLOCK_ROWS = BatchSize(1 << 14, 1 << 20)  # are transposed at once
 _PIECE = 512  # A frequent feature's events are summed in pieces, so that lanes stay even.
 
 
@@ -86,7 +86,8 @@ class SparseMatrix:
     def _transposed(self) -> tuple["SparseMatrix", "SparseMatrix"]:
         """The transpose as two factors: pieces by events, and features by pieces."""
         device = self.columns.device
-        blocks = map_threads(self._transpose_block, range(0, max(len(self), 1), _BLOCK_ROWS))
+        firsts = range(0, max(len(self), 1), _BLOCK_ROWS.on(device))
+        blocks = map_threads(self._transpose_block, firsts)
         columns, order = sort_keys(torch.cat([block[0] for block in blocks]))
         rows, offsets = Ragged.concatenate([block[1] for block in blocks]).select(order)
         values = None
@@ -103,7 +104,7 @@ class SparseMatrix:
 
     def _transpose_block(self, first: int) -> tuple[Tensor, Ragged, Ragged]:
         """The columns that a block of rows uses, and for each of them its rows and its values."""
-        block = self.columns.slice(first, first + _BLOCK_ROWS)
+        block = self.columns.slice(first, first + _BLOCK_ROWS.on(self.columns.device))
         columns, order, offsets = group_keys(block.values.long())
         rows = (block.row_ids().int() + first).index_select(0, order)
         values = None if self.values is None else self.values[self.columns.offsets[first] + order]

@@ -11,7 +11,6 @@ from mt_torch.corpus.lines import read_blocks, read_lines
 from mt_torch.corpus.parallel import read_parallel
 from mt_torch.decode.settings import BTG_BEAM, SearchSettings
 from mt_torch.maxent.aligned import AlignedCorpus
-from mt_torch.maxent.settings import ExampleSettings
 from mt_torch.rescore.files import score_file
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.select.pool import Pool
@@ -98,10 +97,7 @@ def maxent(bench):
     files = (bench.data(f"reference/ted-moses/train.{name}.xz") for name in ("en", "fr", "align"))
     corpus = AlignedCorpus.gather(*files, device=bench.device)
     fit = partial(ReorderingModel.fit, *corpus[:3], bench.device)
-    return {
-        "MaxEnt reordering on TED": fit,
-        "With every example": partial(fit, examples=ExampleSettings(per_gap=0)),
-    }
+    return {"MaxEnt reordering on TED": fit}
 
 
 def training(bench):

@@ -6,6 +6,7 @@ import torch
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 
+from mt_torch.core.devices import BatchSize
 from mt_torch.core.errors import InputError
 from mt_torch.core.ragged import Ragged
 from mt_torch.maxent.events import Events, hold_out
@@ -47,7 +48,7 @@ def optimum(events, dense, variance=1.0):
 
 @pytest.mark.parametrize("has_values", [False, True])
 def test_product_and_gradient_equal_the_dense_ones(device, has_values, monkeypatch):
-    monkeypatch.setattr("mt_torch.maxent.sparse._BLOCK_ROWS", 400)
+    monkeypatch.setattr("mt_torch.maxent.sparse._BLOCK_ROWS", BatchSize(400, 400))
     events, dense = problem(has_values=has_values)
     weight = torch.linspace(-1, 1, 120, device=device).view(40, 3).requires_grad_()
     products = events.features.to(device) @ weight, torch.tensor(dense, device=device) @ weight

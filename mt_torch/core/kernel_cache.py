@@ -66,7 +66,8 @@ class _LoadingContext:
 def cached_binary(body: Callable[..., None], key: str, compile_now: Callable[[], bytes]) -> bytes:
     """Machine code for `body`, one file for each `key`."""
     folder = _folder_of(body)
-    path = folder and folder / f"{xxhash.xxh3_64_hexdigest(key.encode())}.cubin"
+    compiler = Path(__file__).with_name("cuda_compiler.py").read_bytes()
+    path = folder and folder / f"{xxhash.xxh3_64_hexdigest(key.encode() + compiler)}.cubin"
     if path and path.exists():
         return path.read_bytes()
     _log_once(_COMPILING)
@@ -90,7 +91,7 @@ def _folder_of(body: Callable[..., None]) -> Path | None:
 @cache
 def _source_hash(root: str) -> str:
     """Hash a module, its numeric constants, and the modules of its device functions and tuples."""
-    digest = xxhash.xxh3_64(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    digest = xxhash.xxh3_64(f"{root} {numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     modules = [root, "mt_torch.core.kernels", "mt_torch.core.kernel_compiler"]
     for name in modules:
         module = sys.modules[name]

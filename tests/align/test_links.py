@@ -12,7 +12,12 @@ CLEAN = b"0-0 0-2 1-1\n\n0-0\n2-0 11-0\n"
 
 
 @pytest.mark.parametrize(
-    "data", [CLEAN, b"\xef\xbb\xbf1-1  0-2\t0-0 1-1 \r\n\r\n00-0\r\n11-0 2-0", gzip.compress(CLEAN)]
+    "data",
+    [
+        CLEAN,
+        b"\xef\xbb\xbf1-1  0-2\t0-0 1-1 \r\n\r\n00-0\r\n11-0 2-0",
+        gzip.compress(CLEAN, mtime=0),
+    ],
 )
 def test_links_come_back_sorted_and_without_repeats(tmp_path, device, data):
     (tmp_path / "in").write_bytes(data)

@@ -167,11 +167,14 @@ def test_pruned_search_ignores_batching_and_device(device, tmp_path, monkeypatch
     _, model = btg_toy(3, tmp_path, translations=6)
     sentences, search = random_sentences(3, [22, 3, 0, 9]), SearchSettings(7, decoder="btg")
     alone = [decode_nbest(model, with_trees([one]), search, ListSettings(4)) for one in sentences]
+    expected = torch.cat([nbest.scores for nbest in alone])
+    # Many orders tie here, and another device's rounding ranks those otherwise.
+    singles = (with_trees([one], device) for one in sentences)
+    alone = [decode_nbest(model.to(device), one, search, ListSettings(4)) for one in singles]
     for budget in (1, 1 << 30):
         monkeypatch.setattr(batching, "CPU_BATCH_BYTES", budget)
         inputs = with_trees(sentences, device)
         together = decode_nbest(model.to(device), inputs, search, ListSettings(4))
-        expected = torch.cat([nbest.scores for nbest in alone])
         torch.testing.assert_close(together.scores.cpu(), expected, atol=1e-5, rtol=0)
         assert together.tolist() == [nbest.tolist()[0] for nbest in alone]
         assert decode_best(model, inputs, search).lines() == together.best()

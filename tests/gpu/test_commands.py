@@ -18,8 +18,10 @@ WITHOUT_KERNELS = {
     *("segment, Arabic", "segment, Chinese", "segment, Turkish"),
     *("import-moses", "export-moses", "add-models", "lm convert", "lattice", "rescore rerank"),
 }
-# Rounding changes the course of their search. Their own tests judge the results on a GPU.
-TUNED = {"demo", "train", "tune", "rescore tune", "combine tune"}
+# Rounding changes the course of their optimizers. Their own tests judge the results on a GPU.
+OPTIMIZED = {
+    *("demo", "train", "tune", "rescore tune", "combine tune", "maxent train", "rescore train"),
+}
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
@@ -39,7 +41,7 @@ def test_a_command_uses_the_gpu_and_agrees_with_the_cpu(job, on_gpu, monkeypatch
     assert not devices
     found = job.run(on_gpu)
     assert devices == {on_gpu.device} or job.name in WITHOUT_KERNELS
-    if job.name in TUNED:
+    if job.name in OPTIMIZED:
         assert files_in(found) == files_in(expected)
     else:
         assert_same_outputs(found, expected)

@@ -8,12 +8,12 @@ from torch.overrides import TorchFunctionMode
 
 from tests.benchmarks.job_inputs import LARGE
 from tests.benchmarks.jobs import JOBS
-from tests.gpu.test_commands import TUNED, WITHOUT_KERNELS
+from tests.gpu.test_commands import OPTIMIZED, WITHOUT_KERNELS
 
 # Calls whose answer, or the size of whose answer, the host needs.
 WAITING = {"item", "tolist", "cpu", "__int__", "__float__", "__bool__", "__index__", "equal"}
 WAITING |= {"nonzero", "unique", "unique_consecutive", "bincount"}
-ITERATED = {"maxent train", "rescore train", "cluster"}  # More data takes more rounds.
+ITERATED = {*OPTIMIZED, "cluster"}  # More data takes more rounds.
 
 
 class WaitCounter(TorchFunctionMode):
@@ -38,7 +38,7 @@ def count_waits(job, inputs):
 
 @pytest.mark.parametrize(
     "job",
-    [job for job in JOBS if job.name not in TUNED | ITERATED | WITHOUT_KERNELS],
+    [job for job in JOBS if job.name not in ITERATED | WITHOUT_KERNELS],
     ids=lambda job: job.name,
 )
 def test_ten_times_the_input_adds_few_waits(job, on_gpu):

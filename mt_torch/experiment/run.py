@@ -27,9 +27,9 @@ from mt_torch.experiment.report import HOW_TO_READ, Report
 from mt_torch.experiment.run_folder import (
     STEPS,
     claim_folder,
-    copy_system,
     file_name,
     list_result,
+    publish_copy,
     start_results,
 )
 from mt_torch.experiment.settings import RecipeSettings, Settings
@@ -96,7 +96,7 @@ class Run:
     def publish_system(self, name: str, system: Path) -> None:
         if self._writes_results and name not in self._published:
             self._published.add(name)
-            copy_system(system, list_result(self.folder, f"systems/{file_name(name)}"))
+            publish_copy(system, list_result(self.folder, f"systems/{file_name(name)}"))
 
     def publish_lines(self, name: str, lines: Iterable[str]) -> None:
         if self._writes_results:

@@ -112,12 +112,17 @@ def describe_device(device: torch.device) -> str:
     return f"CPU, threads: {torch.get_num_threads()}"
 
 
-def copy_system(system: Path, target: Path) -> None:
-    """Models are linked, but settings are copied: to edit or tune the copy changes no step."""
+def publish_copy(system: Path, target: Path) -> None:
+    """A copy for the user, in which a later run can tell their changes."""
     if target.exists():
         _remove_system(target)
+    copy_system(system, target)
+    shutil.copyfile(system / SETTINGS_FILE, target / _AS_PUBLISHED)
+
+
+def copy_system(system: Path, target: Path) -> None:
+    """Models are linked, but settings are copied: to edit or tune the copy changes no step."""
     with atomic_folder(target) as folder:
-        shutil.copyfile(system / SETTINGS_FILE, folder / _AS_PUBLISHED)
         for file in system.iterdir():
             if file.suffix == ".json":
                 shutil.copyfile(file, folder / file.name)

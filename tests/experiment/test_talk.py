@@ -160,6 +160,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(toy, tmp_path):
     assert {kind for kind in made if kind.startswith("system")} == {"system-primary-network"}
     assert not made & {"phrase-table", "word-alignment", "punctuation-model"}
     assert sum(kind.startswith("trial") for kind in made) == 3
+    assert not [*out.glob("systems/*.edited-*")]
 
 
 def test_a_recognizers_output_may_be_cut_otherwise(toy, data, folder, tmp_path):

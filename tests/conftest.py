@@ -84,3 +84,11 @@ def cli_process():
         return subprocess.run(command, input=stdin, capture_output=True, text=True, env=environment)
 
     return run
+
+
+@pytest.fixture
+def offline(monkeypatch, tmp_path_factory):
+    """No data set comes from the Hub, or from an earlier test's cache."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path_factory.mktemp("cache"))

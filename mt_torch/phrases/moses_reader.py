@@ -100,9 +100,9 @@ class _Rows:
             lambda row: f"has a phrase of over {MAX_WORDS:,} words; remove it",
         )
         kept = lengths[_SOURCE] > 0
-        # Each of these sums is over the first row, if there is one.
-        self.score_count = int(lengths[_SCORES, kept][:1].sum())
-        self.first_line = int(self.lines[kept][:1].sum())
+        first = kept.nonzero()[:1]  # Each sum is over the first row, if there is one.
+        self.score_count = int(lengths[_SCORES, first].sum())
+        self.first_line = int(self.lines[first].sum())
         if sieve:
             kept &= sieve(Ragged.from_slices(self.tokens.hashes, starts[_SOURCE], lengths[_SOURCE]))
         if not kept.all():

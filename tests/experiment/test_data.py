@@ -2,7 +2,6 @@ import gzip
 import shutil
 from importlib.util import find_spec
 
-import datasets
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -19,12 +18,7 @@ from tests.experiment.recipes import run_toy, settings_of, steps
 ARABIC = read_phrasebook_into_english("ar")
 PARTS = {"train": slice(0, 250), "dev": slice(250, 290), "test": slice(290, 330)}
 
-
-@pytest.fixture(autouse=True)
-def offline(monkeypatch, tmp_path_factory):
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path_factory.mktemp("cache"))
+pytestmark = pytest.mark.usefixtures("offline")
 
 
 @pytest.fixture

@@ -69,7 +69,7 @@ def _measure(models: Models, system: Trained, part: Part) -> Point:
             return Point(scores[0], scores[1], _perplexity(lm, models))
 
     name = f"of {part.share:.0%} by {part.name}" if part.method else "of the whole pool"
-    inputs = (system, models.identify(part), data.held_out)
+    inputs = (system, models.identify(part), data.test_sets)
     return Point(*run.value(f"trial of the LM, {name}", inputs, compute))
 
 

@@ -29,10 +29,6 @@ class TalkData(CorpusData):
     def pool(self) -> dict[str, ParallelCorpus]:
         return {n.removeprefix(_POOL): c for n, c in self.splits.items() if n.startswith(_POOL)}
 
-    @property
-    def held_out(self) -> dict[str, ParallelCorpus]:
-        return {"dev": self.dev, "test": self.test}
-
     def setup(self, stage: str | None = None) -> None:
         super().setup(stage)
         folder, rows = self.settings.data, set(_OTHER_ROWS)

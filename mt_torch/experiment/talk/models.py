@@ -91,7 +91,7 @@ class Models:
         way = f", beam {beam}" if beam else ""
         return {
             part: translate(self.run, system, corpus, part + way, beam, captions=self._captions)
-            for part, corpus in self.data.held_out.items()
+            for part, corpus in self.data.test_sets.items()
         }
 
     def table(self, origin: Part | Interpolation | Fragments) -> Path:

@@ -32,7 +32,7 @@ class Speech:
         self.is_recognized = bool(data.recognized)
         self.name = "ASR" if self.is_recognized else "Stripped transcript"
         self.lines = data.recognized or {
-            part: self._strip(corpus.source) for part, corpus in data.held_out.items()
+            part: self._strip(corpus.source) for part, corpus in data.test_sets.items()
         }
 
     def describe(self) -> str:
@@ -55,7 +55,7 @@ class Speech:
         beam, captions = self.settings.beams.wide, self.settings.captions
 
         def translate_part(part: str) -> Output:
-            lines, corpus = self.lines[part], self.data.held_out[part]
+            lines, corpus = self.lines[part], self.data.test_sets[part]
             networks = None if marks == "no marks" else self._networks(lines, marks)
             spoken = ParallelCorpus(lines, [lines] if self.is_recognized else corpus.references)
             name = f"{part}, {self.name}, {marks}"

@@ -36,7 +36,7 @@ def report_corpora(title: str, models: Models) -> None:
     rows = {part.name: list(models.sizes(part)) for part in (*models.each, models.all)}
     rows["ALLflt"] = list(models.sizes(models.all, filtered=True))
     for name, part in ("DEV", "dev"), ("TST", "test"):
-        corpus = data.held_out[part]
+        corpus = data.test_sets[part]
         sources = {name: corpus.source, f"{name}(ASR)": data.recognized.get(part)}
         for row, lines in sources.items():
             if lines:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 
 if TYPE_CHECKING:
     from mt_torch.combine.combiner import Combiner

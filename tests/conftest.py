@@ -34,7 +34,7 @@ def device(request):
 
     Commands choose the GPU by default, so their tests need only name this fixture.
     """
-    from mt_torch.core.devices import choose_device
+    from mt_torch.kernels.devices import choose_device
 
     return choose_device(request.param)
 

@@ -20,7 +20,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._device import _device_constructors
 
-from mt_torch.core.kernels import Kernel
+from mt_torch.kernels.launch import Kernel
 from tests.pretend_gpu import pretend_gpu
 
 MAX_SHUFFLED_PARTS = 64

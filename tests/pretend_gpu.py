@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.kernel_arguments import map_tensors
+from mt_torch.kernels.arguments import map_tensors
+from mt_torch.kernels.devices import CPU
 
 GPU = torch.device("cuda", 0)
 FREE_BYTES = 1 << 30
@@ -110,7 +110,7 @@ def check_indexing(tensor, index, values=None):
 
 def bind_on_cpu(kernel, arguments, device):
     """In place of `Kernel._bind_cuda`: compile for a GPU, and run on the CPU."""
-    from mt_torch.core import cuda_launch
+    from mt_torch.kernels import cuda_launch
 
     with torch._C.DisableTorchFunction():
         views = map_tensors(Tensor.numpy, arguments)
@@ -140,10 +140,12 @@ def pretend_gpu():
         "torch.cuda.mem_get_info": lambda device: (FREE_BYTES, FREE_BYTES),
         "torch.cuda.memory_allocated": lambda device: 0,
         "torch.cuda.memory_reserved": lambda device: 0,
-        "mt_torch.core.devices._has_gpu": lambda: True,
-        "mt_torch.core.devices._cuda_obstacle": lambda: None,
-        "mt_torch.core.kernels.Kernel._bind_cuda": bind_on_cpu,
-        "mt_torch.core.threads.available_threads": lambda: 1,  # A mode holds for one thread only.
+        "mt_torch.kernels.devices._has_gpu": lambda: True,
+        "mt_torch.kernels.devices._cuda_obstacle": lambda: None,
+        "mt_torch.kernels.launch.Kernel._bind_cuda": bind_on_cpu,
+        "mt_torch.kernels.threads.available_threads": lambda: (
+            1
+        ),  # A mode holds for one thread only.
         "mt_torch.maxent.training._build_trainer": lambda settings, _, callbacks: _build_trainer(
             settings, CPU, callbacks
         ),

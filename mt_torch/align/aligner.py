@@ -18,15 +18,15 @@ from mt_torch.align.settings import (
 from mt_torch.align.symmetrize import LinkPosteriors
 from mt_torch.align.table import pair_keys
 from mt_torch.align.training import Parameters, train
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.devices import CPU, Device, choose_device
-from mt_torch.core.errors import StrPath
-from mt_torch.core.hashing import ABSENT, HashIndex
-from mt_torch.core.parts import ONE_PROCESS, Job, Tensors
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import StrPath
+from mt_torch.jobs.parts import ONE_PROCESS, Job, Tensors
+from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.kernels.devices import CPU, Device, choose_device
+from mt_torch.tensors.hashing import ABSENT, HashIndex
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import sort_keys
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _KIND = "word aligner"
 _SMALLEST_COUNT = ONE_COUNT // 1000  # Word pairs that are linked less often are forgotten.

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.grids import Grid
-from mt_torch.core.intrinsics import atomic_add, prefetch
-from mt_torch.core.kernels import Array, kernel
+from mt_torch.kernels.intrinsics import atomic_add, prefetch
+from mt_torch.kernels.launch import Array, kernel
 
 ONE_COUNT = 1 << 30  # Expected counts are int64 multiples of 1 / ONE_COUNT.
 _NEGLIGIBLE = 1e-5

@@ -7,11 +7,11 @@ NULL ({ 1 }) red ({ 3 }) house ({ 2 })
 
 import torch
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.numbers import parse_floats
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text, count_equal_lines, count_leading
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
+from mt_torch.tensors.numbers import parse_floats
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text, count_equal_lines, count_leading
 
 
 def is_giza(text: Text) -> bool:

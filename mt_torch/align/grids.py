@@ -15,13 +15,13 @@ from torch import Tensor
 
 from mt_torch.align.batches import plan_batches
 from mt_torch.align.pair_numbering import list_pairs, number_cells
-from mt_torch.core.devices import CPU, BatchSize
-from mt_torch.core.errors import InputError
-from mt_torch.core.parts import ONE_PROCESS, Job, Task, Tensors
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.threads import map_threads
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError
+from mt_torch.jobs.parts import ONE_PROCESS, Job, Task, Tensors
+from mt_torch.kernels.devices import CPU, BatchSize
+from mt_torch.kernels.threads import map_threads
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 

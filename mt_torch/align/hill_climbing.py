@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.word_pairs import Side
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.tensors.ragged import Ragged
 
 NULL = -1
 MAX_FERTILITY = 9

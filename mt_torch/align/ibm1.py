@@ -9,8 +9,8 @@ from mt_torch.align.expectation import Counts, emissions_of, sum_by
 from mt_torch.align.grids import Grid, Grids
 from mt_torch.align.settings import AlignerSettings
 from mt_torch.align.table import TranslationTable
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
+from mt_torch.tensors.text import Text
 
 _SMALLEST = 1e-20  # Keeps a word that nothing explains from dividing by zero.
 

@@ -15,12 +15,12 @@ from mt_torch.align.expectation import ONE_COUNT, sum_by
 from mt_torch.align.hill_climbing import MAX_FERTILITY, NULL, Scores, climb
 from mt_torch.align.table import TranslationTable, pair_keys
 from mt_torch.align.word_pairs import Side, WordPairs
-from mt_torch.core.counting import group_keys
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.runs import map_runs
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.kernels.devices import BatchSize
+from mt_torch.tensors.batching import map_runs
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 REACH = 50  # Longer distances from the diagonal count as this one.
 _WORD_PRIOR = 2.0  # So many made-up links of each word follow the unigram distribution,

@@ -17,9 +17,9 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.expectation import ONE_COUNT, sum_by
-from mt_torch.core.counting import group_keys
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _WORD_PRIOR = 10.0
 _STEM_PRIOR = 1.0

@@ -10,15 +10,15 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.giza import is_giza, parse_giza
-from mt_torch.core.counting import group_keys
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
-from mt_torch.core.threads import map_threads, stream_threads
-from mt_torch.core.vocabulary import Vocabulary, number_by_first_occurrence
 from mt_torch.corpus.lines import open_output
 from mt_torch.corpus.tokenized import read_text
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
+from mt_torch.kernels.threads import map_threads, stream_threads
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary, number_by_first_occurrence
 
 _LINK = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 _MALFORMED = (-1, -1)

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.errors import InputError
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
+from mt_torch.kernels.launch import Array, kernel
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import sort_keys
+from mt_torch.tensors.text import Text
 
 _LANES = {"cpu": 64, "cuda": 1024}
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 
 _MAX_ITERATIONS = 1000
 LONGEST_SENTENCE = 1000  # An HMM's time grows with the cube of the length.

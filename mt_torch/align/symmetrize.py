@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.settings import DEFAULT_HEURISTIC, DEFAULT_THRESHOLD, Heuristic, check_threshold
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.devices import batch_bytes
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.runs import map_runs
+from mt_torch.kernels.devices import batch_bytes
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.tensors.batching import map_runs
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import sort_keys
 
 # (target, source) steps in Moses' order: the sides first, then the corners.
 _NEIGHBOURS = ((-1, 0), (0, -1), (1, 0), (0, 1), (-1, -1), (-1, 1), (1, -1), (1, 1))

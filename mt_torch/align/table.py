@@ -5,9 +5,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.hashing import ABSENT, HashIndex, find_key
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.tensors.hashing import ABSENT, HashIndex, find_key
+from mt_torch.tensors.vocabulary import Vocabulary
 
 
 def pair_keys(first: Tensor, second: Tensor) -> Tensor:

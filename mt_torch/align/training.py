@@ -17,8 +17,8 @@ from mt_torch.align.hmm import hmm_posteriors
 from mt_torch.align.ibm1 import ibm1_posteriors
 from mt_torch.align.lexicon import Lexicon
 from mt_torch.align.settings import AlignerSettings
-from mt_torch.core.parts import Task, Tensors
-from mt_torch.core.progress import progress
+from mt_torch.jobs.parts import Task, Tensors
+from mt_torch.jobs.progress import progress
 
 _JUMP_PRIOR = 100.0  # So many made-up jumps are added to the counted ones.
 _JUMP_SAMPLE = 0.25  # Jumps have few parameters, so this share of each batch is enough.

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.kernels.launch import Array, kernel
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.sorting import group_keys
 
 Reduction = Literal["sum", "max"]
 

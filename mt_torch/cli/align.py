@@ -7,8 +7,8 @@ import typer
 from mt_torch.align.settings import DEFAULT_HEURISTIC, DEFAULT_THRESHOLD, AlignerSettings, Heuristic
 from mt_torch.cli.job_options import MemoryOption, WorkFolderOption, job_resources
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
-from mt_torch.core.errors import InputError
-from mt_torch.core.resources import DEFAULT_MEMORY
+from mt_torch.errors import InputError
+from mt_torch.jobs.resources import DEFAULT_MEMORY
 
 
 def align(

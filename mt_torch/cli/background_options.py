@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from mt_torch.cli.corpus_options import CorpusFormat, CorpusReader
-from mt_torch.core.errors import InputError
 from mt_torch.corpus.parallel import ParallelCorpus, read_sentences
+from mt_torch.errors import InputError
 from mt_torch.system.settings import LMCombination, TableCombination
 
 BackgroundSourcesOption = Annotated[

@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from mt_torch.core.bounds import require_usable_number
+from mt_torch.settings import require_usable_number
 
 
 class _CheckedCommand(TyperCommand):

@@ -7,9 +7,9 @@ from typing import Annotated, cast
 
 import typer
 
-from mt_torch.core.errors import InputError
 from mt_torch.corpus.huggingface import DatasetPart, load_dataset_corpus
 from mt_torch.corpus.parallel import FileFormat, ParallelCorpus, read_parallel
+from mt_torch.errors import InputError
 
 
 class CorpusFormat(StrEnum):

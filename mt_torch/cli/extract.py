@@ -6,7 +6,7 @@ import typer
 
 from mt_torch.cli.job_options import MemoryOption, WorkFolderOption, job_resources
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
-from mt_torch.core.resources import DEFAULT_MEMORY
+from mt_torch.jobs.resources import DEFAULT_MEMORY
 from mt_torch.phrases.settings import PhraseSettings, ReorderingPrior, Smoothing, TableFormat
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from mt_torch.core.resources import Resources, parse_memory
+from mt_torch.jobs.resources import Resources, parse_memory
 
 MemoryOption = Annotated[
     str,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 
 
 class InputFormat(StrEnum):

@@ -7,8 +7,8 @@ import typer
 from mt_torch.cli.job_options import MemoryOption, WorkFolderOption, job_resources
 from mt_torch.cli.mixtures import mix_lms
 from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
-from mt_torch.core.errors import InputError
-from mt_torch.core.resources import DEFAULT_MEMORY
+from mt_torch.errors import InputError
+from mt_torch.jobs.resources import DEFAULT_MEMORY
 
 app = command_group(
     "Train and use n-gram language models.", "mt-torch lm train train.fr --order 5 --output fr.lm"

@@ -28,9 +28,8 @@ from mt_torch.cli.tokenize import tokenize
 from mt_torch.cli.train import train
 from mt_torch.cli.translate import translate
 from mt_torch.cli.tune import tune
-from mt_torch.core.endings import quick_exit
-from mt_torch.core.program import as_program
-from mt_torch.core.progress import show_progress_on_terminal
+from mt_torch.jobs.program import as_program, quick_exit
+from mt_torch.jobs.progress import show_progress_on_terminal
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
-from mt_torch.core.errors import InputError
 from mt_torch.corpus.clashes import refuse_clashes
+from mt_torch.errors import InputError
 from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
 
 if TYPE_CHECKING:
-    from mt_torch.core.devices import Device
+    from mt_torch.kernels.devices import Device
     from mt_torch.maxent.aligned import AlignedCorpus
     from mt_torch.maxent.event_files import Classifier
     from mt_torch.maxent.reordering import ReorderingModel
@@ -194,7 +194,7 @@ def export(
 
 
 def _load(path: str, device: "Device") -> "Classifier | ReorderingModel":
-    from mt_torch.core.storage import stored_kind
+    from mt_torch.jobs.storage import stored_kind
     from mt_torch.maxent.event_files import FILE_KIND, Classifier
     from mt_torch.maxent.reordering import ReorderingModel
 

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from mt_torch.cli.options import DeviceOption, OverwriteOption, ThreadsOption, start_torch
-from mt_torch.core.errors import InputError
-from mt_torch.core.shares import parse_weights
 from mt_torch.corpus.clashes import refuse_clashes
+from mt_torch.errors import InputError
 from mt_torch.phrases.settings import TableFormat
+from mt_torch.settings import parse_weights
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ def mix_tables(
     """
     shares = parse_weights(weights, len(tables), "phrase tables")
     chosen = start_torch(device, threads)
-    from mt_torch.core.atomic import atomic_folder
+    from mt_torch.jobs.writing import atomic_folder
     from mt_torch.phrases import mixture
     from mt_torch.phrases.table_files import load_table, save_table
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
-from mt_torch.core.atomic import refuse_existing
+from mt_torch.jobs.writing import refuse_existing
 
 
 def import_moses(

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mt_torch.core.bounds import MAX_THREADS
+from mt_torch.settings import MAX_THREADS
 
 if TYPE_CHECKING:
     import torch
@@ -38,7 +38,7 @@ def start_torch(device: str, threads: int | None) -> "torch.device":
     """Import torch, which `--help` must not wait for, and apply both options."""
     import torch
 
-    from mt_torch.core.devices import choose_device
+    from mt_torch.kernels.devices import choose_device
 
     if threads is not None:
         torch.set_num_threads(threads)

@@ -39,7 +39,7 @@ def prepare(
       mt-torch prepare --format iwslt --source train.tags.en --target train.tags.fr \\
           --source-lang en --target-lang fr --output ted
     """
-    from mt_torch.core.atomic import atomic_folder
+    from mt_torch.jobs.writing import atomic_folder
     from mt_torch.preprocess.preparation import Preparation, prepare_corpus, write_corpus
 
     reader = options.CorpusReader(format, source_lang, target_lang, columns)

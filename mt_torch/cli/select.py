@@ -7,8 +7,8 @@ import typer
 from mt_torch.cli import corpus_options as options
 from mt_torch.cli.job_options import WorkFolderOption, job_resources
 from mt_torch.cli.options import DeviceOption, SeedOption, ThreadsOption, start_torch
-from mt_torch.core.errors import InputError
 from mt_torch.corpus.huggingface import DatasetPart
+from mt_torch.errors import InputError
 from mt_torch.select.settings import (
     CURVE_SHARES,
     Cut,

@@ -20,10 +20,10 @@ from mt_torch.cli.options import (
     TreesOption,
     start_torch,
 )
-from mt_torch.core.errors import InputError
-from mt_torch.core.resources import DEFAULT_MEMORY
 from mt_torch.corpus.huggingface import DatasetPart
 from mt_torch.decode.settings import BTG_BEAM, Decoder, SearchSettings
+from mt_torch.errors import InputError
+from mt_torch.jobs.resources import DEFAULT_MEMORY
 from mt_torch.phrases.settings import Smoothing
 from mt_torch.preprocess.morphology.settings import LatticeWeight, MorphologySettings
 from mt_torch.system.settings import (

@@ -20,7 +20,7 @@ from mt_torch.cli.options import (
     TreesOption,
     start_torch,
 )
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from mt_torch.tune.settings import TuningSettings
 
 logger = logging.getLogger(__name__)

@@ -8,14 +8,14 @@ from mt_torch.combine.expansion import Expansion, starting_weights
 from mt_torch.combine.prefixes import WordModels
 from mt_torch.combine.settings import CombinationSettings
 from mt_torch.combine.voting import VOTES, count_votes
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.json_files import read_json
+from mt_torch.errors import InputError, StrPath
 from mt_torch.nbest.features import Weights, weight_vector
 from mt_torch.nbest.lists import NBest
 from mt_torch.rescore.rescorer import Rescorer
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 from mt_torch.tune.reranking import rerank
 from mt_torch.tune.weights_file import checked_weights, write_weights
 

@@ -11,13 +11,13 @@ from mt_torch.combine.ngram_graph import ORDER, NGramGraph
 from mt_torch.combine.prefixes import PrefixScorer, WordModels
 from mt_torch.combine.search import score_sentences, search_sentences
 from mt_torch.combine.settings import CombinationSettings
-from mt_torch.core.devices import batch_bytes
-from mt_torch.core.ragged import offsets_of
-from mt_torch.core.runs import map_runs
-from mt_torch.core.text import Text
+from mt_torch.kernels.devices import batch_bytes
 from mt_torch.nbest.features import Layout, Weights, weight_vector
 from mt_torch.nbest.lists import NBest
 from mt_torch.rescore.consensus import list_posteriors
+from mt_torch.tensors.batching import map_runs
+from mt_torch.tensors.ragged import offsets_of
+from mt_torch.tensors.text import Text
 
 MAX_WORDS = 250  # The search's time grows with the square of a sentence's length.
 _POSTERIOR_SCALE = 2.0  # per standard deviation of a list's totals

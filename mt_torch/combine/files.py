@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from mt_torch.combine.combiner import Combined, Combiner
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.errors import InputError, StrPath
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU, Device
 from mt_torch.nbest.formats import read_list_blocks
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import ListFormat

@@ -1,6 +1,6 @@
 """Minimum Bayes risk: prefer the hypothesis that is most like the others of its list."""
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from mt_torch.metrics.pairwise import Metric, expected_utility
 from mt_torch.nbest.distributions import list_softmax
 from mt_torch.nbest.lists import NBest

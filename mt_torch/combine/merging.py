@@ -6,12 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.row_hashes import hash_rows
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import number_by_first_occurrence
+from mt_torch.errors import InputError
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.hashing import hash_rows
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import number_by_first_occurrence
 
 
 class Merged(NamedTuple):

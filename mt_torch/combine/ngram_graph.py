@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.hashing import ABSENT, HashIndex
-from mt_torch.core.markers import enclose
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.metrics.matching import collect_ngrams
 from mt_torch.metrics.occurrences import number_items
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.hashing import ABSENT, HashIndex
+from mt_torch.tensors.ragged import Ragged, enclose, expand_ranges, offsets_of
+from mt_torch.tensors.sorting import sort_keys
 
 ORDER = 4
 

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from mt_torch.align.table import TranslationTable
 from mt_torch.combine.ngram_graph import ORDER, NGramGraph
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import expand_ranges
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.automaton import Automaton, walk
 from mt_torch.lm.model import NGramModel
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.ragged import expand_ranges
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _FLOOR = 1e-7  # of a word's IBM 1 probability
 

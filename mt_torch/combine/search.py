@@ -4,10 +4,9 @@ import torch
 from torch import Tensor
 
 from mt_torch.combine.prefixes import PrefixScorer
-from mt_torch.core.markers import enclose
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.ranking import best_of_each
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.ragged import Ragged, enclose, offsets_of
+from mt_torch.tensors.sorting import best_of_each
 
 _EXTRA_WORDS = 2  # by which a new sentence may outgrow the longest of its lists
 

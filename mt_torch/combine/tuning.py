@@ -9,8 +9,8 @@ from mt_torch.combine.combiner import Combiner, Output, as_lists, prepare, score
 from mt_torch.combine.expansion import Expansion, starting_weights
 from mt_torch.combine.settings import DEFAULT_COMBINATION, CombinationSettings
 from mt_torch.combine.voting import VOTES, count_votes
-from mt_torch.core.errors import InputError
-from mt_torch.core.progress import progress
+from mt_torch.errors import InputError
+from mt_torch.jobs.progress import progress
 from mt_torch.metrics.matching import count_sentences
 from mt_torch.nbest.features import Layout, Weights, named_weights, weight_vector
 from mt_torch.nbest.lists import NBest

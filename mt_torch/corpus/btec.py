@@ -1,7 +1,7 @@
 """BTEC's `id\\number\\text` lines, in which the number counts the versions of one sentence."""
 
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.lines import read_lines
+from mt_torch.errors import InputError, StrPath
 
 
 def read_versions(path: StrPath) -> dict[str, list[str]]:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from mt_torch.core.atomic import is_stream, refuse_unwritable
-from mt_torch.core.errors import InputError, StrPath
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.writing import is_stream, refuse_unwritable
 
 
 def refuse_clashes(inputs: Iterable[StrPath | None], outputs: Iterable[StrPath | None]) -> None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from mt_torch.core.text import Text
+    from mt_torch.tensors.text import Text
 
 MAX_LENGTH = 100
 MAX_RATIO = 9.0

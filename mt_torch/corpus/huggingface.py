@@ -6,8 +6,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.errors import InputError, StrPath
 
 _BATCH_ROWS = 1 << 15
 _BUILDERS = {

@@ -4,8 +4,8 @@ import html
 import re
 from typing import NamedTuple
 
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.lines import read_lines
+from mt_torch.errors import InputError, StrPath
 
 _ELEMENT = re.compile(
     r"\s*</?(?:\?xml|!doctype|mteval|srcset|refset|tstset|doc|url|keywords|speaker|talkid|title"

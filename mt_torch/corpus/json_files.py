@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.storage import FORMAT_VERSION, refuse_newer
 from mt_torch.corpus.lines import read_lines
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import FORMAT_VERSION, refuse_newer
 
 
 def read_json(path: StrPath) -> Any:

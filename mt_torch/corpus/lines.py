@@ -14,8 +14,8 @@ from weakref import WeakSet
 
 from xopen import xopen
 
-from mt_torch.core.atomic import atomic_file
-from mt_torch.core.errors import InputError, StrPath
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.writing import atomic_file
 
 BLOCK_BYTES = 1 << 22
 _CARRIAGE_RETURNS = re.compile(rb"(?<!\r)\r++\n")

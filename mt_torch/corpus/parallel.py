@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Literal
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.btec import read_versions, reference_sets
 from mt_torch.corpus.iwslt import read_talks
 from mt_torch.corpus.lines import read_lines
+from mt_torch.errors import InputError, StrPath
+from mt_torch.settings import require_choice
 
 logger = logging.getLogger(__name__)
 

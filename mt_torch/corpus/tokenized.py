@@ -1,10 +1,10 @@
 """Reads tokenized text straight into ids."""
 
-from mt_torch.core.errors import StrPath
-from mt_torch.core.text import Text
-from mt_torch.core.threads import stream_threads
 from mt_torch.corpus.lines import Block, clean_block, raw_blocks
 from mt_torch.corpus.parallel import require_parallel
+from mt_torch.errors import StrPath
+from mt_torch.kernels.threads import stream_threads
+from mt_torch.tensors.text import Text
 
 _BLOCK_BYTES = 1 << 22
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from mt_torch.core.devices import batch_bytes
-from mt_torch.core.errors import InputError
-from mt_torch.core.runs import map_runs
 from mt_torch.decode.derivations import Translations
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import batch_bytes
+from mt_torch.tensors.batching import map_runs
 
 CPU_BATCH_BYTES = 16 << 20  # about what a core can keep in its caches
 MAX_BATCH_BYTES = 12 << 30  # which also keeps a batch's edge numbers within 32 bits

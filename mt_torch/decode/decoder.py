@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
 from mt_torch.decode.btg.search import BtgSearch
 from mt_torch.decode.derivations import align_words, segment, spell_out, to_nbest
 from mt_torch.decode.inputs import Inputs
@@ -12,7 +10,9 @@ from mt_torch.decode.options import build_options
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.source_paths import trace_paths
 from mt_torch.decode.stack.search import StackSearch
+from mt_torch.errors import InputError
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.text import Text
 
 MAX_LIST_SIZE = 1_000_000
 

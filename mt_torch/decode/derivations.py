@@ -6,12 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
-from mt_torch.core.text import Text
 from mt_torch.decode.model import INPUT, LN_10, PHRASE_PENALTY, WORD_PENALTY, LogLinearModel
 from mt_torch.decode.options import Options
 from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.text import Text
 
 
 class Translations(NamedTuple):

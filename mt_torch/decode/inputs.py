@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.core.devices import Device
+from mt_torch.kernels.devices import Device
 from mt_torch.lattice.batch import Lattices
 from mt_torch.syntax.trees import Trees
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.hashing import mix
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.tensors.hashing import mix
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 
 NONE = -1
 _PENDING = -2  # not yet worked out

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.decode.settings import Decoder
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import CPU
 from mt_torch.lm.automaton import Automaton
 from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.features import (
@@ -21,6 +20,7 @@ from mt_torch.nbest.features import (
     weight_vector,
 )
 from mt_torch.phrases.table import PhraseTable
+from mt_torch.tensors.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from mt_torch.maxent.reordering import ReorderingModel

@@ -9,21 +9,21 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys, sort_keys
-from mt_torch.core.kernels import Array
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.decode.model import INPUT, LogLinearModel
 from mt_torch.decode.ranking import Ranking, rank_translations
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.targets import Targets, walk_targets
+from mt_torch.kernels.launch import Array
 from mt_torch.lattice.batch import EPSILON, Lattices
 from mt_torch.lattice.epsilons import fold_epsilons
 from mt_torch.lattice.paths import PathBeam
 from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY
 from mt_torch.phrases.lookup import Paths, SourcePhrases, find_phrases
 from mt_torch.phrases.table import LOG_FLOOR, PhrasePairs
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import group_keys, sort_keys
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _LEAST_PATHS = 32  # that are followed from a lattice node, however narrow the beam
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.decode.model import PHRASE_PENALTY, REORDERING, WORD_PENALTY, LogLinearModel
 from mt_torch.decode.selection import sort_best
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.automaton import ROOT, Automaton, walk
 from mt_torch.phrases.table import PhrasePairs
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 
 MONOTONE, SWAP, DISCONTINUOUS = range(3)
 FORWARD = 3  # where the forward scores start among a pair's six

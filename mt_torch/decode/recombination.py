@@ -1,7 +1,7 @@
 """Merges the candidates that no later step can tell apart into one hypergraph node."""
 
-from mt_torch.core.kernels import Array, device_function
 from mt_torch.decode.kbest import NONE, Hypergraph
+from mt_torch.kernels.launch import Array, device_function
 
 TABLE_CELLS = 4  # per candidate
 

@@ -2,7 +2,7 @@
 
 import math
 
-from mt_torch.core.kernels import Array, device_function
+from mt_torch.kernels.launch import Array, device_function
 
 
 @device_function

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 
 Decoder = Literal["stack", "btg"]
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.text import Text
 from mt_torch.decode.derivations import Translations
 from mt_torch.decode.options import Options
+from mt_torch.tensors.sorting import sort_keys
+from mt_torch.tensors.text import Text
 
 
 class SourcePaths(NamedTuple):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.text import Text
 from mt_torch.decode.model import LogLinearModel
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.lm.automaton import ROOT, Automaton, walk
+from mt_torch.tensors.text import Text
 
 
 class Walks(NamedTuple):

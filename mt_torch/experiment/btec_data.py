@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from math import ceil
 from pathlib import Path
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.extras import require_extra
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook_into_english
+from mt_torch.errors import InputError, require_extra
 from mt_torch.experiment.btec_settings import ArabicSettings, BtecSettings
 from mt_torch.experiment.data import CorpusData, Splits, find_files, split_disjointly
 from mt_torch.preprocess.morphology.notations import check_notation

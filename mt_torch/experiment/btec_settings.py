@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal
 
 from mt_torch.combine.settings import CombinationSettings
-from mt_torch.core.choices import require_choice
-from mt_torch.core.errors import InputError
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.errors import InputError
 from mt_torch.experiment.settings import HubCorpus, RecipeSettings
 from mt_torch.rescore.settings import RescorerSettings
+from mt_torch.settings import require_choice
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.tune.reranking_settings import RerankingSettings
 
@@ -121,8 +121,8 @@ class ChineseSettings(BtecSettings):
         )
 
     def data_module(self) -> "ChineseData":
-        from mt_torch.core.devices import CPU
         from mt_torch.experiment.btec_data import ChineseData
+        from mt_torch.kernels.devices import CPU
         from mt_torch.lm.classes import MAX_CLASSES
         from mt_torch.lm.kneser_ney import MAX_ORDER
         from mt_torch.rescore.features import FEATURES

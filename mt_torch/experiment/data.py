@@ -8,13 +8,13 @@ import xxhash
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.steps import Steps
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import FileFormat, ParallelCorpus, read_parallel
+from mt_torch.errors import InputError
 from mt_torch.experiment.fingerprint import fingerprint
 from mt_torch.experiment.run_folder import STEPS
 from mt_torch.experiment.settings import HubCorpus, RecipeSettings
+from mt_torch.jobs.steps import Steps
 from mt_torch.metrics.report import MAX_TER_WORDS
 from mt_torch.system.settings import MIN_DEV_PAIRS
 

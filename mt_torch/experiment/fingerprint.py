@@ -7,8 +7,8 @@ from pathlib import Path
 import xxhash
 from torch import Tensor
 
-from mt_torch.core.steps import RECORD_FILE, file_checksum, folder_checksum
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.jobs.steps import RECORD_FILE, file_checksum, folder_checksum
+from mt_torch.tensors.vocabulary import Vocabulary
 
 
 def fingerprint(value: object) -> object:

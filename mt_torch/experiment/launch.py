@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.program import as_program
+from mt_torch.errors import InputError, StrPath
 from mt_torch.experiment.settings import Settings, load_settings, recipe_name
 from mt_torch.experiment.typed_yaml import dump, merge, parse_override, read_tree
+from mt_torch.jobs.program import as_program
 
 if TYPE_CHECKING:
     from mt_torch.experiment.run import Run

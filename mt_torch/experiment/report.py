@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mt_torch.core.steps import Record
 from mt_torch.corpus.lines import write_lines
 from mt_torch.experiment.document import (
     PAPER,
@@ -23,6 +22,7 @@ from mt_torch.experiment.plots import dot_plot, line_plot
 from mt_torch.experiment.run_folder import describe_device, file_name, list_result
 from mt_torch.experiment.samples import Phrase, choose_samples, draw_phrases, trace_phrases
 from mt_torch.experiment.systems import CASELESS, Output, Scoring, full_scores, p_value
+from mt_torch.jobs.steps import Record
 
 if TYPE_CHECKING:
     from mt_torch.experiment.run import Run

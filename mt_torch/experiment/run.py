@@ -16,12 +16,8 @@ from lightning.fabric.loggers import CSVLogger, Logger, TensorBoardLogger
 from lightning.fabric.plugins.environments import LightningEnvironment
 from lightning.fabric.strategies import DDPStrategy
 
-from mt_torch.core.devices import choose_device
-from mt_torch.core.errors import InputError
-from mt_torch.core.extras import require_extra
-from mt_torch.core.progress import show_progress_on_terminal
-from mt_torch.core.steps import Steps, is_within_step
 from mt_torch.corpus.lines import write_lines
+from mt_torch.errors import InputError, require_extra
 from mt_torch.experiment.fingerprint import fingerprint
 from mt_torch.experiment.report import HOW_TO_READ, Report
 from mt_torch.experiment.run_folder import (
@@ -33,6 +29,9 @@ from mt_torch.experiment.run_folder import (
     start_results,
 )
 from mt_torch.experiment.settings import RecipeSettings, Settings
+from mt_torch.jobs.progress import show_progress_on_terminal
+from mt_torch.jobs.steps import Steps, is_within_step
+from mt_torch.kernels.devices import choose_device
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -15,11 +15,11 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from mt_torch.core.atomic import atomic_folder
-from mt_torch.core.errors import InputError
 from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.errors import InputError
 from mt_torch.experiment.settings import RecipeSettings
 from mt_torch.experiment.typed_yaml import dump
+from mt_torch.jobs.writing import atomic_folder
 from mt_torch.system.folder import SETTINGS_FILE, link_file
 
 logger = logging.getLogger(__name__)

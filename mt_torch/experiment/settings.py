@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from mt_torch.core.bounds import MAX_PROCESSES, MAX_THREADS
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from mt_torch.experiment.typed_yaml import Tree, build, merge, read_tree
+from mt_torch.settings import MAX_PROCESSES, MAX_THREADS
 
 if TYPE_CHECKING:
     from mt_torch.experiment.data import CorpusData

@@ -9,9 +9,9 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import yaml
 
-from mt_torch.core.bounds import require_usable_number
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.lines import read_lines
+from mt_torch.errors import InputError, StrPath
+from mt_torch.settings import require_usable_number
 
 Tree = dict[str, Any]  # whose leaves are strings and lists
 

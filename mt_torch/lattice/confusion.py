@@ -10,14 +10,14 @@ from itertools import pairwise
 
 import torch
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.numbers import parse_floats
-from mt_torch.core.tokens import Tokens, byte_tensor
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.lines import Block
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
 from mt_torch.lattice.batch import Lattices, number_words
 from mt_torch.lattice.scores import EPSILON_MARK, convert_scores, written_scores
+from mt_torch.tensors.numbers import parse_floats
+from mt_torch.tensors.tokens import Tokens, byte_tensor
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _TO_LAST_BLANK_LINE = re.compile(rb"(?s:.*\n)?[ \t]*\n")
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, expand_ranges
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.lattice.batch import EPSILON, Arcs, Lattices
 from mt_torch.lattice.paths import PathBeam
+from mt_torch.tensors.ragged import Ragged, expand_ranges
 
 MAX_SKIPS = 64  # the most nodes that epsilons may lead to from one node
 

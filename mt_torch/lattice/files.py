@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import Block, open_output, read_blocks
+from mt_torch.errors import InputError, StrPath
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.confusion import format_confusion, parse_confusion, whole_networks
 from mt_torch.lattice.drawing import draw_lattices
 from mt_torch.lattice.paths import best_text
 from mt_torch.lattice.plf import format_plf, parse_plf
+from mt_torch.settings import require_choice
+from mt_torch.tensors.text import Text
 
 logger = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys, sort_keys
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lattice.batch import EPSILON, Lattices
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.sorting import group_keys, sort_keys
+from mt_torch.tensors.text import Text
 
 
 class BestPaths(NamedTuple):

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.numbers import parse_floats
-from mt_torch.core.text import Text
-from mt_torch.core.tokens import NEWLINE, Tokens, byte_tensor
 from mt_torch.corpus.lines import Block
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
 from mt_torch.lattice.batch import Lattices, number_words
 from mt_torch.lattice.scores import EPSILON_MARK, Complaint, convert_scores, written_scores
+from mt_torch.tensors.numbers import parse_floats
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import NEWLINE, Tokens, byte_tensor
 
 _OPEN, _CLOSE, _WORD = b"()'"
 # A quote that is never closed takes the rest of its line, which then fails the grammar.

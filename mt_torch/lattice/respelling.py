@@ -2,9 +2,9 @@
 
 import torch
 
-from mt_torch.core.ragged import expand_ranges, offsets_of
-from mt_torch.core.text import Text
 from mt_torch.lattice.batch import EPSILON, Arcs, Lattices
+from mt_torch.tensors.ragged import expand_ranges, offsets_of
+from mt_torch.tensors.text import Text
 
 
 def respell_arcs(lattices: Lattices, text: Text) -> Lattices:

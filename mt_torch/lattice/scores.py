@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.paths import find_best_paths
 

@@ -5,9 +5,9 @@ from itertools import takewhile
 
 import torch
 
-from mt_torch.core.ragged import expand_ranges, offsets_of
-from mt_torch.core.text import Text
 from mt_torch.lattice.batch import Arc, Lattices
+from mt_torch.tensors.ragged import expand_ranges, offsets_of
+from mt_torch.tensors.text import Text
 
 SCHEME_STEP = -0.5  # the log weight of a scheme, relative to the one before
 

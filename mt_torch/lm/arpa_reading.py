@@ -10,14 +10,10 @@ from typing import NamedTuple, NoReturn
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.numbers import parse_floats
-from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import Tokens, byte_tensor
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.lines import Block, read_blocks
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.lm.ngrams import (
     END,
     LOG_ZERO,
@@ -27,6 +23,10 @@ from mt_torch.lm.ngrams import (
     NGramTable,
     RepeatedNGramError,
 )
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.numbers import parse_floats
+from mt_torch.tensors.tokens import Tokens, byte_tensor
+from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 

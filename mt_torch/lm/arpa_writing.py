@@ -5,13 +5,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import StrPath
-from mt_torch.core.numbers import format_floats
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import TAB
 from mt_torch.corpus.lines import open_output
+from mt_torch.errors import StrPath
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.lm.ngrams import NGramTable
+from mt_torch.tensors.numbers import format_floats
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.tokens import TAB
 
 _DECIMALS = 7
 _BLOCK_NGRAMS = 1 << 15

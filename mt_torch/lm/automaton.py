@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mt_torch.core.kernels import Array, device_function
+from mt_torch.kernels.launch import Array, device_function
 
 ROOT = 0
 EMPTY = -1

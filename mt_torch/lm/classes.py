@@ -15,15 +15,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.intrinsics import atomic_add
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.markers import between_boundaries
-from mt_torch.core.progress import progress
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import write_lines
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.progress import progress
+from mt_torch.kernels.intrinsics import atomic_add
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.tensors.ragged import Ragged, between_boundaries, offsets_of
+from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.text import Text
 
 MAX_CLASSES = 2000
 _BATCHES = 256  # A batch holds at most this share of the tokens, and of the words.

@@ -6,14 +6,14 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.errors import InputError
-from mt_torch.core.hashing import HashIndex
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import expand_ranges
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.automaton import EMPTY, ROOT, SIZE_BITS, filter_bit, word_hash
 from mt_torch.lm.ngrams import NGrams, NGramTable, count_references
+from mt_torch.tensors.hashing import HashIndex
+from mt_torch.tensors.ragged import expand_ranges
+from mt_torch.tensors.sorting import sort_keys
+from mt_torch.tensors.vocabulary import Vocabulary
 
 MAX_ROWS = 2**31 - 1
 _FEW_ARCS = (

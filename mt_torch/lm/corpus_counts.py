@@ -10,9 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys, sort_keys
-from mt_torch.core.parts import Task, Tensors
-from mt_torch.core.threads import map_threads
+from mt_torch.jobs.parts import Task, Tensors
+from mt_torch.kernels.threads import map_threads
+from mt_torch.tensors.sorting import group_keys, sort_keys
 
 _CPU_SHARD_POSITIONS = 1 << 16  # A shard's keys stay in the cache, and short enough to sort fast.
 _POSITION_BYTES = 80  # while its part is counted

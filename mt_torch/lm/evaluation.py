@@ -7,16 +7,16 @@ from typing import TypeVar
 
 import torch
 
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.numbers import format_floats
-from mt_torch.core.progress import progress
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.runs import halving_lines
-from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import NEWLINE, SPACE
 from mt_torch.corpus.lines import Block, clean_block, open_output, raw_blocks
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.progress import progress
+from mt_torch.kernels.devices import BatchSize
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.lm.model import NGramModel, score_cells
+from mt_torch.tensors.batching import halving_lines
+from mt_torch.tensors.numbers import format_floats
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.tokens import NEWLINE, SPACE
 
 Result = TypeVar("Result")
 

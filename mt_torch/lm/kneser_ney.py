@@ -8,16 +8,15 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.markers import enclose
-from mt_torch.core.parts import ONE_PROCESS, Job, Task
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.parts import ONE_PROCESS, Job, Task
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.corpus_counts import CountedNGrams, count_ngrams
 from mt_torch.lm.model import NGramModel
 from mt_torch.lm.ngrams import END, LOG_ZERO, START, UNKNOWN, NGrams, NGramTable, count_references
+from mt_torch.tensors.ragged import Ragged, enclose, offsets_of
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.shares import normalized_weights
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError, StrPath
 from mt_torch.lm.model import NGramModel, score_cells
 from mt_torch.lm.ngrams import LOG_ZERO, START, NGrams, NGramTable
+from mt_torch.settings import normalized_weights
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _MAX_ITERATIONS = 1000
 _TOLERANCE = 1e-6  # EM stops when no weight moves further.

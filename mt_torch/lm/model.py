@@ -6,21 +6,21 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.devices import BatchSize, Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.runs import halving_lines
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.threads import map_batches
-from mt_torch.core.tokens import Tokens, byte_tensor, join_lines
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.kernels.devices import BatchSize, Device, choose_device
+from mt_torch.kernels.threads import map_batches
 from mt_torch.lm.arpa_reading import read_arpa
 from mt_torch.lm.arpa_writing import write_arpa
 from mt_torch.lm.automaton import Automaton
 from mt_torch.lm.compilation import compile_automaton, decompile_automaton
 from mt_torch.lm.ngrams import END, START, UNKNOWN, NGramTable
 from mt_torch.lm.scoring import score_rows
+from mt_torch.tensors.batching import halving_lines
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.tokens import Tokens, byte_tensor, join_lines
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _KIND = "language model"
 _COMPRESSED = (".gz", ".xz", ".bz2")

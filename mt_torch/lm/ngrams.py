@@ -7,11 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys, sort_keys
-from mt_torch.core.hashing import ABSENT, HashIndex, mix
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.parts import IN_MEMORY, Task
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.jobs.parts import IN_MEMORY, Task
+from mt_torch.kernels.launch import Array, kernel
+from mt_torch.tensors.hashing import ABSENT, HashIndex, mix
+from mt_torch.tensors.sorting import group_keys, sort_keys
+from mt_torch.tensors.vocabulary import Vocabulary
 
 UNKNOWN, START, END = "<unk>", "<s>", "</s>"
 LOG_ZERO = -99.0  # ARPA's stand-in for the log10 of zero

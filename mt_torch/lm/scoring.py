@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.core.intrinsics import either, prefetch
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged
+from mt_torch.kernels.intrinsics import either, prefetch
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.lm.automaton import (
     EMPTY,
     ROOT,
@@ -21,6 +20,7 @@ from mt_torch.lm.automaton import (
     table_mask,
     word_hash,
 )
+from mt_torch.tensors.ragged import Ragged
 
 _CPU_ROWS_PER_LANE = 1024
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import torch
 
 from mt_torch.align.links import parse_links, read_links
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
 from mt_torch.corpus.parallel import require_parallel
 from mt_torch.corpus.tokenized import read_text
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU, Device
 from mt_torch.syntax.reading import read_trees
 from mt_torch.syntax.trees import Trees
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
 
 TextLike = Text | StrPath | Iterable[str]
 LinksLike = Ragged | StrPath | Iterable[str]

@@ -7,7 +7,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.io import CheckpointIO
 from torch import Tensor
 
-from mt_torch.core.storage import load_tensors, save_tensors
+from mt_torch.jobs.storage import load_tensors, save_tensors
 
 _KIND = "MaxEnt checkpoint"
 

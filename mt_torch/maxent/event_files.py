@@ -9,21 +9,21 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.devices import CPU, Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.numbers import parse_floats
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.tokens import Tokens
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.tokenized import read_text
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.kernels.devices import CPU, Device, choose_device
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.maxent.events import Events, hold_out
 from mt_torch.maxent.model import MaxEntModel
 from mt_torch.maxent.report import Report, evaluate
 from mt_torch.maxent.settings import TrainingSettings
 from mt_torch.maxent.sparse import SparseMatrix
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.numbers import parse_floats
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.tokens import Tokens
+from mt_torch.tensors.vocabulary import Vocabulary
 
 FILE_KIND = "MaxEnt classifier"
 MAX_CLASSES = 1000

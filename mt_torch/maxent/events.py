@@ -6,9 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import Device
-from mt_torch.core.hashing import ABSENT
+from mt_torch.kernels.devices import Device
 from mt_torch.maxent.sparse import SparseMatrix
+from mt_torch.tensors.hashing import ABSENT
 
 
 @dataclass(frozen=True)

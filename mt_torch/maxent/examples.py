@@ -9,12 +9,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.hashing import mix
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.spans import Spans, list_spans
-from mt_torch.core.text import Text
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.maxent.settings import ExampleSettings
+from mt_torch.tensors.hashing import mix
+from mt_torch.tensors.ragged import Ragged, Spans, list_spans, offsets_of
+from mt_torch.tensors.text import Text
 
 ORDERS = ("straight", "inverted")
 BRACKETINGS = ("unbracketable", "bracketable")

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.spans import Spans
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError
 from mt_torch.maxent.examples import BlockPairs
 from mt_torch.syntax.annotation import ANNOTATIONS, annotate_spans
 from mt_torch.syntax.trees import Trees
+from mt_torch.tensors.ragged import Spans
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _TEMPLATE_SHIFT = 56
 _SHIFTS, _BITS = (0, 28, 42), (28, 14, 14)  # Only the first id may be a word's.

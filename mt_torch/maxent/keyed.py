@@ -6,14 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.devices import Device
-from mt_torch.core.hashing import HashIndex
-from mt_torch.core.vocabulary import number_by_first_occurrence
+from mt_torch.kernels.devices import Device
 from mt_torch.maxent.events import Events
 from mt_torch.maxent.model import MaxEntModel
 from mt_torch.maxent.report import Report, evaluate
 from mt_torch.maxent.settings import TrainingSettings
 from mt_torch.maxent.sparse import SparseMatrix
+from mt_torch.tensors.hashing import HashIndex
+from mt_torch.tensors.vocabulary import number_by_first_occurrence
 
 
 class KeyedExamples(NamedTuple):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.data import DataLoader
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from mt_torch.maxent.events import Events
 from mt_torch.maxent.model import MaxEntModel
 from mt_torch.maxent.settings import TrainingSettings

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.tokens import split_words
 from mt_torch.corpus.lines import read_blocks
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
 from mt_torch.maxent.aligned import AlignedCorpus
 from mt_torch.maxent.event_files import Classifier, EventFile
 from mt_torch.maxent.examples import ORDERS, extract_block_pairs
 from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.maxent.settings import ExampleSettings
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.tokens import split_words
 
 _PAIR_FORMAT = "left source ||| left target ||| right source ||| right target"
 _BATCH_SENTENCES = 2000

@@ -12,14 +12,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.devices import CPU, Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.kernels import Array
-from mt_torch.core.spans import list_spans
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.kernels.devices import CPU, Device, choose_device
+from mt_torch.kernels.launch import Array
 from mt_torch.maxent import features
 from mt_torch.maxent.aligned import AlignedCorpus, LinksLike, TextLike, TreesLike
 from mt_torch.maxent.events import hold_out
@@ -34,7 +30,11 @@ from mt_torch.maxent.features import EDGES, NODES, Lexicon
 from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
 from mt_torch.maxent.report import Report
 from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
+from mt_torch.settings import require_choice
 from mt_torch.syntax.trees import Trees
+from mt_torch.tensors.ragged import list_spans
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 FILE_KIND = "reordering model"
 _VOCABULARIES = ("source", "target", "labels")

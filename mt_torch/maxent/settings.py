@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from mt_torch.core.bounds import MAX_PROCESSES
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
+from mt_torch.settings import MAX_PROCESSES
 
 MAX_WINDOW = 100
 

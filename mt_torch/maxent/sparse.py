@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys, sort_keys
-from mt_torch.core.devices import BatchSize, Device
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.threads import map_threads
+from mt_torch.kernels.devices import BatchSize, Device
+from mt_torch.kernels.launch import Array, kernel
+from mt_torch.kernels.threads import map_threads
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.sorting import group_keys, sort_keys
 
 _BLOCK_ROWS = BatchSize(1 << 14, 1 << 20)  # are transposed at once
 _PIECE = 512  # A frequent feature's events are summed in pieces, so that lanes stay even.

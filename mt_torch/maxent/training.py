@@ -12,9 +12,9 @@ from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from mt_torch.core.devices import Device, choose_device
-from mt_torch.core.errors import InputError
-from mt_torch.core.progress import progress
+from mt_torch.errors import InputError
+from mt_torch.jobs.progress import progress
+from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.maxent.checkpoints import LastCheckpoint, SafetensorsIO
 from mt_torch.maxent.events import Events
 from mt_torch.maxent.model import MaxEntModel

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.text import Text
+from mt_torch.kernels.devices import CPU, Device
 from mt_torch.metrics.matching import References, ngram_totals
+from mt_torch.tensors.text import Text
 
 # The columns of the statistics, in sacrebleu's order.
 LENGTH, REFERENCE_LENGTH, MATCHES, TOTALS = 0, 1, slice(2, 6), slice(6, 10)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.btec import read_versions, reference_sets
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import FileFormat, read_sentences
+from mt_torch.errors import InputError, StrPath
 
 
 def read_test_set(

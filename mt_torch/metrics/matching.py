@@ -7,13 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.errors import InputError
-from mt_torch.core.hashing import ABSENT, HashIndex, find_key
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import CPU, Device
+from mt_torch.kernels.launch import Array, kernel
+from mt_torch.tensors.hashing import ABSENT, HashIndex, find_key
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.text import Text
 
 
 class NGrams(NamedTuple):

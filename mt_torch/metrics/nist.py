@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-from mt_torch.core.text import Text
 from mt_torch.metrics.matching import References, collect_ngrams, ngram_totals
+from mt_torch.tensors.text import Text
 
 ORDER = 5
 _BREVITY = math.log(0.5) / math.log(1.5) ** 2  # Two thirds of the length halves the score.

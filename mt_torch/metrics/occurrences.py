@@ -8,10 +8,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import offsets_of
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.metrics.matching import NGrams
+from mt_torch.tensors.ragged import offsets_of
+from mt_torch.tensors.sorting import sort_keys
 
 
 class Items(NamedTuple):

@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.devices import batch_bytes
-from mt_torch.core.errors import InputError
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.runs import map_runs
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import batch_bytes
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.metrics.matching import collect_ngrams
 from mt_torch.metrics.occurrences import number_items
+from mt_torch.settings import require_choice
+from mt_torch.tensors.batching import map_runs
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text
 
 Metric = Literal["bleu", "chrf"]
 

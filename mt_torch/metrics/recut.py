@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 
 from rapidfuzz.distance import Levenshtein
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 
 MAX_WORDS = 300_000  # Time grows with the product of both lengths.
 

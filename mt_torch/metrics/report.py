@@ -9,15 +9,15 @@ import torch
 from sacrebleu.metrics import BLEU, CHRF, TER
 from torch import Tensor
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import CPU, Device
 from mt_torch.metrics import nist
 from mt_torch.metrics.matching import References, count_sentences
 from mt_torch.metrics.recut import recut, without_punctuation
 from mt_torch.metrics.significance import confidence_margin, paired_p_value, resample_totals
 from mt_torch.metrics.ter import ter_statistics
+from mt_torch.settings import require_choice
+from mt_torch.tensors.text import Text
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
+from mt_torch.kernels.devices import CPU
 
 _CELLS_AT_ONCE = 1 << 22
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.runs import map_runs
-from mt_torch.core.text import Text
+from mt_torch.kernels.devices import CPU, Device
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.tensors.batching import map_runs
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text
 
 _MAX_PHRASE = 10  # words in a shift
 _MAX_DISTANCE = 50  # between a phrase and its match in the reference

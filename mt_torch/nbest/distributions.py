@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from mt_torch.core.ragged import Ragged
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.ragged import Ragged
 
 
 def log_ranks(nbest: NBest) -> Tensor:

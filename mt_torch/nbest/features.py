@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import CPU, Device
 
 Layout = dict[str, int]  # each feature's number of columns, in column order
 Weights = dict[str, list[float]]

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.numbers import parse_floats
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
-from mt_torch.core.tokens import Tokens, byte_tensor, split_words
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
 from mt_torch.nbest.features import Layout
+from mt_torch.tensors.numbers import parse_floats
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import Tokens, byte_tensor, split_words
 
 UNLABELLED = "Features"  # the name of values that come before any label
 

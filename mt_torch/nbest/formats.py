@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.lines import BLOCK_BYTES, read_blocks
+from mt_torch.errors import InputError, StrPath
 from mt_torch.nbest.features import Layout
 from mt_torch.nbest.json_lines import add_features, read_records
 from mt_torch.nbest.lists import NBest

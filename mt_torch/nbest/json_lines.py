@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.tokens import join_lines
 from mt_torch.corpus.lines import read_blocks
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
 from mt_torch.nbest import fields
 from mt_torch.nbest.features import Layout, column_slices
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.tokens import join_lines
 
 _SIGNIFICANT = "{:.6g}"  # as in Moses' format
 

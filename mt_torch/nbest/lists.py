@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
-from mt_torch.core.ranking import best_first
-from mt_torch.core.text import Text
-from mt_torch.core.threads import map_threads
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU, Device
+from mt_torch.kernels.threads import map_threads
 from mt_torch.nbest.features import Layout, column_slices
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.sorting import best_first
+from mt_torch.tensors.text import Text
 
 _PART_LINES = 1 << 14
 

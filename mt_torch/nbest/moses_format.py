@@ -9,13 +9,13 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.devices import CPU
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.tokens import byte_tensor
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.kernels.devices import CPU
 from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY, Layout, column_slices
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.tokens import byte_tensor
+from mt_torch.tensors.vocabulary import Vocabulary
 
 SEPARATOR = b"|||"
 

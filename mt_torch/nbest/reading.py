@@ -13,18 +13,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.ragged import offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import split_words
 from mt_torch.corpus.lines import BLOCK_BYTES, read_blocks
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.nbest import fields
 from mt_torch.nbest.features import Layout
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.moses_format import SEPARATOR, format_features, unescape_words
 from mt_torch.nbest.rows import NO_ID, Rows
+from mt_torch.tensors.ragged import offsets_of
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import split_words
 
 logger = logging.getLogger(__name__)
 

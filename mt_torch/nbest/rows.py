@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.tokens import NEWLINE, SPACE, byte_tensor
 from mt_torch.corpus.lines import Block
+from mt_torch.kernels.devices import CPU
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.nbest.moses_format import SEPARATOR
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.tokens import NEWLINE, SPACE, byte_tensor
 
 NO_ID = -1
 _BLANK = -2

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
+from mt_torch.settings import require_choice
 
 FormatName = Literal["moses", "lines", "jsonl"]
 Subwords = Literal["bpe", "sentencepiece", "wordpiece"]

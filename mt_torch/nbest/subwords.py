@@ -2,10 +2,10 @@
 
 import re
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.text import Text
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import Subwords
+from mt_torch.settings import require_choice
+from mt_torch.tensors.text import Text
 
 _BPE_JOINT = re.compile(rb"(?m)@@(?: |$)")
 _UNDO = {

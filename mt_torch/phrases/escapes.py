@@ -6,9 +6,9 @@ To Moses, `|` separates factors and `[x]` is a non-terminal; to KenLM, a carriag
 
 import re
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.tokens import byte_tensor
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError
+from mt_torch.tensors.tokens import byte_tensor
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _ESCAPES = {b"&": b"&amp;", b"|": b"&#124;", b"[": b"&#91;", b"]": b"&#93;", b"\r": b"&#13;"}
 _CHARACTERS = {spelling: character for character, spelling in _ESCAPES.items()}

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.progress import progress
-from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.jobs.progress import progress
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.phrases.linked_corpus import BOUNDARY, LinkedCorpus, Side
 from mt_torch.phrases.trie import TrieBuilder
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import group_keys
 
 # The columns of a box: where one occurrence of a phrase pair lies in the corpus.
 SOURCE_START, SOURCE_STOP, TARGET_START, TARGET_STOP = range(4)

@@ -4,18 +4,18 @@ import logging
 from collections.abc import Sequence
 
 from mt_torch.align.links import read_links
-from mt_torch.core.atomic import atomic_folder, refuse_existing
-from mt_torch.core.devices import Device, choose_device
-from mt_torch.core.errors import StrPath
-from mt_torch.core.parts import open_job
-from mt_torch.core.resources import ALL_MEMORY, Resources
-from mt_torch.core.text import Text
 from mt_torch.corpus.tokenized import read_parallel_text
+from mt_torch.errors import StrPath
+from mt_torch.jobs.parts import open_job
+from mt_torch.jobs.resources import ALL_MEMORY, Resources
+from mt_torch.jobs.writing import atomic_folder, refuse_existing
+from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.phrases.escapes import escape, needs_escapes
 from mt_torch.phrases.moses_format import write_moses_table
 from mt_torch.phrases.scoring import score_phrase_pairs, score_with_counts
 from mt_torch.phrases.settings import PhraseSettings, TableFormat
 from mt_torch.phrases.statistics import count_phrase_pairs
+from mt_torch.tensors.text import Text
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.parts import IN_MEMORY, Task
-from mt_torch.core.ragged import Ragged
+from mt_torch.jobs.parts import IN_MEMORY, Task
 from mt_torch.phrases.table import WORD_BITS, PhrasePairs, PhraseTable
 from mt_torch.phrases.trie import trie_levels
+from mt_torch.tensors.ragged import Ragged
 
 
 class _Piece(NamedTuple):

@@ -7,13 +7,12 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.errors import InputError
-from mt_torch.core.kernels import Array
-from mt_torch.core.markers import between_boundaries
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.threads import map_threads, stream_threads
+from mt_torch.errors import InputError
+from mt_torch.kernels.launch import Array
+from mt_torch.kernels.threads import map_threads, stream_threads
+from mt_torch.tensors.ragged import Ragged, between_boundaries, offsets_of
+from mt_torch.tensors.sorting import sort_keys
+from mt_torch.tensors.text import Text
 
 logger = logging.getLogger(__name__)
 

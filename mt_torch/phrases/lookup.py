@@ -6,14 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.ragged import expand_ranges
-from mt_torch.core.text import Text
-from mt_torch.core.threads import map_batches
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.kernels.threads import map_batches
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.paths import PathBeam
 from mt_torch.phrases.table import TRIE_ROOT, PhraseTable
 from mt_torch.phrases.trie import trie_phrases
+from mt_torch.tensors.ragged import expand_ranges
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _MAX_EXTENSIONS = 1 << 18  # tried at once
 

@@ -11,11 +11,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys, sort_keys
-from mt_torch.core.parts import Task, Tensors
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.row_hashes import hash_rows
+from mt_torch.jobs.parts import Task, Tensors
 from mt_torch.phrases.statistics import PairPart, PairStatistics
+from mt_torch.tensors.hashing import hash_rows
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import group_keys, sort_keys
 
 Columns = Mapping[str, Callable[[PairPart], Tensor]]  # Each gives one value per pair.
 

@@ -8,13 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.errors import InputError
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
-from mt_torch.core.runs import map_runs
-from mt_torch.core.shares import normalized_weights
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.phrases.joining import concatenate_pairs, select_pairs
 from mt_torch.phrases.table import (
     LOG_FLOOR,
@@ -25,6 +20,11 @@ from mt_torch.phrases.table import (
     PhraseTable,
 )
 from mt_torch.phrases.trie import TrieBuilder, build_trie, trie_levels
+from mt_torch.settings import normalized_weights
+from mt_torch.tensors.batching import map_runs
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _PROBABILITIES = 4  # Later scores mark a pair, as the count features do.
 _CHUNK_PAIRS = BatchSize(1 << 17, 1 << 24, item_bytes=300)

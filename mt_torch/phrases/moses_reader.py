@@ -8,18 +8,11 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.hashing import ABSENT, HashIndex, mix
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.numbers import parse_floats
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import Tokens, byte_tensor
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.lines import Block, clean_block, raw_blocks
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
+from mt_torch.kernels.launch import Array, kernel
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.phrases.sieve import Sieve
 from mt_torch.phrases.table import (
     LOG_FLOOR,
@@ -29,6 +22,13 @@ from mt_torch.phrases.table import (
     PhraseTable,
 )
 from mt_torch.phrases.trie import build_trie
+from mt_torch.tensors.hashing import ABSENT, HashIndex, mix
+from mt_torch.tensors.numbers import parse_floats
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.sorting import sort_keys
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import Tokens, byte_tensor
+from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 

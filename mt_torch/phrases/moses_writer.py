@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.progress import progress
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import NEWLINE, SPACE
 from mt_torch.corpus.lines import open_output
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.progress import progress
+from mt_torch.kernels.devices import CPU
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.phrases.table import LOG_FLOOR, PhraseTable
 from mt_torch.phrases.trie import trie_phrases
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.tokens import NEWLINE, SPACE
 
 _BAR, _MINUS, _PLUS, _POINT, _ZERO, _LETTER_E = b"|-+.0e"
 _CHUNK_PAIRS = 1 << 15

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.parts import ONE_PROCESS, Job, Tensors
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
-from mt_torch.core.ranking import best_first
+from mt_torch.errors import InputError
+from mt_torch.jobs.parts import ONE_PROCESS, Job, Tensors
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.joining import concatenate_pairs, join_offsets, select_pairs
 from mt_torch.phrases.lookup import find_phrases
 from mt_torch.phrases.table import PhrasePairs, PhraseTable
 from mt_torch.phrases.trie import build_trie, trie_phrases
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.sorting import best_first
 
 _DIRECT = 2  # The column of p(e|f) in a table of Moses' kind.
 _PAIR_BYTES = 250

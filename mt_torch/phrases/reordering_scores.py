@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.kernels import Array, device_function, kernel
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.phrases.marginals import Columns, Marginals
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import PairStatistics

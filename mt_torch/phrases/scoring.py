@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mt_torch.core.parts import ONE_PROCESS, Job, Tensors
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
+from mt_torch.jobs.parts import ONE_PROCESS, Job, Tensors
 from mt_torch.phrases.joining import join_columns, join_tables
 from mt_torch.phrases.marginals import Marginals, exchange_sums
 from mt_torch.phrases.reordering_scores import ReorderingScorer
@@ -15,6 +13,8 @@ from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import PairPart, PairStatistics, count_phrase_pairs
 from mt_torch.phrases.table import PhrasePairs, PhraseTable
 from mt_torch.phrases.translation_scores import TranslationScorer
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text
 
 _DEFAULTS = PhraseSettings()
 

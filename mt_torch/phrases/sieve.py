@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.hashing import ABSENT, HashIndex
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
+from mt_torch.kernels.devices import CPU
+from mt_torch.tensors.hashing import ABSENT, HashIndex
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text
 
 _SPREAD = 0x2545F4914F6CDD1D
 

@@ -8,12 +8,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.parts import ONE_PROCESS, Job, Task, Tensors
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError
+from mt_torch.jobs.parts import ONE_PROCESS, Job, Task, Tensors
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.phrases.extraction import (
     SOURCE_START,
     SOURCE_STOP,
@@ -24,6 +21,9 @@ from mt_torch.phrases.extraction import (
 )
 from mt_torch.phrases.linked_corpus import LinkedCorpus, Side, link_corpus
 from mt_torch.phrases.word_translations import WordTranslations
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _BOX_BYTES = 110  # What an occurrence takes at the peak of counting or scoring.
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.errors import StrPath
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import StrPath
+from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.vocabulary import Vocabulary
 
 TRIE_ROOT = 0
 WORD_BITS = 32

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.storage import stored_kind
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import stored_kind
 from mt_torch.phrases.escapes import escape, needs_escapes
 from mt_torch.phrases.files import MOSES_TABLES, NATIVE_TABLE
 from mt_torch.phrases.moses_format import read_moses_table, write_moses_table
 from mt_torch.phrases.settings import TableFormat
 from mt_torch.phrases.table import PhraseTable
+from mt_torch.tensors.text import Text
 
 
 def load_table(path: StrPath, only_for: Text | None = None) -> PhraseTable:

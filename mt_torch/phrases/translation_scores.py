@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.kernels import Array, kernel
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.kneser_ney import FALLBACK_DISCOUNTS, estimate_discounts
 from mt_torch.phrases.marginals import Columns, Marginals
 from mt_torch.phrases.settings import PhraseSettings, Smoothing

@@ -5,9 +5,9 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.phrases.table import TRIE_ROOT, WORD_BITS
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import group_keys
 
 _WORD_MASK = (1 << WORD_BITS) - 1
 

@@ -6,9 +6,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.hashing import ABSENT, HashIndex
 from mt_torch.phrases.linked_corpus import BOUNDARY, LinkedCorpus, Side
+from mt_torch.tensors.hashing import ABSENT, HashIndex
+from mt_torch.tensors.sorting import group_keys
 
 NULL = -2  # The word that unaligned words translate.
 _DECIMALS = 7  # Moses keeps no more, and its lexical weights show it.

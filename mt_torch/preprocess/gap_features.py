@@ -6,9 +6,9 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lm.classes import cluster_words
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _FIELD_BITS = 19  # A key holds its template's number and up to three fields.
 _EDGE = 0  # what lies beyond a line, in every view

@@ -2,7 +2,7 @@
 
 import re
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 
 # The three-letter codes of the languages that have rules beyond a list of abbreviations.
 _SHORT_CODES = {

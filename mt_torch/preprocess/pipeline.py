@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING, Literal
 
 import torch
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.devices import Device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.parts import ONE_PROCESS, Job
-from mt_torch.core.text import Text
-from mt_torch.core.threads import available_threads
-from mt_torch.core.tokens import join_lines
 from mt_torch.corpus.json_files import read_json
 from mt_torch.corpus.lines import write_lines
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.parts import ONE_PROCESS, Job
+from mt_torch.kernels.devices import Device
+from mt_torch.kernels.threads import available_threads
 from mt_torch.preprocess.casing import (
     CaptionState,
     Truecaser,
@@ -27,6 +24,9 @@ from mt_torch.preprocess.casing import (
 from mt_torch.preprocess.detokenizer import Typography, detokenize
 from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.tokenizer import tokenize
+from mt_torch.settings import require_choice
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import join_lines
 
 if TYPE_CHECKING:
     from mt_torch.preprocess.morphology.model import Morphology

@@ -4,16 +4,16 @@ import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mt_torch.core.devices import Device
-from mt_torch.core.errors import StrPath
-from mt_torch.core.text import Text
-from mt_torch.core.threads import available_threads
 from mt_torch.corpus.filtering import MAX_LENGTH, MAX_RATIO, filter_lengths
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.errors import StrPath
+from mt_torch.kernels.devices import Device
+from mt_torch.kernels.threads import available_threads
 from mt_torch.preprocess.casing import lowercase
 from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.tokenizer import tokenize
+from mt_torch.tensors.text import Text
 
 logger = logging.getLogger(__name__)
 

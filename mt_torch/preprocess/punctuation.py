@@ -6,18 +6,18 @@ from dataclasses import asdict, replace
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.devices import CPU, Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.ragged import offsets_of
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.kernels.devices import CPU, Device, choose_device
 from mt_torch.lattice.batch import EPSILON, Arcs, Lattices
 from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
 from mt_torch.maxent.settings import TrainingSettings
 from mt_torch.preprocess.gap_features import GapFeatures
 from mt_torch.preprocess.marks import MAX_MARKS, MIN_PROBABILITY, is_mark
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
+from mt_torch.tensors.ragged import offsets_of
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _KIND = "punctuation model"
 _NOTHING = ""  # the first class

@@ -9,21 +9,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.errors import InputError
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.parts import ONE_PROCESS, Job
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.ranking import best_first
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError
+from mt_torch.jobs.parts import ONE_PROCESS, Job
+from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.kernels.devices import CPU, Device
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.automaton import Automaton, walk
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
 from mt_torch.preprocess.casing import lowercase
 from mt_torch.preprocess.normalization import normalize
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import best_first
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 ORDER = 3
 MAX_FORMS = 4  # per word: the most frequent ones

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.extras import require_extra
+from mt_torch.errors import InputError, require_extra
 from mt_torch.preprocess.languages import base_language
 
 Segmenter = Callable[[str], str]

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.grids import Grids
-from mt_torch.core.counting import group_keys
-from mt_torch.core.text import Text
 from mt_torch.rescore.batch import Batch
 from mt_torch.rescore.model import PairModel, TrainingPairs
+from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.text import Text
 
 HYPERGEOMETRIC, MUTUAL_INFORMATION = range(2)
 _FEWEST_MEETINGS = 2

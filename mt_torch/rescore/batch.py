@@ -8,13 +8,13 @@ from torch import Tensor
 
 from mt_torch.align.ibm3 import Model3
 from mt_torch.align.word_pairs import WordPairs
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.runs import map_runs
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.nbest.lists import NBest
 from mt_torch.rescore.consensus import SCALES, Consensus, list_posteriors
+from mt_torch.tensors.batching import map_runs
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 Result = TypeVar("Result")
 Vocabularies = tuple[Vocabulary, Vocabulary]  # source, target

@@ -15,12 +15,12 @@ from torch import Tensor
 
 from mt_torch.align.hill_climbing import NULL
 from mt_torch.align.table import pair_keys
-from mt_torch.core.counting import group_keys
-from mt_torch.core.ragged import Ragged
 from mt_torch.rescore.batch import Batch
 from mt_torch.rescore.ibm import IBM3
 from mt_torch.rescore.language_models import estimate_over, log_probability, word_classes
 from mt_torch.rescore.model import PairModel, TrainingPairs
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.sorting import group_keys
 
 ORDER = 5
 CLASSES = 100

@@ -9,12 +9,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from mt_torch.core.devices import CPU, Device, batch_bytes, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.extras import require_extra
-from mt_torch.core.runs import in_halves
+from mt_torch.errors import InputError, StrPath, require_extra
+from mt_torch.kernels.devices import CPU, Device, batch_bytes, choose_device
 from mt_torch.preprocess.casing import capitalize_sentences
 from mt_torch.preprocess.detokenizer import detokenize
+from mt_torch.tensors.batching import in_halves
 
 _CPU_LOGIT_BYTES = 1 << 27
 _IGNORED = -100

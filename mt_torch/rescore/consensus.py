@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.kernels import Array, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.kernels.launch import Array, kernel
 from mt_torch.metrics.matching import NGrams, collect_ngrams, ngram_totals
 from mt_torch.nbest.distributions import below_best, list_softmax, log_ranks
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import group_keys
 
 ORDER = 4
 SCALES = (0.5, 1.0, 2.0)  # The tuner weighs one column for each, and so tunes the scale.

@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.text import Text
-from mt_torch.core.tokens import byte_tensor
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import CPU
 from mt_torch.preprocess.casing import lowercase
 from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.normalization import MOSES_ESCAPE, undo_moses_escapes
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.rescore.settings import RescorerSettings
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import byte_tensor
+from mt_torch.tensors.vocabulary import Vocabulary
 
 MAX_TOKENS = 10_000  # in a sentence; time and memory grow with the product of a pair's lengths
 

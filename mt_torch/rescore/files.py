@@ -7,12 +7,12 @@ from pathlib import Path
 
 import torch
 
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.parts import open_job
-from mt_torch.core.progress import progress
-from mt_torch.core.resources import ALL_MEMORY, Resources
 from mt_torch.corpus.lines import open_output, read_blocks, read_lines
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.parts import open_job
+from mt_torch.jobs.progress import progress
+from mt_torch.jobs.resources import ALL_MEMORY, Resources
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.nbest.formats import ListBlock, read_list_blocks
 from mt_torch.nbest.settings import MOSES, ListFormat
 from mt_torch.rescore.rescorer import Lists, Rescorer

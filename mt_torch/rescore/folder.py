@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from mt_torch.core.atomic import atomic_folder
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.storage import FORMAT_VERSION, load_tensors, save_tensors, stored_checksum
-from mt_torch.core.threads import map_threads
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.json_files import read_settings, settings_path
 from mt_torch.corpus.lines import write_lines
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import FORMAT_VERSION, load_tensors, save_tensors, stored_checksum
+from mt_torch.jobs.writing import atomic_folder
+from mt_torch.kernels.threads import map_threads
 from mt_torch.rescore.batch import Vocabularies
 from mt_torch.rescore.features import FEATURES, MODELS
 from mt_torch.rescore.model import Model
 from mt_torch.rescore.settings import RescorerSettings
+from mt_torch.tensors.vocabulary import Vocabulary
 
 SETTINGS_FILE = "rescorer.json"
 _WORDS_FILE, _WORDS_KIND = "words.safetensors", "pair of vocabularies"

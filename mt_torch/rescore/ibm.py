@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from mt_torch.align.ibm1 import train_ibm1
 from mt_torch.align.ibm3 import Model3, train_ibm3
 from mt_torch.align.table import TranslationTable
-from mt_torch.core.ragged import Ragged
 from mt_torch.rescore.batch import Batch, Vocabularies
 from mt_torch.rescore.model import Model, TrainingPairs, tensors_under
+from mt_torch.tensors.ragged import Ragged
 
 SMALLEST_PROBABILITY = 1e-7
 _SMALLEST_ENTRY = 1e-3

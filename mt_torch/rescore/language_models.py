@@ -7,14 +7,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lm import kneser_ney
 from mt_torch.lm.classes import cluster_words
 from mt_torch.lm.model import NGramModel
 from mt_torch.rescore.batch import Batch, Vocabularies
 from mt_torch.rescore.model import Model
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 
 class WordLMs(Model):

@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.symmetrize import LinkPosteriors
 from mt_torch.align.table import pair_keys
-from mt_torch.core.hashing import HashIndex
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.text import Text
+from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.lm.model import NGramModel
 from mt_torch.rescore.batch import Vocabularies
+from mt_torch.tensors.hashing import HashIndex
+from mt_torch.tensors.text import Text
 
 
 class TrainingPairs(NamedTuple):

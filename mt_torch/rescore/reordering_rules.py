@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.hill_climbing import NULL
-from mt_torch.core.counting import group_keys
-from mt_torch.core.ragged import Ragged
 from mt_torch.rescore.batch import Batch
 from mt_torch.rescore.ibm import IBM3
 from mt_torch.rescore.model import PairModel, TrainingPairs
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.sorting import group_keys
 
 _PRIOR = 4.0  # So many made-up cases follow the more general rule.
 

@@ -9,12 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from mt_torch.align.table import TranslationTable
-from mt_torch.core.devices import CPU, BatchSize, Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.runs import split_runs
-from mt_torch.core.text import Text
-from mt_torch.core.threads import stream_threads
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU, BatchSize, Device, choose_device
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import Subwords
@@ -28,6 +26,8 @@ from mt_torch.rescore.language_models import WordLMs
 from mt_torch.rescore.model import Model
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.rescore.unknown_words import UnknownWords
+from mt_torch.tensors.batching import split_runs
+from mt_torch.tensors.text import Text
 
 # Takes H sources and their H hypotheses, and gives [H] or [H, columns].
 FeatureFunction = Callable[[list[str], list[str]], Tensor | Sequence[float]]

@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
 from mt_torch.rescore.batch import Batch
 from mt_torch.rescore.model import Model, TrainingPairs
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
 
 QUESTION_MARKS = ["?", "？", "؟", "¿"]
 _SMALLEST_VARIANCE = 0.01

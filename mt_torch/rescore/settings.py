@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
+from mt_torch.settings import require_choice
 
 Casing = Literal["lower", "keep"]
 

@@ -7,11 +7,9 @@ import torch
 
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.settings import AlignerSettings
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.filtering import filter_lengths
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.errors import InputError
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
 from mt_torch.preprocess.pipeline import TextPipeline
@@ -25,6 +23,8 @@ from mt_torch.rescore.model import Model, TrainingPairs
 from mt_torch.rescore.reordering_rules import ReorderingRules
 from mt_torch.rescore.sentence_form import SentenceForm
 from mt_torch.rescore.settings import RescorerSettings
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 

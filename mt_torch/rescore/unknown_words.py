@@ -4,9 +4,9 @@ import logging
 from collections import Counter
 from dataclasses import dataclass, field
 
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 

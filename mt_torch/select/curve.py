@@ -7,18 +7,17 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.core.atomic import atomic_file
-from mt_torch.core.devices import Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.extras import require_extra
-from mt_torch.core.progress import progress
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError, StrPath, require_extra
+from mt_torch.jobs.progress import progress
+from mt_torch.jobs.writing import atomic_file
+from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.select.encoding import Encoder
 from mt_torch.select.pool import Pool
 from mt_torch.select.ranking import Ranking
 from mt_torch.select.settings import Cut, RankingSettings
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 CURVE_ORDER = 3
 _PLOT_ENDINGS = (".png", ".svg", ".pdf")

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 import torch
 
-from mt_torch.core.errors import StrPath
-from mt_torch.core.text import Text
-from mt_torch.core.tokens import join_lines
 from mt_torch.corpus.lines import Block, read_blocks
+from mt_torch.errors import StrPath
 from mt_torch.lm.ngrams import END, START, UNKNOWN
 from mt_torch.select.settings import RankingSettings, Side
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import join_lines
 
 
 class Encoder:

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mt_torch.core.atomic import refuse_existing
-from mt_torch.core.devices import Device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.parts import open_job
-from mt_torch.core.resources import ALL_MEMORY, Resources
 from mt_torch.corpus.lines import open_output
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.parts import open_job
+from mt_torch.jobs.resources import ALL_MEMORY, Resources
+from mt_torch.jobs.writing import refuse_existing
+from mt_torch.kernels.devices import Device
 from mt_torch.select.curve import DevPerplexity, check_plot, format_curve, plot_curves
 from mt_torch.select.pool import Pool
 from mt_torch.select.ranking import Ranking

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mt_torch.core.atomic import atomic_folder
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.tokens import NEWLINE, byte_tensor, join_lines
 from mt_torch.corpus.huggingface import DatasetPart, open_dataset, sentence_batches
 from mt_torch.corpus.lines import Block, clean_block, open_output, raw_blocks
 from mt_torch.corpus.parallel import require_parallel
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.writing import atomic_folder
 from mt_torch.select.settings import Side
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.tokens import NEWLINE, byte_tensor, join_lines
 
 _BLOCK_BYTES = 1 << 22
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.numbers import format_floats, parse_floats
-from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import Tokens, byte_tensor
 from mt_torch.corpus.lines import open_output, read_blocks
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.select.settings import Cut
+from mt_torch.tensors.numbers import format_floats, parse_floats
+from mt_torch.tensors.sorting import sort_keys
+from mt_torch.tensors.tokens import Tokens, byte_tensor
 
 DECIMALS = 6
 _LINES_PER_WRITE = 1 << 18

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from mt_torch.core.hashing import HashIndex
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.tokens import Tokens
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel, score_cells
+from mt_torch.tensors.hashing import HashIndex
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import Tokens
 
 # The cross-entropy difference of a word that the domain lacks. The models' own would be noise.
 UNKNOWN_DIFFERENCE = 1.0

@@ -8,20 +8,20 @@ from itertools import chain, groupby
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU, Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.parts import IN_MEMORY, Task, Tensors
-from mt_torch.core.progress import progress
-from mt_torch.core.runs import halving_lines
-from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import Tokens, byte_tensor
 from mt_torch.corpus.lines import Block, clean_block
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.parts import IN_MEMORY, Task, Tensors
+from mt_torch.jobs.progress import progress
+from mt_torch.kernels.devices import CPU, Device, choose_device
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.select.encoding import Encoder
 from mt_torch.select.pool import Lines, Pool
 from mt_torch.select.ranking import DECIMALS, Ranking, read_scores
 from mt_torch.select.scorers import DifferenceScorer, PerplexityScorer
 from mt_torch.select.settings import RankingSettings, Side
+from mt_torch.tensors.batching import halving_lines
+from mt_torch.tensors.tokens import Tokens, byte_tensor
 
 EMPTY_SCORE = 99.0  # ARPA's stand-in for the log of zero, negated
 _BLOCKS_PER_PART = 4  # of a job that several processes share

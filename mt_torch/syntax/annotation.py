@@ -7,10 +7,10 @@ INSIDE if they are all children of one node, and CROSSING otherwise.
 import torch
 from torch import Tensor
 
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.syntax.trees import CROSSING, END, EXACT, INSIDE, LABEL, NONE, PARENT, START, Trees
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.ragged import Ragged
 
 # Apart from the words and the width, these are labels, and NONE where there is none.
 ANNOTATIONS = (

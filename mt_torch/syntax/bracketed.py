@@ -7,16 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mt_torch.core.counting import group_keys, sort_keys
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.tokens import Tokens, byte_tensor
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
 from mt_torch.syntax.head_rules import HeadRules
 from mt_torch.syntax.trees import LABEL, PARENT, START, Forest, follow, number_labels
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import group_keys, sort_keys
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import Tokens, byte_tensor
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _FUNCTION_TAGS = re.compile(r"(?<=[^-=])[-=].+")  # NP-SBJ-1 and NP=2, but not -LRB-.
 _TRACE = "-NONE-"

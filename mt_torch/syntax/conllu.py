@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.numbers import parse_floats
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.tokens import Tokens, byte_tensor
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
 from mt_torch.syntax.trees import Forest, follow, number_labels
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.numbers import parse_floats
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import Tokens, byte_tensor
+from mt_torch.tensors.vocabulary import Vocabulary
 
 ID, FORM, UPOS, XPOS, HEAD, DEPREL, COLUMNS = 0, 1, 3, 4, 6, 7, 10
 _SPACE_IN_FIELD = "\u00a0".encode()

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.lines import read_lines
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
 
 _PUNCTUATION = frozenset(["PU", "PUNCT", ",", ".", ":", "``", "''", "-LRB-", "-RRB-"])
 

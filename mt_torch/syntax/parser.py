@@ -5,10 +5,9 @@ from typing import Any
 
 import torch
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.extras import require_extra
-from mt_torch.core.tokens import split_words
+from mt_torch.errors import InputError, StrPath, require_extra
+from mt_torch.kernels.devices import CPU
+from mt_torch.tensors.tokens import split_words
 
 _UNUSED = ["tokenizer", "ner", "lemmatizer", "senter"]
 _BATCH_SENTENCES = 256

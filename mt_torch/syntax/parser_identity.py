@@ -4,7 +4,7 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
-from mt_torch.core.steps import folder_checksum
+from mt_torch.jobs.steps import folder_checksum
 
 
 def identify_parser(pipeline: str) -> str:

@@ -4,17 +4,17 @@ import unicodedata
 
 import torch
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text, count_equal_lines
-from mt_torch.core.tokens import join_lines
 from mt_torch.corpus.lines import read_blocks
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU
 from mt_torch.syntax.bracketed import read_bracketed
 from mt_torch.syntax.conllu import read_conllu
 from mt_torch.syntax.head_rules import HeadRules
 from mt_torch.syntax.parser import SpacyParser
 from mt_torch.syntax.trees import Forest, Trees
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text, count_equal_lines
+from mt_torch.tensors.tokens import join_lines
 
 _PENN_ESCAPES = {
     **{"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"},

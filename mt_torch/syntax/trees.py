@@ -7,12 +7,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.kernels.devices import CPU, Device
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import sort_keys
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 START, END, LABEL, PARENT = range(4)
 # Every vocabulary of labels starts with these: no label, and how a span lies in its tree.

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from torch import Tensor
 
-from mt_torch.core.errors import StrPath
-from mt_torch.core.steps import file_checksum
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.model import INPUT, LogLinearModel, initial_weights
+from mt_torch.errors import StrPath
+from mt_torch.jobs.steps import file_checksum
 from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.nbest.features import Weights

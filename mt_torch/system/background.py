@@ -9,8 +9,6 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mt_torch.core.ragged import offsets_of
-from mt_torch.core.text import Text
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.lm.mixture import estimate_weights, mix_models
 from mt_torch.lm.model import NGramModel
@@ -19,6 +17,8 @@ from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.detokenizer import Typography
 from mt_torch.preprocess.pipeline import TextPipeline
 from mt_torch.system.stages import Stages
+from mt_torch.tensors.ragged import offsets_of
+from mt_torch.tensors.text import Text
 
 logger = logging.getLogger(__name__)
 

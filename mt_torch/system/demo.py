@@ -1,8 +1,8 @@
 """A small system from the phrasebook that ships with the package."""
 
-from mt_torch.core.devices import Device
-from mt_torch.core.errors import StrPath
 from mt_torch.corpus.phrasebook import read_phrasebook
+from mt_torch.errors import StrPath
+from mt_torch.kernels.devices import Device
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.training import TrainingReport, train_system
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import InputError
 from mt_torch.decode.model import LogLinearModel
+from mt_torch.errors import InputError
 from mt_torch.lm.model import NGramModel
 from mt_torch.phrases.table import LOG_FLOOR, PhraseTable
 from mt_torch.system.translator import Translator

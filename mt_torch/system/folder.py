@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.storage import FORMAT_VERSION
 from mt_torch.corpus.json_files import read_settings, settings_path
 from mt_torch.corpus.lines import write_lines
 from mt_torch.decode.model import LogLinearModel
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import FORMAT_VERSION
 from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.features import Weights
 from mt_torch.phrases.table import PhraseTable

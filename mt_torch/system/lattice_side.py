@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from mt_torch.core.ragged import offsets_of
-from mt_torch.core.runs import split_runs
-from mt_torch.core.text import Text
 from mt_torch.decode.model import INPUT, LogLinearModel
 from mt_torch.lattice.batch import EPSILON, Lattices
 from mt_torch.lattice.respelling import respell_arcs
+from mt_torch.tensors.batching import split_runs
+from mt_torch.tensors.ragged import offsets_of
+from mt_torch.tensors.text import Text
 
 if TYPE_CHECKING:
     from mt_torch.preprocess.pipeline import TextPipeline

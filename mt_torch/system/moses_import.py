@@ -6,7 +6,6 @@ Whatever would make Moses score differently, and is not implemented, is refused 
 import re
 from pathlib import Path
 
-from mt_torch.core.errors import StrPath
 from mt_torch.decode.model import (
     DEFAULT_TABLE_LIMIT,
     DISTORTION,
@@ -17,6 +16,7 @@ from mt_torch.decode.model import (
     LogLinearModel,
 )
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.errors import StrPath
 from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY, Weights
 from mt_torch.phrases.escapes import unescape

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
-from mt_torch.core.steps import Steps, file_checksum
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.jobs.steps import Steps, file_checksum
 from mt_torch.preprocess.morphology.model import Morphology
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import TextPipeline
+from mt_torch.tensors.text import Text
 
 _ANALYSES_FILE = "analyses.txt.gz"
 

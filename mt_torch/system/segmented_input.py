@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 
 import torch
 
-from mt_torch.core.text import Text
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.morphology.approximation import SIMILAR_WORDS, KnownSegments
 from mt_torch.preprocess.morphology.notations import NOTATIONS
 from mt_torch.system.folder import System
+from mt_torch.tensors.text import Text
 
 if TYPE_CHECKING:
     from mt_torch.decode.model import LogLinearModel

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mt_torch.align.settings import DEFAULT_HEURISTIC, AlignerSettings, Heuristic
-from mt_torch.core.choices import require_choice
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.filtering import MAX_LENGTH
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.errors import InputError, StrPath
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.morphology.settings import MorphologySettings
+from mt_torch.settings import require_choice
 from mt_torch.tune.settings import TuningSettings
 
 Variant = Literal["constant", "bound", "lar", "bracket"]

@@ -3,14 +3,13 @@
 import logging
 from dataclasses import dataclass, replace
 
-from mt_torch.core.atomic import atomic_folder, refuse_existing
-from mt_torch.core.devices import Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.parts import open_job
-from mt_torch.core.resources import ALL_MEMORY, Resources
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines
 from mt_torch.decode.model import LogLinearModel
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.parts import open_job
+from mt_torch.jobs.resources import ALL_MEMORY, Resources
+from mt_torch.jobs.writing import atomic_folder, refuse_existing
+from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.pruning import filter_table, prune_table
 from mt_torch.phrases.settings import TableFormat
@@ -19,6 +18,7 @@ from mt_torch.phrases.table_files import load_table, save_table
 from mt_torch.system.folder import is_system, write_system
 from mt_torch.system.source_side import encode_chunks
 from mt_torch.system.translator import Translator
+from mt_torch.tensors.text import Text
 
 logger = logging.getLogger(__name__)
 

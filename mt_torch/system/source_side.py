@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.text import Text
 from mt_torch.decode.inputs import Inputs
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.lattice.batch import Lattices
 from mt_torch.syntax.parser import SpacyParser
 from mt_torch.syntax.reading import parse_trees, read_trees
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.folder import System
 from mt_torch.system.lattice_side import spell_as_source, split_lattices
+from mt_torch.tensors.text import Text
 
 MAX_WORDS = 20_000
 MAX_ARCS = 1_000_000

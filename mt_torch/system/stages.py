@@ -15,18 +15,14 @@ from torch import Tensor
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import read_links
 from mt_torch.align.settings import AlignerSettings
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.parts import open_job
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.resources import ALL_MEMORY, Resources
-from mt_torch.core.steps import Steps, file_checksum
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.text import Text
-from mt_torch.core.tokens import join_lines
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.filtering import filter_lengths
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.parts import open_job
+from mt_torch.jobs.resources import ALL_MEMORY, Resources
+from mt_torch.jobs.steps import Steps, file_checksum
+from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.lm.kneser_ney import estimate_kneser_ney, refuse_markers
 from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
@@ -43,6 +39,10 @@ from mt_torch.syntax.trees import Trees
 from mt_torch.system.segmented_corpus import segment_corpus
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.source_side import load_parser
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import join_lines
+from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 

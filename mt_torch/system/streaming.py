@@ -6,17 +6,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.parts import Tensors, open_job
-from mt_torch.core.progress import progress
-from mt_torch.core.resources import ALL_MEMORY, Resources
-from mt_torch.core.tokens import byte_tensor, join_lines
 from mt_torch.corpus.lines import open_output, read_blocks, read_lines
 from mt_torch.decode.decoder import ListSettings
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.parts import Tensors, open_job
+from mt_torch.jobs.progress import progress
+from mt_torch.jobs.resources import ALL_MEMORY, Resources
 from mt_torch.lattice.files import read_lattices
 from mt_torch.nbest.moses_format import format_nbest
 from mt_torch.system.source_side import Chunk, chunk_characters, encode_chunks
 from mt_torch.system.translator import Translator
+from mt_torch.tensors.tokens import byte_tensor, join_lines
 
 if TYPE_CHECKING:
     from mt_torch.preprocess.casing import CaptionState

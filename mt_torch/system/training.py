@@ -10,13 +10,13 @@ from pathlib import Path
 
 import torch
 
-from mt_torch.core.atomic import refuse_existing
-from mt_torch.core.devices import Device, choose_device
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.paging import limit_pages
-from mt_torch.core.resources import DEFAULT_BUDGET, Resources, launched_processes
-from mt_torch.core.steps import Steps
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.paging import limit_pages
+from mt_torch.jobs.resources import DEFAULT_BUDGET, Resources, launched_processes
+from mt_torch.jobs.steps import Steps
+from mt_torch.jobs.writing import refuse_existing
+from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.system.assembly import Assembler
 from mt_torch.system.background import Domains
 from mt_torch.system.folder import is_system

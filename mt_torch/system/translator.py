@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, TypeVar
 import torch
 from torch import nn
 
-from mt_torch.core.atomic import atomic_folder
-from mt_torch.core.devices import Device, choose_device
-from mt_torch.core.errors import StrPath
-from mt_torch.core.runs import in_halves
 from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
 from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.model import INPUT, LogLinearModel
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.errors import StrPath
+from mt_torch.jobs.writing import atomic_folder
+from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
 from mt_torch.system.folder import System, is_system, read_system, write_system
 from mt_torch.system.lattice_side import with_arc_scores
 from mt_torch.system.source_side import encode_chunks
+from mt_torch.tensors.batching import in_halves
 
 if TYPE_CHECKING:
     from mt_torch.preprocess.casing import CaptionState

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.decoder import ListSettings
+from mt_torch.errors import InputError, StrPath
 from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest

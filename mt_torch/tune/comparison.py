@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
 from mt_torch.metrics.bleu import ORDER, corpus_bleu
 from mt_torch.metrics.matching import References, count_sentences
 from mt_torch.nbest.lists import NBest
 from mt_torch.preprocess.normalization import undo_moses_escapes
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
 from mt_torch.tune.pool import Pool
 
 logger = logging.getLogger(__name__)

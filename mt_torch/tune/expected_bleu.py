@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from mt_torch.core.ragged import Ragged
 from mt_torch.metrics.bleu import LENGTH, MATCHES, REFERENCE_LENGTH, TOTALS
 from mt_torch.nbest.distributions import list_softmax
+from mt_torch.tensors.ragged import Ragged
 from mt_torch.tune.mert import feature_spreads
 from mt_torch.tune.pool import Pool
 from mt_torch.tune.reranking_settings import RerankingSettings

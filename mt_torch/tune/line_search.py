@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import expand_ranges
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.tensors.ragged import expand_ranges
 
 
 class Lines(NamedTuple):

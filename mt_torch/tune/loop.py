@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError
-from mt_torch.core.progress import progress
+from mt_torch.errors import InputError
+from mt_torch.jobs.progress import progress
+from mt_torch.kernels.devices import CPU
 from mt_torch.metrics.bleu import LENGTH, ORDER, REFERENCE_LENGTH, bleu_score
 from mt_torch.metrics.matching import References, count_sentences
 from mt_torch.nbest.features import (

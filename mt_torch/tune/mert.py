@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.devices import CPU
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.kernels.devices import CPU
 from mt_torch.metrics.bleu import REFERENCE_LENGTH, bleu_score
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.sorting import sort_keys
 from mt_torch.tune.line_search import Lines, best_steps, sweep_lines
 from mt_torch.tune.pool import Pool
 from mt_torch.tune.settings import TuningSettings

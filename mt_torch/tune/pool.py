@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.row_hashes import hash_rows
 from mt_torch.metrics.bleu import REFERENCE_LENGTH, bleu_score, bleu_statistics
 from mt_torch.metrics.matching import References
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.hashing import hash_rows
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import group_keys
 
 
 @dataclass(frozen=True)

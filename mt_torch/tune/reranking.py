@@ -10,13 +10,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.errors import InputError
-from mt_torch.core.ragged import expand_ranges, offsets_of
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import CPU
 from mt_torch.metrics.bleu import bleu_score
 from mt_torch.nbest.distributions import log_ranks
 from mt_torch.nbest.features import Weights, named_weights, weight_vector
 from mt_torch.nbest.lists import NBest
+from mt_torch.tensors.ragged import expand_ranges, offsets_of
 from mt_torch.tune.comparison import AS_GIVEN, Comparison
 from mt_torch.tune.expected_bleu import maximize_expected_bleu, typical_gap
 from mt_torch.tune.mert import optimize_weights

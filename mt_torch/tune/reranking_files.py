@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from mt_torch.core.errors import StrPath
-from mt_torch.core.tokens import join_lines
 from mt_torch.corpus.lines import open_output
+from mt_torch.errors import StrPath
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.moses_format import format_nbest
+from mt_torch.tensors.tokens import join_lines
 
 # Turns tokens into ordinary text, given the raw source lines if there are any.
 Finish = Callable[[Sequence[str], Sequence[str] | None], list[str]]

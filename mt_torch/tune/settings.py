@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 
 
 @dataclass(frozen=True)

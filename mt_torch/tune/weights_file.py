@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.json_files import read_json
 from mt_torch.corpus.lines import write_lines
+from mt_torch.errors import InputError, StrPath
 from mt_torch.nbest.features import Weights, weight_vector
 
 _NUMBERS = re.compile(r"\[\n[-+.,\de\s]*\]")

@@ -8,9 +8,9 @@ import torch
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.lexicon import stem_of
 from mt_torch.align.settings import AlignerSettings
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.errors import InputError
+from mt_torch.tensors.text import Text
 from tests.align.gold import error_rate, read_gold
 
 

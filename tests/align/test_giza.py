@@ -1,8 +1,8 @@
 import pytest
 
 from mt_torch.align.links import parse_links
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
+from mt_torch.tensors.text import Text
 
 ENGLISH, FRENCH = ["red 2", "NULL"], ["la 2 rouge", "ne pas"]
 A3 = """\

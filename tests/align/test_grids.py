@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from mt_torch.align.batches import plan_batches
 from mt_torch.align.grids import Grids
-from mt_torch.core.text import Text
+from mt_torch.tensors.text import Text
 
 SENTENCES = st.lists(st.sampled_from("abcdefg"), max_size=6).map(" ".join)
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from mt_torch.align.ibm1 import train_ibm1
-from mt_torch.core.hashing import ABSENT
-from mt_torch.core.text import Text
+from mt_torch.tensors.hashing import ABSENT
+from mt_torch.tensors.text import Text
 
 SOURCE = ["the house", "the book", "a book", "", "the the small house", "NULL"]
 TARGET = ["das haus", "das buch", "ein buch ja", "ja", "das häuschen", "ja ja"]

@@ -3,8 +3,8 @@ import gzip
 import pytest
 
 from mt_torch.align.links import read_links, write_links
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
+from mt_torch.tensors.text import Text
 
 SOURCE = Text.from_lines(["a b", "", "c", " ".join("d" * 12)])
 TARGET = Text.from_lines(["x y z", "x", "y", "z"])

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from mt_torch.align.settings import Heuristic
 from mt_torch.align.symmetrize import LinkPosteriors
-from mt_torch.core.errors import InputError
-from mt_torch.core.ragged import Ragged, offsets_of
+from mt_torch.errors import InputError
+from mt_torch.tensors.ragged import Ragged, offsets_of
 
 SIZE = 6
 CHOICES = st.lists(st.none() | st.integers(0, SIZE - 1), min_size=SIZE, max_size=SIZE)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from mt_torch.core.devices import choose_device
+from mt_torch.kernels.devices import choose_device
 from tests.benchmarks.measure import Bench, Missing
 
 

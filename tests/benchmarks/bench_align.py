@@ -6,9 +6,9 @@ from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import read_links
 from mt_torch.align.settings import Heuristic
 from mt_torch.align.symmetrize import LinkPosteriors
-from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.tokenized import read_parallel_text
+from mt_torch.tensors.ragged import Ragged, offsets_of
 from tests.align.gold import error_rate, read_gold
 from tests.benchmarks.measure import print_table
 

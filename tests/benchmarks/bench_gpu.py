@@ -6,10 +6,10 @@ from functools import partial
 import torch
 
 from mt_torch import NBest, ReorderingModel, Rescorer, Translator
-from mt_torch.core.devices import CPU
 from mt_torch.corpus.lines import read_blocks, read_lines
 from mt_torch.corpus.parallel import read_parallel
 from mt_torch.decode.settings import BTG_BEAM, SearchSettings
+from mt_torch.kernels.devices import CPU
 from mt_torch.maxent.aligned import AlignedCorpus
 from mt_torch.rescore.files import score_file
 from mt_torch.rescore.settings import RescorerSettings

@@ -14,13 +14,13 @@ from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 
 from mt_torch import ReorderingModel
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.maxent.aligned import AlignedCorpus
 from mt_torch.maxent.examples import ORDERS, extract_block_pairs
 from mt_torch.maxent.features import Lexicon, block_pair_keys
 from mt_torch.maxent.keyed import KeyedExamples
 from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
 from mt_torch.maxent.training import train_maxent
+from mt_torch.tensors.vocabulary import Vocabulary
 from tests.benchmarks.measure import print_table
 
 # Each solver gets about the loosest stopping rule that brings it within 1e-4 of the optimum.

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import write_links
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import write_lines
+from mt_torch.tensors.text import Text
 
 
 def time_niutrans(bench, source, target, lines):

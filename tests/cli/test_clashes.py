@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from mt_torch.core.errors import InputError
 from mt_torch.corpus.clashes import refuse_clashes
+from mt_torch.errors import InputError
 
 
 @pytest.mark.parametrize(

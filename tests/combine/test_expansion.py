@@ -13,9 +13,9 @@ from mt_torch.combine import expansion as expansion_module
 from mt_torch.combine.expansion import MAX_WORDS, Expansion, starting_weights
 from mt_torch.combine.prefixes import WordModels
 from mt_torch.combine.settings import CombinationSettings
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 from mt_torch.tune.reranking import rerank
 
 SYSTEMS = [

@@ -3,10 +3,10 @@ import gzip
 import pytest
 
 from mt_torch import InputError
-from mt_torch.core.text import Text
 from mt_torch.corpus.filtering import filter_lengths
 from mt_torch.corpus.parallel import ParallelCorpus, read_parallel, read_sentences
 from mt_torch.corpus.phrasebook import read_phrasebook
+from mt_torch.tensors.text import Text
 
 XML = """<?xml version="1.0" encoding="UTF-8"?>
 <mteval><srcset setid="x">

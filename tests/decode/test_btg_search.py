@@ -6,15 +6,15 @@ from functools import cache
 import pytest
 import torch
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
 from mt_torch.decode import batching
 from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
 from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.model import LogLinearModel
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.errors import InputError
 from mt_torch.lattice.batch import Arc, Lattices
 from mt_torch.maxent.reordering import BoundaryTables, SpanScores
+from mt_torch.tensors.text import Text
 from tests.decode.test_stack_search import as_inputs, assert_lists_match, random_sentences
 from tests.decode.toy_models import ToyModel
 

@@ -4,8 +4,8 @@ import random
 import pytest
 import torch
 
-from mt_torch.core.ragged import Ragged
 from mt_torch.decode.kbest import NONE, Hypergraph, extract_kbest
+from mt_torch.tensors.ragged import Ragged
 
 WORDS = [[0], [1], [0, 1], []]
 

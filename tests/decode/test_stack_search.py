@@ -4,13 +4,13 @@ from dataclasses import replace
 import pytest
 import torch
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
 from mt_torch.decode import batching
 from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
 from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.errors import InputError
 from mt_torch.lattice.batch import Lattices
+from mt_torch.tensors.text import Text
 from tests.decode.toy_models import ToyModel, chain, random_lattice
 
 NO_PRUNING = 20_000

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from tests.cli.test_help import command_paths, find_command
 from tests.docs.examples import BLOCK, PAGES, ROOT, blocks_of, run_shell, stages_of
 from tests.docs.inputs import provide

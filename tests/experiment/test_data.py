@@ -196,7 +196,7 @@ def test_what_is_missing_stops_a_run_before_any_step(
     language, missing, option, message, monkeypatch, tmp_path
 ):
     monkeypatch.setattr(
-        "mt_torch.core.extras.find_spec", lambda name: None if name == missing else find_spec(name)
+        "mt_torch.errors.find_spec", lambda name: None if name == missing else find_spec(name)
     )
     with pytest.raises(InputError, match=message):
         run_toy(language, tmp_path, option)

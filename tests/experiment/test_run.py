@@ -7,7 +7,6 @@ import torch
 from lightning.fabric import Fabric
 
 from mt_torch import InputError
-from mt_torch.core.steps import Record, Steps
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.experiment.fingerprint import fingerprint
 from mt_torch.experiment.run import Run
@@ -15,6 +14,7 @@ from mt_torch.experiment.run_folder import claim_folder
 from mt_torch.experiment.samples import Phrase, draw_phrases
 from mt_torch.experiment.settings import PaperTable, RecipeSettings
 from mt_torch.experiment.systems import Output, Scoring
+from mt_torch.jobs.steps import Record, Steps
 
 
 def make_run(out, **settings):
@@ -65,7 +65,7 @@ def test_a_step_is_made_once_by_those_that_reach_it_together(tmp_path):
 
 def test_times_outlive_the_run_and_a_shared_stage_counts_once(tmp_path, monkeypatch):
     clock = [0]
-    monkeypatch.setattr("mt_torch.core.steps.time.perf_counter", lambda: clock[0])
+    monkeypatch.setattr("mt_torch.jobs.steps.time.perf_counter", lambda: clock[0])
 
     def take(seconds):
         clock[0] += seconds

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 import torch
 
-from mt_torch.core.kernels import Kernel
+from mt_torch.kernels.launch import Kernel
 from tests.benchmarks.jobs import JOBS
 from tests.benchmarks.measure import Missing
 from tests.gpu.outputs import assert_same_outputs, files_in

@@ -5,8 +5,8 @@ import shutil
 import pytest
 import torch
 
-from mt_torch.core import runs
-from mt_torch.core.devices import BatchSize, batch_bytes
+from mt_torch.kernels.devices import BatchSize, batch_bytes
+from mt_torch.tensors import batching
 from tests.benchmarks.jobs import JOBS
 from tests.gpu.outputs import assert_same_outputs
 
@@ -27,9 +27,9 @@ def fail_above(size):
 
 
 def test_runs_are_halved_until_they_fit():
-    assert runs.in_halves(fail_above(2), 3, 10) == [[3], [4, 5], [6, 7], [8, 9]]
+    assert batching.in_halves(fail_above(2), 3, 10) == [[3], [4, 5], [6, 7], [8, 9]]
     with pytest.raises(torch.OutOfMemoryError):
-        runs.in_halves(fail_above(0), 3, 10)
+        batching.in_halves(fail_above(0), 3, 10)
 
 
 @pytest.mark.parametrize("lines", [[b"a"], [b"long line", b""], [b"", b"", b"long line"]])
@@ -40,7 +40,7 @@ def test_text_is_halved_between_lines(lines):
         return data
 
     ended = [line + b"\n" for line in lines]
-    assert runs.halving_lines(one_line, b"".join(ended)) == ended
+    assert batching.halving_lines(one_line, b"".join(ended)) == ended
 
 
 def test_batch_sizes_follow_the_free_memory(on_gpu):
@@ -52,7 +52,7 @@ def test_batch_sizes_follow_the_free_memory(on_gpu):
 
 @pytest.mark.parametrize("job", [j for j in JOBS if j.name in HALVING], ids=lambda job: job.name)
 def test_a_command_survives_a_lack_of_memory(job, on_gpu, monkeypatch, tmp_path):
-    def fail_at_first(function, batch, halve, halving=runs._halving):
+    def fail_at_first(function, batch, halve, halving=batching._halving):
         def compute(part):
             result = function(part)  # As late as it can fail.
             if part is batch and halve(batch) and len(failures) < 4:
@@ -63,6 +63,6 @@ def test_a_command_survives_a_lack_of_memory(job, on_gpu, monkeypatch, tmp_path)
         return halving(compute, batch, halve)
 
     expected, failures = shutil.copytree(job.run(on_gpu), tmp_path / "expected"), []
-    monkeypatch.setattr(runs, "_halving", fail_at_first)
+    monkeypatch.setattr(batching, "_halving", fail_at_first)
     assert_same_outputs(job.run(on_gpu), expected)
     assert failures

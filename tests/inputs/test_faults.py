@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from mt_torch.core.endings import tidy_ending
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
+from mt_torch.jobs.program import tidy_ending
 from tests.inputs.samples import COMMANDS, MODELS, files_of, readers
 
 WRITERS = [command for command in COMMANDS if command.endswith(" out") or command[:4] == "tune"]

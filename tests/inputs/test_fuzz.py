@@ -14,7 +14,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from mt_torch import NGramModel, Translator
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from tests.inputs.samples import FILES, SOURCE, TARGET, readers
 from tests.preprocess.test_arabic import treebank_lines
 

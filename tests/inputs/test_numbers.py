@@ -6,7 +6,7 @@ import re
 import pytest
 import typer
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from tests.inputs.samples import COMMANDS
 
 BY_NAME = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from tests.inputs.samples import COMMANDS, FILES, files_of, readers
 
 TEXTS = ["source.txt", "target.txt", "guess.txt"]

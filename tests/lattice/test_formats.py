@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mt_torch import InputError, Lattices
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines
 from mt_torch.lattice.batch import Arc
 from mt_torch.lattice.confusion import format_confusion
@@ -17,6 +16,7 @@ from mt_torch.lattice.files import read_lattices
 from mt_torch.lattice.paths import best_text
 from mt_torch.lattice.plf import format_plf
 from mt_torch.lattice.respelling import respell_arcs
+from mt_torch.tensors.text import Text
 from tests.decode.toy_models import paths, random_lattice
 
 GOOD = "((('a',1,1),),)\n"

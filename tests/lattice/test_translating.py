@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from mt_torch import InputError, Lattices, NBest, Translator
-from mt_torch.core.devices import BatchSize
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.decode.model import LogLinearModel, initial_weights
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.lattice.batch import Arc
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.system import source_side

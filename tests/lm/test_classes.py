@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from mt_torch import InputError
-from mt_torch.core.text import Text
 from mt_torch.lm import classes as clustering
 from mt_torch.lm.classes import cluster_words
+from mt_torch.tensors.text import Text
 
 
 def likelihood(lines, classes):

@@ -1,7 +1,7 @@
 import pytest
 
 from mt_torch import InputError
-from mt_torch.core.devices import BatchSize
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.lm import evaluation
 from tests.lm.oracles import kneser_ney, parse_arpa
 

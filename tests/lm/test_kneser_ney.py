@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from mt_torch import InputError
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.tokenized import read_text
 from mt_torch.lm import corpus_counts
 from mt_torch.lm.arpa_reading import read_arpa
 from mt_torch.lm.kneser_ney import estimate_kneser_ney, estimate_table
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 from tests.lm.oracles import kneser_ney, parse_arpa
 
 

@@ -5,9 +5,9 @@ import random
 import pytest
 
 from mt_torch import InputError, NGramModel
-from mt_torch.core.text import Text
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.mixture import estimate_weights, mix_models
+from mt_torch.tensors.text import Text
 
 
 def sentences(seed, words, count=30):

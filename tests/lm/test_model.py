@@ -4,13 +4,13 @@ import pytest
 import torch
 
 from mt_torch import InputError, NGramModel
-from mt_torch.core.kernels import kernel
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
-from mt_torch.core.vocabulary import Vocabulary
 from mt_torch.corpus.lines import read_lines
+from mt_torch.kernels.launch import kernel
 from mt_torch.lm import scoring
 from mt_torch.lm.automaton import ROOT, walk
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 from tests.lm.oracles import SMALL_LINES, SMALL_SCORES, arpa_text, parse_arpa, word_scores
 
 

@@ -2,10 +2,10 @@ import pytest
 import torch
 
 from mt_torch import InputError, ReorderingModel
-from mt_torch.core.text import Text
 from mt_torch.maxent.aligned import AlignedCorpus
 from mt_torch.maxent.examples import extract_block_pairs, extract_bracketings
 from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
+from mt_torch.tensors.text import Text
 
 
 @pytest.fixture(scope="module", params=list(Kind))

@@ -6,14 +6,14 @@ import torch
 from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.errors import InputError
-from mt_torch.core.ragged import Ragged
+from mt_torch.errors import InputError
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.maxent.events import Events, hold_out
 from mt_torch.maxent.report import evaluate
 from mt_torch.maxent.settings import TrainingSettings
 from mt_torch.maxent.sparse import SparseMatrix
 from mt_torch.maxent.training import train_maxent
+from mt_torch.tensors.ragged import Ragged
 
 
 def problem(classes=2, has_values=False, count=1500, width=40):

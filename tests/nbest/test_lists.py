@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from mt_torch import InputError, NBest
-from mt_torch.core.text import Text
 from mt_torch.nbest.features import named_weights, weight_vector
+from mt_torch.tensors.text import Text
 
 LISTS = [["a b", "a", ""], [], ["c", "d e"]]
 LAYOUT = {"LM0": 1, "TranslationModel0": 5}

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mt_torch import InputError, NBest
-from mt_torch.core.ragged import Ragged
 from mt_torch.nbest.moses_format import format_nbest
 from mt_torch.nbest.reading import read_nbest_blocks
+from mt_torch.tensors.ragged import Ragged
 
 MOSES = (
     "0 ||| the house  ||| LM0= -9.1 TM0= 0 -2.5 ||| -3.2 ||| 0-1=0-1 ||| 0-0 1-1\n"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.text import Text
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
 
 
 class Entry(NamedTuple):

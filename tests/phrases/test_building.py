@@ -9,7 +9,6 @@ from pytest import approx
 
 from mt_torch import InputError
 from mt_torch.align.links import read_links
-from mt_torch.core.hashing import ABSENT
 from mt_torch.corpus.tokenized import read_text
 from mt_torch.phrases.linked_corpus import link_corpus
 from mt_torch.phrases.moses_format import read_moses_table
@@ -17,6 +16,7 @@ from mt_torch.phrases.scoring import build_phrase_table
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.trie import trie_phrases
 from mt_torch.phrases.word_translations import NULL, WordTranslations
+from mt_torch.tensors.hashing import ABSENT
 from tests.phrases import oracle
 from tests.phrases.tables import by_pair, random_corpus, tensors
 

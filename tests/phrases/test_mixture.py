@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from mt_torch import InputError
-from mt_torch.core.devices import BatchSize
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.phrases import mixture
 from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.moses_format import read_moses_table

@@ -3,8 +3,8 @@ from itertools import product
 
 import pytest
 
-from mt_torch.core.text import Text
 from mt_torch.preprocess.recaser import Recaser
+from mt_torch.tensors.text import Text
 
 FORMS = {"ab": ["ab", "Ab", "AB", "aB"], "c": ["c", "C"], "d": ["D"], "new": ["new"]}
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from mt_torch import InputError, NBest, Rescorer
-from mt_torch.core.devices import BatchSize
 from mt_torch.corpus.lines import read_blocks, read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.rescore import files
 from mt_torch.rescore.settings import RescorerSettings
 from tests.rescore import toy

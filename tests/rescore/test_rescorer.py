@@ -7,8 +7,8 @@ import torch
 from safetensors import safe_open
 
 from mt_torch import InputError, NBest, Rescorer
-from mt_torch.core.devices import BatchSize
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.rescore import batch
 from mt_torch.rescore import rescorer as rescorer_module
 from mt_torch.rescore.features import FEATURES

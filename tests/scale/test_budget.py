@@ -8,16 +8,16 @@ import torch
 from mt_torch.align import grids, links, symmetrize
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.settings import AlignerSettings
-from mt_torch.core import parts
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.parts import ONE_PROCESS, Job
-from mt_torch.core.text import Text
+from mt_torch.jobs import parts
+from mt_torch.jobs.parts import ONE_PROCESS, Job
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.lm import corpus_counts
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.phrases import linked_corpus
 from mt_torch.phrases.scoring import score_with_counts
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import count_phrase_pairs
+from mt_torch.tensors.text import Text
 from tests.phrases.tables import random_corpus, tensors
 
 

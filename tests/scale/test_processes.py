@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from mt_torch import Translator
-from mt_torch.core.devices import BatchSize
+from mt_torch.kernels.devices import BatchSize
 from tests.scale import worker
 from tests.system.conftest import moses_ini, system, toy  # noqa: F401
 

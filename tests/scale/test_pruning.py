@@ -2,13 +2,13 @@ import pytest
 import torch
 
 from mt_torch import InputError, Translator
-from mt_torch.core.parts import Job
-from mt_torch.core.text import Text
+from mt_torch.jobs.parts import Job
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases import pruning
 from mt_torch.phrases.pruning import filter_table, prune_table
 from mt_torch.phrases.scoring import build_phrase_table
 from mt_torch.phrases.table_files import load_table, save_table
+from mt_torch.tensors.text import Text
 from tests.phrases.tables import by_pair, random_corpus, tensors
 from tests.system.conftest import moses_ini, system, toy  # noqa: F401
 

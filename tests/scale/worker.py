@@ -12,8 +12,8 @@ from pathlib import Path
 
 from mt_torch.align import grids
 from mt_torch.cli.main import app
-from mt_torch.core import parts
-from mt_torch.core.devices import BatchSize
+from mt_torch.jobs import parts
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.rescore import files
 from mt_torch.system import source_side
 

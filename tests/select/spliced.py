@@ -5,8 +5,8 @@ import re
 
 import torch
 
-from mt_torch.core.text import Text
 from mt_torch.select.fragments.chaining import find_fragments
+from mt_torch.tensors.text import Text
 
 
 def splice(lines, rng):

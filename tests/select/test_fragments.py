@@ -6,15 +6,15 @@ import pytest
 import torch
 
 from mt_torch import InputError
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.phrases.table_files import load_table
 from mt_torch.select.fragments import files
 from mt_torch.select.fragments.chaining import find_fragments
 from mt_torch.select.fragments.files import extract_fragments
 from mt_torch.select.fragments.linking import Linker
 from mt_torch.select.fragments.settings import FragmentSettings
+from mt_torch.tensors.text import Text
 from tests.select.spliced import precision_and_recall
 
 

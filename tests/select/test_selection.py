@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mt_torch import InputError
-from mt_torch.core.parts import Task
-from mt_torch.core.ranks import Ranks
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.jobs.parts import Task
+from mt_torch.jobs.processes import Ranks
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.select import pool as pool_module
 from mt_torch.select.curve import DevPerplexity
@@ -19,6 +18,7 @@ from mt_torch.select.pool import Pool
 from mt_torch.select.ranking import Ranking
 from mt_torch.select.scoring import rank_pool
 from mt_torch.select.settings import Cut, RankingSettings
+from mt_torch.tensors.text import Text
 
 WORDS = [f"w{number}" for number in range(12)]
 

@@ -9,7 +9,7 @@ import pytest
 
 from mt_torch import Rescorer, Translator
 from mt_torch.align.aligner import Aligner
-from mt_torch.core.text import Text
+from mt_torch.tensors.text import Text
 
 VERSION_1 = Path(__file__).parent / "1"
 SOURCE = ["A red house in Paris."]

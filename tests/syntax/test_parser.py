@@ -1,9 +1,9 @@
 import pytest
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
 from mt_torch.syntax.parser import SpacyParser
 from mt_torch.syntax.reading import parse_trees, read_trees
+from mt_torch.tensors.text import Text
 
 spacy = pytest.importorskip("spacy")
 

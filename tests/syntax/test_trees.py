@@ -3,12 +3,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.spans import list_spans
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines
+from mt_torch.errors import InputError
 from mt_torch.syntax.annotation import ANNOTATIONS, annotate_spans
 from mt_torch.syntax.reading import read_trees
+from mt_torch.tensors.ragged import list_spans
+from mt_torch.tensors.text import Text
 
 NONE = "<none>"
 BRACKETED = """( (IP (NP-SBJ (PN 我)) (NP (-NONE- *pro*))

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from mt_torch import InputError, NBest, Translator
-from mt_torch.core.devices import BatchSize
+from mt_torch.kernels.devices import BatchSize
 from mt_torch.system import source_side
 
 SENTENCES = [" ".join(random.Random(n).choices("abcdu", k=n % 13)) for n in range(60)]

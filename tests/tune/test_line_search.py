@@ -5,8 +5,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mt_torch.core.ragged import offsets_of
 from mt_torch.metrics.bleu import bleu_score
+from mt_torch.tensors.ragged import offsets_of
 from mt_torch.tune.line_search import Intervals, Lines, best_steps, sweep_lines
 
 BOUNDS = [(-1000.0, 1000.0), (-0.5, 1.0), (0.0, 0.3)]

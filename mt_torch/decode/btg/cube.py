@@ -1,6 +1,5 @@
 """Fills a cell by cube pruning (Chiang 2007): take the best candidate, then try its neighbours."""
 
-from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.decode.btg.items import describe_item, fingerprint
 from mt_torch.decode.btg.rules import score_rule
 from mt_torch.decode.btg.state import (
@@ -23,6 +22,7 @@ from mt_torch.decode.btg.state import (
 from mt_torch.decode.kbest import NONE
 from mt_torch.decode.recombination import recombine
 from mt_torch.decode.selection import pop_least, push, sort_best
+from mt_torch.kernels.launch import Array, device_function, kernel
 
 
 @kernel(grain=16)

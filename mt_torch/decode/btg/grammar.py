@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.ragged import offsets_of
 from mt_torch.decode.btg.state import BRACKET, Grammar
 from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.model import BRACKETING, INVERSION, MAXENT_ORDER, LogLinearModel
 from mt_torch.decode.options import Options
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.errors import InputError
+from mt_torch.tensors.ragged import offsets_of
 
 # No inversion may span one of these: the paper's marks, in their Chinese and other spellings.
 PUNCTUATION = frozenset("，、：；「」《》（）“”" + ',:;()"«»،؛')

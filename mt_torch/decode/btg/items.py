@@ -1,7 +1,5 @@
 """What an item keeps of its words: the first few, the last, and the LM states."""
 
-from mt_torch.core.hashing import mix
-from mt_torch.core.kernels import Array, device_function
 from mt_torch.decode.btg.state import (
     LEXICAL,
     RIGHT,
@@ -14,7 +12,9 @@ from mt_torch.decode.btg.state import (
     is_whole,
 )
 from mt_torch.decode.targets import Walks
+from mt_torch.kernels.launch import Array, device_function
 from mt_torch.lm.automaton import ROOT, walk
+from mt_torch.tensors.hashing import mix
 
 
 @device_function

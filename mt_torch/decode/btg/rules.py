@@ -2,7 +2,6 @@
 
 import math
 
-from mt_torch.core.kernels import Array, device_function
 from mt_torch.decode.btg.state import (
     AS_LEFT,
     AS_PARENT,
@@ -26,6 +25,7 @@ from mt_torch.decode.btg.state import (
     is_whole,
 )
 from mt_torch.decode.targets import append_option, append_run
+from mt_torch.kernels.launch import Array, device_function
 from mt_torch.lm.automaton import ROOT, walk
 
 

@@ -5,8 +5,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import sort_keys
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.decode.batching import search_in_batches
 from mt_torch.decode.btg.cube import fill_cells
 from mt_torch.decode.btg.grammar import build_grammar
@@ -19,6 +17,8 @@ from mt_torch.decode.options import Options
 from mt_torch.decode.recombination import TABLE_CELLS
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.targets import Walks
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.sorting import sort_keys
 
 _EDGE_BYTES, _ITEM_BYTES, _LEAD_BYTES, _AGENDA_BYTES = 37, 28, 16, 112
 

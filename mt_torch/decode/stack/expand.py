@@ -7,7 +7,6 @@ hypotheses that merely postpone their jumps from filling the beam.
 
 import math
 
-from mt_torch.core.kernels import device_function, kernel
 from mt_torch.decode.selection import find_cut
 from mt_torch.decode.stack.spans import distance, future
 from mt_torch.decode.stack.state import (
@@ -21,6 +20,7 @@ from mt_torch.decode.stack.state import (
     orientation_of,
     slot_of,
 )
+from mt_torch.kernels.launch import device_function, kernel
 
 
 @kernel(grain=8)

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.decode.ranking import FORWARD
 from mt_torch.decode.recombination import recombine
 from mt_torch.decode.selection import sort_best
@@ -18,6 +17,7 @@ from mt_torch.decode.stack.state import (
     Scored,
     slot_of,
 )
+from mt_torch.kernels.launch import Array, device_function, kernel
 
 
 class Scratch(NamedTuple):

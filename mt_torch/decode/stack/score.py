@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from mt_torch.core.hashing import mix
-from mt_torch.core.kernels import Array, device_function, kernel
 from mt_torch.decode.ranking import FORWARD
 from mt_torch.decode.stack.spans import distance
 from mt_torch.decode.stack.state import (
@@ -19,7 +17,9 @@ from mt_torch.decode.stack.state import (
     slot_of,
 )
 from mt_torch.decode.targets import Targets, append_option
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.lm.automaton import walk
+from mt_torch.tensors.hashing import mix
 
 
 @device_function

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mt_torch.core.ragged import offsets_of
 from mt_torch.decode.batching import search_in_batches
 from mt_torch.decode.derivations import Translations
 from mt_torch.decode.inputs import Inputs
@@ -21,6 +20,7 @@ from mt_torch.decode.stack.merge import Scratch, merge_stack
 from mt_torch.decode.stack.score import hash_forward_scores, score_candidates
 from mt_torch.decode.stack.spans import FAR, measure_spans
 from mt_torch.decode.stack.state import Batch, Candidates, Hypotheses, Problem, Scored
+from mt_torch.tensors.ragged import offsets_of
 
 _EDGE_BYTES, _CANDIDATE_BYTES, _HYPOTHESIS_BYTES = 24, 20, 64
 

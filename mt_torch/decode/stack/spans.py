@@ -10,11 +10,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
 from mt_torch.decode.options import Matches
+from mt_torch.errors import InputError
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.lattice.batch import Lattices
+from mt_torch.tensors.ragged import Ragged, offsets_of
 
 FAR = 1 << 29  # the distance between nodes that no path joins, or that lie outside the band
 MAX_SPANS = 200_000_000

@@ -6,11 +6,11 @@ stacks ahead, so each sentence reuses a ring of R stacks. With B sentences there
 
 from typing import NamedTuple
 
-from mt_torch.core.kernels import Array, device_function
 from mt_torch.decode.kbest import Hypergraph
 from mt_torch.decode.options import Matches
 from mt_torch.decode.ranking import DISCONTINUOUS, MONOTONE, SWAP
 from mt_torch.decode.stack.spans import Spans
+from mt_torch.kernels.launch import Array, device_function
 
 PARENT, MATCH, OPTION = range(3)
 

@@ -7,14 +7,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from mt_torch.core.resources import Resources
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.talk.parts import TALKS, Part
 from mt_torch.experiment.talk.settings import SelectionSettings
+from mt_torch.jobs.resources import Resources
+from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.preprocess.pipeline import TextPipeline
 from mt_torch.select.pool import Pool
 from mt_torch.select.ranking import Ranking
@@ -23,6 +22,7 @@ from mt_torch.select.settings import Method, RankingSettings
 from mt_torch.system.background import Domains
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.stages import Stages
+from mt_torch.tensors.text import Text
 
 _SCORES, _KIND = "scores.safetensors", "ranking"
 

@@ -4,18 +4,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple, get_args
 
-from mt_torch.core.parts import open_job
-from mt_torch.core.text import Text
 from mt_torch.decode.model import LogLinearModel
 from mt_torch.experiment.systems import Trained
 from mt_torch.experiment.talk.models import Models
 from mt_torch.experiment.talk.parts import Part
+from mt_torch.jobs.parts import open_job
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
 from mt_torch.metrics.bleu import corpus_bleu
 from mt_torch.select.settings import Method
 from mt_torch.system.source_side import encode_chunks
 from mt_torch.system.translator import Translator
+from mt_torch.tensors.text import Text
 
 
 class Point(NamedTuple):

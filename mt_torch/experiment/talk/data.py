@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from mt_torch.core.errors import InputError
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook
+from mt_torch.errors import InputError
 from mt_torch.experiment.data import CorpusData, Splits, find_files, split_disjointly
 from mt_torch.experiment.talk.settings import TalkSettings
 from mt_torch.preprocess.marks import is_mark

@@ -5,12 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.paging import limit_pages
-from mt_torch.core.text import Text
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.model import LogLinearModel, initial_weights
+from mt_torch.errors import InputError
 from mt_torch.experiment.fingerprint import fingerprint
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import Output, Trained, translate
@@ -18,6 +16,7 @@ from mt_torch.experiment.talk.corpora import Corpora
 from mt_torch.experiment.talk.data import TalkData
 from mt_torch.experiment.talk.parts import TALKS, Combination, Fragments, Interpolation, Part
 from mt_torch.experiment.talk.settings import TalkSettings
+from mt_torch.jobs.paging import limit_pages
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lm.mixture import estimate_weights, mix_models
 from mt_torch.lm.model import NGramModel
@@ -31,6 +30,7 @@ from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.stages import STEP_FILE
 from mt_torch.system.translator import Translator
 from mt_torch.system.tuning import tune_system
+from mt_torch.tensors.text import Text
 
 _MIXTURE = "mixture.safetensors"
 _SIDES = "source.txt", "target.txt"

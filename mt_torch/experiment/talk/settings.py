@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mt_torch.core.errors import InputError
-from mt_torch.core.resources import Resources, parse_memory
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.errors import InputError
 from mt_torch.experiment.settings import HubCorpus, RecipeSettings
+from mt_torch.jobs.resources import Resources, parse_memory
 from mt_torch.select.settings import Cut, Unit
 from mt_torch.system.settings import TrainingSettings
 

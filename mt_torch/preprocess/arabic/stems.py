@@ -10,9 +10,9 @@ from math import prod
 import torch
 from torch import Tensor
 
-from mt_torch.core.devices import CPU
-from mt_torch.core.vocabulary import Vocabulary
+from mt_torch.kernels.devices import CPU
 from mt_torch.preprocess.arabic.clitics import ARABIC_WORD, ARTICLE, Split, possible_splits
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _ITERATIONS = 4
 _FREQUENCY_POWER = 0.75  # A word that occurs n times is worth n ** power witnesses.

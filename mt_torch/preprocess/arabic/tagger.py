@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mt_torch.core.devices import CPU, Device
-from mt_torch.core.ragged import Ragged
+from mt_torch.kernels.devices import CPU, Device
 from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
 from mt_torch.maxent.settings import TrainingSettings
 from mt_torch.preprocess.arabic.clitics import ARTICLE, Split, possible_splits
 from mt_torch.preprocess.arabic.treebank import Cuts, cuts_of
+from mt_torch.tensors.ragged import Ragged
 
 CLASSES = ("inside", "prefix", "pronoun", "feminine")  # the last: a pronoun, after ة written as ت
 _INSIDE, _PREFIX, _PRONOUN, _FEMININE = range(len(CLASSES))

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mt_torch.core.errors import InputError, StrPath
 from mt_torch.corpus.lines import read_lines
+from mt_torch.errors import InputError, StrPath
 from mt_torch.preprocess.arabic.clitics import (
     ARABIC_WORD,
     ARTICLE,

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from mt_torch.core.devices import Device
-from mt_torch.core.errors import StrPath
-from mt_torch.core.storage import load_tensors, save_tensors
-from mt_torch.core.text import Text
-from mt_torch.core.threads import available_threads
-from mt_torch.core.tokens import split_words
+from mt_torch.errors import StrPath
+from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.kernels.devices import Device
+from mt_torch.kernels.threads import available_threads
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.union import Paths, segmentation_lattices, weigh_segmentations
 from mt_torch.preprocess.arabic.clitics import ARABIC_WORD
@@ -18,6 +16,8 @@ from mt_torch.preprocess.arabic.stems import StemSegmenter
 from mt_torch.preprocess.morphology.notations import NOTATIONS
 from mt_torch.preprocess.morphology.settings import SCHEMES, MorphologySettings, notation_name
 from mt_torch.preprocess.turkish.analyser import analyse_turkish
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import split_words
 
 if TYPE_CHECKING:
     from mt_torch.preprocess.arabic.tagger import CliticTagger

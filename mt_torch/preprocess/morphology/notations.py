@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 from mt_torch.preprocess.arabic.clitics import possible_roots, split_arabic, without_clitic
 from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.turkish.schemes import bare_root, parse_analysis, split_turkish

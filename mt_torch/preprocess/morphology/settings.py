@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from mt_torch.core.choices import require_choice
-from mt_torch.core.errors import InputError, StrPath
+from mt_torch.errors import InputError, StrPath
 from mt_torch.preprocess.languages import base_language
+from mt_torch.settings import require_choice
 
 LatticeWeight = Literal["mert", "sweep"]
 

@@ -4,7 +4,7 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
-from mt_torch.core.progress import progress
+from mt_torch.jobs.progress import progress
 from mt_torch.preprocess.casing import capitalize
 from mt_torch.preprocess.processes import map_lines
 from mt_torch.preprocess.turkish.disambiguation import BOUNDARY, Perceptron, Reading

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mt_torch.core.extras import require_extra
+from mt_torch.errors import require_extra
 
 _ID, _REFERENCE = 0, 7  # columns of the lexicon
 # Zemberek and its parser import one name from each of these, which setuptools and Python dropped.

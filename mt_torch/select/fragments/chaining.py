@@ -9,12 +9,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.kernels import Array, device_function, kernel
-from mt_torch.core.ragged import Ragged, offsets_of
-from mt_torch.core.ranking import best_first
-from mt_torch.core.text import Text
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.select.fragments.linking import MAX_WORDS, Linker, Links
 from mt_torch.select.fragments.settings import FragmentSettings
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import best_first
+from mt_torch.tensors.text import Text
 
 _NONE = -1
 

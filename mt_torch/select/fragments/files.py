@@ -8,23 +8,22 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.core.atomic import atomic_folder
-from mt_torch.core.devices import BatchSize
-from mt_torch.core.errors import InputError, StrPath
-from mt_torch.core.progress import progress
-from mt_torch.core.ragged import Ragged
-from mt_torch.core.runs import in_halves
-from mt_torch.core.spans import Spans
-from mt_torch.core.text import Text
-from mt_torch.core.threads import stream_threads
-from mt_torch.core.tokens import join_lines
 from mt_torch.corpus.lines import clean_block, open_output
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.progress import progress
+from mt_torch.jobs.writing import atomic_folder
+from mt_torch.kernels.devices import BatchSize
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.select.fragments.chaining import find_fragments
 from mt_torch.select.fragments.linking import Linker
 from mt_torch.select.fragments.settings import FragmentSettings
 from mt_torch.select.pool import Lines
+from mt_torch.tensors.batching import in_halves
+from mt_torch.tensors.ragged import Ragged, Spans
+from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import join_lines
 
 logger = logging.getLogger(__name__)
 

@@ -8,16 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.core.counting import group_keys
-from mt_torch.core.errors import InputError
-from mt_torch.core.hashing import ABSENT, HashIndex
-from mt_torch.core.kernels import Array
-from mt_torch.core.ragged import Ragged, expand_ranges, offsets_of
-from mt_torch.core.ranking import best_of_each
-from mt_torch.core.spans import Spans, list_spans
-from mt_torch.core.text import Text
+from mt_torch.errors import InputError
+from mt_torch.kernels.launch import Array
 from mt_torch.phrases.table import WORD_BITS, PhraseTable
 from mt_torch.phrases.trie import trie_levels, trie_phrases
+from mt_torch.tensors.hashing import ABSENT, HashIndex
+from mt_torch.tensors.ragged import Ragged, Spans, expand_ranges, list_spans, offsets_of
+from mt_torch.tensors.sorting import best_of_each, group_keys
+from mt_torch.tensors.text import Text
 
 MAX_WORDS = 3  # on either side of a link
 _TRANSLATIONS = 12  # of one source phrase

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from mt_torch.core.errors import InputError
+from mt_torch.errors import InputError
 
 MAX_GAP = 50
 

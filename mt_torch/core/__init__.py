@@ -1,1 +1,0 @@
-"""Ragged tensors, hashing, vocabularies, the kernel launcher, devices and storage."""

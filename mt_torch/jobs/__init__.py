@@ -1,0 +1,1 @@
+"""Long jobs and what they leave on disk: safe writing, stored tensors, cached steps, processes."""

@@ -1,0 +1,1 @@
+"""The runtime of fused kernels: devices, threads, compilers and their cache."""

@@ -1,0 +1,1 @@
+"""Ragged tensors, sorting and hashing, and text as tensors."""

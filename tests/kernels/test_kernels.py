@@ -1,0 +1,117 @@
+import ctypes
+import os
+import struct
+import subprocess
+import sys
+from importlib.util import find_spec
+from typing import NamedTuple
+from unittest import mock
+
+import pytest
+import torch
+
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.kernels.threads import available_threads, map_threads
+
+
+class Line(NamedTuple):
+    slopes: Array
+    intercept: float
+
+
+@device_function
+def _at(line, lane, x):
+    return line.slopes[lane] * x + line.intercept
+
+
+@kernel(grain=4)
+def _evaluate(lane, line, values, x):
+    values[lane] = _at(line, lane, x)
+
+
+def run_python(script, **environment):
+    return subprocess.Popen(
+        [sys.executable, script],
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+@pytest.mark.parametrize("lanes", [0, 1, 1001])
+def test_each_lane_runs_once(device, lanes):
+    slopes = torch.arange(1001.0, device=device)
+    values = torch.zeros_like(slopes)
+    _evaluate(lanes, Line(slopes, 0.5), values, 2)
+    assert values.tolist() == [2 * lane + 0.5 if lane < lanes else 0 for lane in range(1001)]
+
+
+def test_tensors_must_be_contiguous_and_on_one_device():
+    values = torch.zeros(4)
+    with pytest.raises(ValueError, match="contiguous"):
+        _evaluate(2, Line(values[::2], 0.0), values, 1)
+    with pytest.raises(ValueError, match="one device"):
+        _evaluate(2, Line(values.to("meta"), 0.0), values, 1)
+
+
+def test_the_pool_keeps_order_raises_errors_and_never_nests():
+    threads = torch.get_num_threads()
+    assert map_threads(lambda n: (n, available_threads()), range(9)) == [(n, 1) for n in range(9)]
+    with pytest.raises(ZeroDivisionError):
+        map_threads(lambda n: 1 / n, range(9))
+    assert torch.get_num_threads() == threads
+
+
+def test_compiled_kernels_are_shared_and_follow_their_callees(tmp_path):
+    callee = "from mt_torch.kernels.launch import device_function\n"
+    callee += "@device_function\ndef answer(): return {}\n"
+    (tmp_path / "callee.py").write_text(callee.format(1))
+    (tmp_path / "caller.py").write_text(
+        "import torch\n"
+        "from callee import answer\n"
+        "from mt_torch.kernels.launch import kernel\n"
+        "@kernel(grain=1)\n"
+        "def fill(lane, values): values[lane] = answer()\n"
+        "values = torch.zeros(1)\n"
+        "fill(1, values)\n"
+        "print(int(values))\n"
+    )
+
+    def start():
+        cache = str(tmp_path / "cache")
+        return run_python(tmp_path / "caller.py", MT_TORCH_CACHE=cache, PYTHONDONTWRITEBYTECODE="1")
+
+    at_once = [process.communicate()[0] for process in [start(), start()]]
+    assert all(output.endswith("1\n") for output in at_once)
+    assert any(output.startswith("Compiling kernels") for output in at_once)
+    assert start().communicate()[0] == "1\n"
+    (tmp_path / "callee.py").write_text(callee.format(2))
+    assert start().communicate()[0].endswith("2\n")
+
+
+@pytest.mark.skipif(find_spec("numba_cuda") is None, reason="needs the cuda extra")
+def test_what_the_driver_is_given(monkeypatch):
+    from mt_torch.kernels import cuda_launch
+
+    def record(function, blocks, _, __, threads, *rest):
+        *_, stream, addresses, _ = rest
+        cells = (ctypes.c_void_p * 17).from_address(addresses)
+        launches.append((blocks * threads, stream, b"".join(ctypes.string_at(c, 8) for c in cells)))
+        return (success,)
+
+    launches, success = [], cuda_launch.driver.CUresult.CUDA_SUCCESS
+    driver = mock.Mock(CUresult=cuda_launch.driver.CUresult, cuLaunchKernel=record)
+    driver.cuCtxPushCurrent.return_value = (success,)
+    monkeypatch.setattr(cuda_launch, "driver", driver)
+    monkeypatch.setattr(cuda_launch, "_open", lambda device: ("context", 2))
+    monkeypatch.setattr(cuda_launch, "_load", mock.Mock())
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: mock.Mock(cuda_stream=77))
+    slopes, values = torch.zeros(7), torch.zeros(7, dtype=torch.float64)
+    launch = cuda_launch.bind(_evaluate.body, (Line(slopes, 0.5), values), torch.device("cuda", 9))
+    launch(7, 3), launch(0, 3), launch(7, 3)
+
+    arrays = [(0, 0, 7, n, t.data_ptr(), 7, n) for t, n in ((slopes, 4), (values, 8))]
+    assert launches == 2 * [(8, 77, struct.pack("8qd8q", 7, *arrays[0], 0.5, *arrays[1], 3))]
+    assert cuda_launch._load.call_count == 1
+    assert driver.cuCtxPopCurrent.call_count == 2

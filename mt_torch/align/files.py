@@ -9,11 +9,11 @@ from mt_torch.align.settings import (
     Heuristic,
     check_threshold,
 )
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.tokenized import read_parallel_text
 from mt_torch.errors import StrPath
 from mt_torch.jobs.parts import open_job
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
+from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.kernels.devices import Device, choose_device
 
 

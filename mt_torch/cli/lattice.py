@@ -12,7 +12,7 @@ from mt_torch.cli.lattice_options import (
 )
 from mt_torch.cli.options import ThreadsOption, start_torch
 from mt_torch.cli.text_options import CpuDeviceOption, OutputOption
-from mt_torch.corpus.clashes import refuse_clashes
+from mt_torch.jobs.writing import refuse_clashes
 
 
 def lattice(

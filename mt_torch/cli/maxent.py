@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.errors import InputError
+from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
 
 if TYPE_CHECKING:

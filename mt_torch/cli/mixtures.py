@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from mt_torch.cli.options import DeviceOption, OverwriteOption, ThreadsOption, start_torch
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.errors import InputError
+from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.phrases.settings import TableFormat
 from mt_torch.settings import parse_weights
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
-from mt_torch.corpus.clashes import refuse_clashes
+from mt_torch.jobs.writing import refuse_clashes
 
 
 def parse(

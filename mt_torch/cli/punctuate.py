@@ -6,8 +6,8 @@ import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.cli.text_options import InputOption, LangOption
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.lines import read_blocks, read_lines
+from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.preprocess.marks import MIN_PROBABILITY
 
 app = command_group(

@@ -6,10 +6,9 @@ import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.cli.text_options import InputOption, LangOption, OutputOption, convert_lines
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.lines import read_lines
 from mt_torch.errors import InputError
-from mt_torch.jobs.writing import atomic_folder
+from mt_torch.jobs.writing import atomic_folder, refuse_clashes
 from mt_torch.preprocess.casing import CaptionState
 
 app = command_group(

@@ -10,9 +10,9 @@ from mt_torch.cli import rerank_options as options
 from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOption, SubwordsOption
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.cli.text_options import OutputOption
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.errors import InputError
+from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.nbest.settings import ListFormat
 from mt_torch.tune.reranking_settings import Method, RerankingSettings
 

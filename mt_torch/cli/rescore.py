@@ -11,10 +11,9 @@ from mt_torch.cli.job_options import WorkFolderOption, job_resources
 from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOption, SubwordsOption
 from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.cli.rerank import add_commands
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.huggingface import DatasetPart
 from mt_torch.errors import InputError
-from mt_torch.jobs.writing import refuse_existing
+from mt_torch.jobs.writing import refuse_clashes, refuse_existing
 from mt_torch.nbest.settings import ListFormat
 from mt_torch.rescore.settings import Casing, RescorerSettings
 

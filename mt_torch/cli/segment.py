@@ -7,8 +7,8 @@ import typer
 from mt_torch.cli.morphology_options import AnalysedOption, SchemesOption, TreebankOption
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.cli.text_options import InputOption, OutputOption, convert_lines
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.errors import InputError
+from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.segmenters import SEGMENTERS, load_segmenter

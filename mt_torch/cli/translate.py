@@ -13,8 +13,8 @@ from mt_torch.cli.lattice_options import (
     refuse_for_text,
 )
 from mt_torch.cli.options import DeviceOption, ParserOption, ThreadsOption, TreesOption, start_torch
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.errors import InputError
+from mt_torch.jobs.writing import refuse_clashes
 
 
 def _setting(help: str, min: int) -> typer.models.OptionInfo:

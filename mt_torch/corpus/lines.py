@@ -70,6 +70,11 @@ def read_lines(path: StrPath) -> list[str]:
     return [line for block in read_blocks(path) for line in block.lines()]
 
 
+def one_line(text: str) -> str:
+    """Line ends inside the text become spaces, and those at its end go."""
+    return text.rstrip("\r\n").replace("\r\n", " ").replace("\n", " ")
+
+
 @contextmanager
 def open_output(path: StrPath) -> Iterator[BinaryIO]:
     """Write bytes, compressed if the name says so. The file appears only when it is complete."""
@@ -77,7 +82,7 @@ def open_output(path: StrPath) -> Iterator[BinaryIO]:
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
-    with atomic_file(path) as temporary, xopen(temporary, "wb", threads=0) as stream:
+    with atomic_file(path) as file, xopen(file, "wb", threads=0) as stream:
         yield stream
 
 

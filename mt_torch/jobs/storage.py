@@ -13,7 +13,7 @@ from torch import Tensor
 
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.paging import map_file
-from mt_torch.jobs.writing import atomic_file
+from mt_torch.jobs.writing import atomic_file, is_stream, refuse_unwritable
 
 FORMAT_VERSION = 1
 _METADATA = "__metadata__"
@@ -21,12 +21,18 @@ _PIECE_BYTES = 1 << 17  # Linux caches a file in units as large as its writes, a
 
 
 def save_tensors(
-    path: StrPath, kind: str, tensors: Mapping[str, Tensor], settings: Mapping[str, Any]
+    path: StrPath,
+    kind: str,
+    tensors: Mapping[str, Tensor],
+    settings: Mapping[str, Any],
+    overwrite: bool = True,
 ) -> None:
     """Write tensors and JSON settings. `kind` says what they are, such as "phrase table".
 
     Tensors go straight from where they lie, a piece at a time, so they may exceed the memory.
+    The file is read-only, since a change in place would reach every process that has loaded it.
     """
+    refuse_replacing(path, kind, overwrite)
     stored = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     header = json.dumps({"kind": kind, "version": FORMAT_VERSION, "settings": settings})
     layout: dict[str, Any] = {_METADATA: {"mt_torch": f"{_checksum(header, stored)} {header}"}}
@@ -39,10 +45,22 @@ def save_tensors(
         start = stop
     encoded = json.dumps(layout, separators=(",", ":")).encode()
     encoded += b" " * (-len(encoded) % 8)
-    with atomic_file(path) as temporary, temporary.open("wb") as file:
+    with atomic_file(path, read_only=True) as file:
         file.write(len(encoded).to_bytes(8, "little") + encoded)
         for name in names:
             file.writelines(_pieces(stored[name]))
+
+
+def refuse_replacing(path: StrPath, kind: str, overwrite: bool = True) -> None:
+    """Raise unless `save_tensors` could write. Only a model of the same kind is ever replaced."""
+    if is_stream(path):
+        return
+    refuse_unwritable(path, read_only=True)
+    if Path(path).exists() and Path(path).stat().st_size:
+        if stored_kind(path) != kind:
+            raise InputError(f"exists and is no {kind}; choose another name or remove it", path)
+        if not overwrite:
+            raise InputError("already exists; choose another name, or ask to overwrite it", path)
 
 
 def load_tensors(path: StrPath, kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Sequence
 
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.corpus.tokenized import read_text
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.parts import open_job
 from mt_torch.jobs.progress import progress
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
+from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lm.arpa_writing import write_arpa
 from mt_torch.lm.kneser_ney import estimate_table, pruning_thresholds

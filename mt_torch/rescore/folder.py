@@ -26,6 +26,13 @@ def is_rescorer(path: StrPath) -> bool:
     return Path(path, SETTINGS_FILE).is_file()
 
 
+def rescorer_files(folder: Path) -> list[str]:
+    """The names of the files that saved rescoring models consist of."""
+    if not is_rescorer(folder):
+        return []
+    return [SETTINGS_FILE, *read_settings(folder / SETTINGS_FILE).get("checksums", ())]
+
+
 def write_models(
     path: StrPath,
     settings: RescorerSettings,
@@ -39,7 +46,7 @@ def write_models(
         "models": [model.name for model in models],
     }
     words = {side: v.spellings for side, v in zip(_SIDES, vocabularies, strict=True)}
-    with atomic_folder(path, replace=overwrite and is_rescorer(path)) as folder:
+    with atomic_folder(path, rescorer_files if overwrite else None) as folder:
         save_tensors(folder / _WORDS_FILE, _WORDS_KIND, words, {})
         for model in models:
             model.save(folder)

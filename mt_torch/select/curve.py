@@ -102,5 +102,5 @@ def plot_curves(curves: Mapping[str, Sequence[Point]], path: StrPath) -> None:
         axes.plot(shares, [point.perplexity for point in points], marker="o", label=name)
         axes.set(xlabel=f"Share of the pool's {points[0].cut.unit} (%)", ylabel="Dev perplexity")
     axes.legend()
-    with atomic_file(path) as temporary:
-        figure.savefig(temporary)
+    with atomic_file(path) as file:
+        figure.savefig(file, format=Path(path).suffix[1:] or None)

@@ -128,6 +128,25 @@ def replace_weights(path: StrPath, weights: Weights) -> None:
     _write_settings(Path(path), _read_settings(Path(path)) | {"weights": weights})
 
 
+def system_files(folder: Path) -> list[str]:
+    """The names of the files that a saved system consists of."""
+    if not is_system(folder):
+        return []
+    settings = _read_settings(folder)
+    parts = [
+        *settings["tables"].values(),
+        *settings["language_models"].values(),
+        settings["maxent"],
+    ]
+    sides = [
+        file.name
+        for side in settings["languages"]
+        for file in folder.glob(f"{side}.*")
+        if file.suffix in (".json", ".safetensors")
+    ]
+    return [SETTINGS_FILE, *(part["file"] for part in parts if part), *sides]
+
+
 def is_system(path: StrPath) -> bool:
     return Path(path, SETTINGS_FILE).is_file()
 

@@ -18,7 +18,7 @@ from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
-from mt_torch.system.folder import System, is_system, read_system, write_system
+from mt_torch.system.folder import System, read_system, system_files, write_system
 from mt_torch.system.lattice_side import with_arc_scores
 from mt_torch.system.source_side import encode_chunks
 from mt_torch.tensors.batching import in_halves
@@ -46,7 +46,7 @@ class Translator(nn.Module):
 
     def save(self, path: StrPath, overwrite: bool = False) -> None:
         """`overwrite` replaces a system, but never another kind of folder."""
-        with atomic_folder(path, replace=overwrite and is_system(path)) as folder:
+        with atomic_folder(path, system_files if overwrite else None) as folder:
             write_system(self.system, folder)
 
     @property

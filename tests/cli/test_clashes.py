@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from mt_torch.corpus.clashes import refuse_clashes
 from mt_torch.errors import InputError
+from mt_torch.jobs.writing import refuse_clashes
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_a_newer_format_is_refused(saved, monkeypatch):
 def test_an_interrupted_write_leaves_what_was_there(tmp_path):
     (tmp_path / "old").write_text("kept")
     with pytest.raises(KeyboardInterrupt), atomic_file(tmp_path / "old") as file:
-        file.write_text("half")
+        file.write(b"half")
         raise KeyboardInterrupt
     with pytest.raises(KeyboardInterrupt), atomic_folder(tmp_path / "new") as folder:
         (folder / "part").touch()

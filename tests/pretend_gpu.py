@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from mt_torch.kernels.arguments import map_tensors
-from mt_torch.kernels.devices import CPU
+from mt_torch.kernels.devices import CPU, map_tensors
 
 GPU = torch.device("cuda", 0)
 FREE_BYTES = 1 << 30

@@ -17,9 +17,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 import xxhash
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.registry import CPUDispatcher
 from numba.core.serialize import dumps
 
 logger = logging.getLogger(__name__)
@@ -49,14 +51,13 @@ def cached(
         return compile_now()
     digest = xxhash.xxh3_64_hexdigest(f"{source} {body.__code__.co_firstlineno} {key}".encode())
     path = cache_folder() / f"{body.__name__}-{digest}.kernel"
-    if (stored := _read(path)) is None:
+    if (compiled := _read(path, from_bytes)) is None:
         with _locked(path):
-            if (stored := _read(path)) is None:
+            if (compiled := _read(path, from_bytes)) is None:
                 _log_once("Compiling kernels for this machine. Later runs reuse them.")
                 compiled = compile_now()
                 _write(path, to_bytes(compiled))
-                return compiled
-    return from_bytes(stored)
+    return compiled
 
 
 def cache_on_disk(dispatcher: Any, body: Callable[..., None]) -> Any:
@@ -84,11 +85,11 @@ class _DispatcherCache(NullCache):
         )
 
 
-def _read(path: Path) -> bytes | None:
-    with suppress(OSError):
+def _read(path: Path, from_bytes: Callable[[bytes], Compiled]) -> Compiled | None:
+    with suppress(Exception):  # Even a whole file may name a class that has since moved.
         stored = path.read_bytes()
         if stored[:_CHECKSUM_BYTES] == xxhash.xxh3_64_digest(stored[_CHECKSUM_BYTES:]):
-            return stored[_CHECKSUM_BYTES:]
+            return from_bytes(stored[_CHECKSUM_BYTES:])
     return None
 
 
@@ -127,14 +128,24 @@ def _source_hash(root: str) -> str | None:
         except (KeyError, TypeError, OSError):
             return None
         for key, value in list(vars(module).items()):
-            if isinstance(value, int | float) or type(value).__module__ == "numpy":
-                digest.update(f"{key}={value}".encode())
+            if _is_constant(value):
+                whole = value.tolist() if isinstance(value, np.ndarray) else value
+                digest.update(f"{key}={whole}".encode())
             elif (home := _home_module(value)) and home not in modules:
                 modules.append(home)
     return digest.hexdigest()
 
 
+def _is_constant(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_constant, value))
+    return isinstance(value, int | float | np.generic | np.ndarray)
+
+
 def _home_module(value: Any) -> str | None:
+    if inspect.ismodule(value):  # A kernel may call `module.function`.
+        members = list(vars(value).values())
+        return value.__name__ if any(type(each) is CPUDispatcher for each in members) else None
     if isinstance(value, type):
         return value.__module__ if issubclass(value, tuple) else None
     return value.__module__ if type(value).__module__.startswith("numba.") else None

@@ -15,8 +15,8 @@ import torch
 from cuda.bindings import driver
 from torch import Tensor
 
-from mt_torch.kernels.arguments import map_tensors
 from mt_torch.kernels.cache import cached
+from mt_torch.kernels.devices import map_tensors
 
 _CELL = 8  # bytes of each scalar parameter
 _MAX_BLOCK = 128

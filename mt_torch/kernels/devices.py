@@ -1,12 +1,14 @@
-"""Choosing the device that holds the tensors."""
+"""The device that holds the tensors: choosing it, and sizing batches for it."""
 
 import logging
 import os
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from mt_torch.errors import InputError
 
@@ -73,3 +75,25 @@ def _cuda_obstacle() -> str | None:
     if find_spec("numba_cuda") is None:
         return "numba-cuda is missing (install mt-torch with its 'cuda' extra)"
     return None
+
+
+def map_tensors(convert: Callable[[Tensor], Any], value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return convert(value)
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)([map_tensors(convert, item) for item in value])
+    return value
+
+
+def common_device(arguments: tuple) -> torch.device:
+    devices: set[torch.device] = set()
+
+    def check(tensor: Tensor) -> None:
+        if not tensor.is_contiguous():
+            raise ValueError(f"a kernel needs contiguous tensors, not strides {tensor.stride()}")
+        devices.add(tensor.device)
+
+    map_tensors(check, arguments)
+    if len(devices) != 1:
+        raise ValueError(f"a kernel needs its tensors on one device, not on {devices}")
+    return devices.pop()

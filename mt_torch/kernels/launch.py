@@ -22,9 +22,9 @@ import numba
 import torch
 from torch import Tensor
 
-from mt_torch.kernels.arguments import common_device, map_tensors
 from mt_torch.kernels.cache import cache_on_disk
 from mt_torch.kernels.cpu_compiler import KernelCompiler
+from mt_torch.kernels.devices import common_device, map_tensors
 from mt_torch.kernels.threads import available_threads, map_threads
 
 Array: TypeAlias = Any  # A tensor outside a kernel, and a view of its memory inside.

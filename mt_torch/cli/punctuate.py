@@ -6,9 +6,9 @@ import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
 from mt_torch.cli.text_options import InputOption, LangOption
-from mt_torch.corpus.lines import read_blocks, read_lines
+from mt_torch.corpus.lines import read_blocks
 from mt_torch.jobs.writing import refuse_clashes
-from mt_torch.preprocess.marks import MIN_PROBABILITY
+from mt_torch.preprocess.tokenizer import MIN_MARK_PROBABILITY
 
 app = command_group(
     "Offer punctuation for speech, as confusion networks.",
@@ -35,9 +35,11 @@ def train(
     """
     refuse_clashes([text], [output])
     chosen = start_torch(device, threads)
-    from mt_torch.preprocess.punctuation import Punctuator
+    from mt_torch.jobs.storage import refuse_replacing
+    from mt_torch.preprocess.punctuation import KIND, Punctuator
 
-    Punctuator.fit(read_lines(text), lang, tokenized, chosen).save(output)
+    refuse_replacing(output, KIND)
+    Punctuator.fit(text, lang, tokenized=tokenized, device=chosen).save(output, overwrite=True)
 
 
 @app.command()
@@ -47,7 +49,7 @@ def apply(
     output: Annotated[str, typer.Option("--output", help="Where to write the networks.")] = "-",
     min_probability: Annotated[
         float, typer.Option(min=0, max=1, help="Of a choice on offer; 1 leaves only the likeliest.")
-    ] = MIN_PROBABILITY,
+    ] = MIN_MARK_PROBABILITY,
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:

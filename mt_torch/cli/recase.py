@@ -40,7 +40,7 @@ def train(
         pipeline, _ = TextPipeline.fit(read_lines(text), settings, start_torch(device, threads))
         if pipeline.recaser is None:
             raise InputError("has no capital letters to learn from", text)
-        pipeline.save(folder, _NAME)
+        pipeline.write_into(folder, _NAME)
 
 
 @app.command()
@@ -66,7 +66,7 @@ def apply(
     from mt_torch.preprocess.pipeline import TextPipeline
 
     settings_path(model, f"{_NAME}.json", "make a recaser with `recase train`")
-    pipeline = TextPipeline.load(model, _NAME, start_torch(device, threads))
+    pipeline = TextPipeline.read_from(model, _NAME, start_torch(device, threads))
     state = CaptionState() if captions else None
     convert_lines(
         input, output, lambda lines: pipeline.decode(pipeline.encode(lines), lines, state)

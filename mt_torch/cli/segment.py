@@ -9,9 +9,9 @@ from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
 from mt_torch.cli.text_options import InputOption, OutputOption, convert_lines
 from mt_torch.errors import InputError
 from mt_torch.jobs.writing import refuse_clashes
-from mt_torch.preprocess.languages import base_language
+from mt_torch.languages import find_language
 from mt_torch.preprocess.morphology.settings import MorphologySettings
-from mt_torch.preprocess.segmenters import SEGMENTERS, load_segmenter
+from mt_torch.preprocess.tokenizer import load_jieba
 
 
 def segment(
@@ -46,8 +46,8 @@ def segment(
     if system and not is_plain:
         raise InputError("--system goes with no other way to segment, apart from --scheme")
     refuse_clashes([system, corpus, treebank], [output])
-    if lang and base_language(lang) in SEGMENTERS and is_plain and not scheme:
-        segmenter = load_segmenter(lang)
+    if lang and find_language(lang).segmenter and is_plain and not scheme:
+        segmenter = load_jieba()
         convert_lines(input, output, lambda lines: list(map(segmenter, lines)))
         return
     chosen = start_torch(device, threads)

@@ -12,8 +12,8 @@ from mt_torch.cli.text_options import (
     OutputOption,
     convert_lines,
 )
+from mt_torch.languages import base_language
 from mt_torch.preprocess import casing, tokenizer
-from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.processes import usable_processes
 
 

@@ -11,7 +11,8 @@ from mt_torch.corpus.phrasebook import read_phrasebook_into_english
 from mt_torch.errors import InputError, require_extra
 from mt_torch.experiment.btec_settings import ArabicSettings, BtecSettings
 from mt_torch.experiment.data import CorpusData, Splits, find_files, split_disjointly
-from mt_torch.preprocess.morphology.notations import check_notation
+from mt_torch.languages import find_language
+from mt_torch.preprocess.morphology.model import check_notation
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 
 _MOST_OFFICIAL_SHARE = 0.15  # of the training set
@@ -80,10 +81,10 @@ class BtecData(CorpusData):
         if morphology is None:
             TextPipeline(TextSettings(language, training.tokenized)).encode(self.dev.source[:1])
         elif morphology.treebank:
-            from mt_torch.preprocess.arabic.treebank import read_cuts
+            from mt_torch.preprocess.morphology.arabic_tagger import read_cuts
 
             read_cuts(morphology.treebank)
-        elif language == "tr" and not morphology.analysed:
+        elif find_language(language).morphology == "turkish" and not morphology.analysed:
             require_extra("turkish", "give analyses, with training.morphology.analysed=true")
 
 

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-_DOTTED_I_LANGUAGES = ("tr", "az")
+from mt_torch.languages import find_language
+
 _SENTENCE_END = r"[.!?]"
 # A line's first word, after any marks but an ellipsis or a comma; and a word after a sentence end.
 _FIRST_WORD = re.compile(r"^((?:[^\w.,]++)?)([^\W\d_][^ \t]*)")
@@ -15,7 +16,7 @@ _ENDS_SENTENCE = re.compile(rf"(?:{_SENTENCE_END}|[。！？؟])[\s\"'”»)\]]*
 
 def lowercase(text: str, language: str) -> str:
     """In Turkish, I pairs with ı and İ with i."""
-    if language in _DOTTED_I_LANGUAGES:
+    if find_language(language).has_dotless_i:
         text = text.replace("I", "ı")
     return text.replace("İ", "i").lower()
 
@@ -24,7 +25,7 @@ def capitalize(word: str, language: str) -> str:
     """Give a capital to a word that has none. `iPhone` stays as it is."""
     if not word.islower():
         return word
-    first = "İ" if word[0] == "i" and language in _DOTTED_I_LANGUAGES else word[0].title()
+    first = "İ" if word[0] == "i" and find_language(language).has_dotless_i else word[0].title()
     return first + word[1:]
 
 

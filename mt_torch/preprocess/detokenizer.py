@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from mt_torch.preprocess.languages import base_language
+from mt_torch.languages import base_language, find_language
 from mt_torch.preprocess.processes import map_lines
-from mt_torch.preprocess.tokenizer import moses_language
 
 CHARACTERS_PER_PROCESS = 1 << 24
 _OPENING, _CLOSING = "\x02", "\x03"  # Stand for quotes while Moses' rules run.
@@ -59,7 +58,7 @@ def detokenize(
 def _detokenize_part(lines: Sequence[str], language: str, style: Typography) -> list[str]:
     from mt_torch.preprocess.moses import moses_detokenize
 
-    rules = moses_language(language)
+    rules = find_language(language).moses_rules or language
 
     def detokenize_line(line: str) -> str:
         tokens = _direct_quotes(line.split()) if '"' in line else line.split()

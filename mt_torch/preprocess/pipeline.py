@@ -1,19 +1,23 @@
 """All that happens to one side's text between the user and the models."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 
+from mt_torch.corpus.arguments import TextLike, as_lines
 from mt_torch.corpus.json_files import read_json
 from mt_torch.corpus.lines import write_lines
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.parts import ONE_PROCESS, Job
-from mt_torch.kernels.devices import Device
+from mt_torch.jobs.writing import atomic_folder
+from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.kernels.threads import available_threads
+from mt_torch.languages import base_language
 from mt_torch.preprocess.casing import (
     CaptionState,
     Truecaser,
@@ -22,7 +26,6 @@ from mt_torch.preprocess.casing import (
     starts_with_capitals,
 )
 from mt_torch.preprocess.detokenizer import Typography, detokenize
-from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.tokenizer import tokenize
 from mt_torch.settings import require_choice
 from mt_torch.tensors.text import Text
@@ -34,6 +37,9 @@ if TYPE_CHECKING:
 
 Casing = Literal["lower", "truecase", "keep"]
 Side = Literal["source", "target"]
+
+_NAME = "text"
+_ENDINGS = "json", "forms.safetensors", "case-lm.safetensors", "clitics.safetensors"
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,11 @@ class TextSettings:
         base_language(self.language)
         require_choice("casing", self.casing, Casing)
         require_choice("side", self.side, Side)
+
+    @staticmethod
+    def from_stored(stored: Mapping[str, Any]) -> "TextSettings":
+        """The settings that a model's file holds, with the defaults of its version."""
+        return TextSettings(**stored)
 
 
 @dataclass(frozen=True)
@@ -65,10 +76,10 @@ class TextPipeline:
 
     @staticmethod
     def fit(
-        lines: Sequence[str], settings: TextSettings, device: Device = "cpu", job: Job = ONE_PROCESS
+        text: TextLike, settings: TextSettings, device: Device = "auto", job: Job = ONE_PROCESS
     ) -> tuple["TextPipeline", Text]:
         """Learn from raw training text. Also returns that text encoded, on `device`."""
-        pipeline = TextPipeline(settings)
+        pipeline, lines, device = TextPipeline(settings), as_lines(text), choose_device(device)
         tokens = pipeline._tokenize(lines)
         is_target = settings.side == "target"
         if is_target and not settings.tokenized:
@@ -117,10 +128,25 @@ class TextPipeline:
             self.recaser.to(device)
         return self
 
-    def save(self, folder: StrPath, name: str) -> None:
+    def save(self, path: StrPath, overwrite: bool = False) -> None:
+        """Write a folder. `overwrite` replaces a pipeline, but never another kind of folder."""
+        with atomic_folder(path, partial(self.files, name=_NAME) if overwrite else None) as folder:
+            self.write_into(folder, _NAME)
+
+    @staticmethod
+    def load(path: StrPath, device: Device = "auto") -> "TextPipeline":
+        return TextPipeline.read_from(path, _NAME, choose_device(device))
+
+    @staticmethod
+    def files(folder: StrPath, name: str) -> list[str]:
+        """The names of the files that `write_into` has left in a folder."""
+        names = [f"{name}.{ending}" for ending in _ENDINGS]
+        return [each for each in names if Path(folder, each).is_file()]
+
+    def write_into(self, folder: StrPath, name: str) -> None:
         """Write `NAME.json`, and `NAME.*.safetensors` files for a recaser or a clitic segmenter."""
         if self.recaser is not None:
-            self.recaser.save(*_recaser_paths(folder, name))
+            self.recaser.write_into(folder, name)
         description = {
             "settings": asdict(self.settings),
             "typography": asdict(self.typography),
@@ -133,11 +159,11 @@ class TextPipeline:
         write_lines(Path(folder, f"{name}.json"), [text])
 
     @staticmethod
-    def load(folder: StrPath, name: str, device: Device = "cpu") -> "TextPipeline":
+    def read_from(folder: StrPath, name: str, device: Device = "cpu") -> "TextPipeline":
         path = Path(folder, f"{name}.json")
         saved = read_json(path)
         try:
-            settings, typography = TextSettings(**saved["settings"]), saved["typography"]
+            settings, typography = TextSettings.from_stored(saved["settings"]), saved["typography"]
             pipeline = TextPipeline(settings, Typography(**typography), saved["capitalizes"])
             language, has_recaser = pipeline._language, saved["recaser"]
             if saved["usual_forms"] is not None:
@@ -154,7 +180,7 @@ class TextPipeline:
             return pipeline
         from mt_torch.preprocess.recaser import Recaser
 
-        return replace(pipeline, recaser=Recaser.load(*_recaser_paths(folder, name), device))
+        return replace(pipeline, recaser=Recaser.read_from(folder, name, device))
 
     @property
     def _language(self) -> str:
@@ -185,12 +211,8 @@ def _fit_recaser(lines: list[str], language: str, device: Device, job: Job) -> "
     if all(line == line.lower() for line in lines):
         return None
     truecased = _fit_truecaser(lines, language).apply(lines)
-    return Recaser.fit(Text.from_lines(truecased).to(device), language, job)
+    return Recaser.fit(truecased, language, device=device, job=job)
 
 
 def _clitics_path(folder: StrPath, name: str) -> Path:
     return Path(folder, f"{name}.clitics.safetensors")
-
-
-def _recaser_paths(folder: StrPath, name: str) -> tuple[Path, Path]:
-    return Path(folder, f"{name}.forms.safetensors"), Path(folder, f"{name}.case-lm.safetensors")

@@ -10,8 +10,8 @@ from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.errors import StrPath
 from mt_torch.kernels.devices import Device
 from mt_torch.kernels.threads import available_threads
+from mt_torch.languages import base_language
 from mt_torch.preprocess.casing import lowercase
-from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.tokenizer import tokenize
 from mt_torch.tensors.text import Text
 

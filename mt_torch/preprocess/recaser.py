@@ -9,16 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mt_torch.errors import InputError
+from mt_torch.corpus.arguments import TextLike, as_lines
+from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.parts import ONE_PROCESS, Job
 from mt_torch.jobs.storage import load_tensors, save_tensors
-from mt_torch.kernels.devices import CPU, Device
+from mt_torch.jobs.writing import atomic_folder
+from mt_torch.kernels.devices import CPU, Device, choose_device
 from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.automaton import Automaton, walk
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
 from mt_torch.preprocess.casing import lowercase
-from mt_torch.preprocess.normalization import normalize
+from mt_torch.preprocess.tokenizer import normalize
 from mt_torch.tensors.hashing import ABSENT
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.sorting import best_first
@@ -45,8 +47,11 @@ class Recaser(nn.Module):
         self.register_buffer("forms", forms.to(lm.device))
 
     @staticmethod
-    def fit(text: Text, language: str, job: Job = ONE_PROCESS) -> "Recaser":
-        """Learn from cased text, on its device."""
+    def fit(
+        lines: TextLike, language: str, *, device: Device = "auto", job: Job = ONE_PROCESS
+    ) -> "Recaser":
+        """Learn from cased, tokenized text."""
+        text = Text.from_lines(as_lines(lines)).to(choose_device(device))
         lm = estimate_kneser_ney(text, ORDER, strip_markers=True, job=job)
         ids = text.ids_in(lm.vocabulary, lm.unknown_word).values
         counts = ids.bincount(minlength=len(lm.vocabulary)).cpu()
@@ -62,14 +67,25 @@ class Recaser(nn.Module):
         forms[word_ids[kept], ranks[kept]] = ranked[kept]
         return Recaser(lm, lowered.vocabulary, forms.int(), language)
 
-    def save(self, forms_path: Path, lm_path: Path) -> None:
+    def save(self, path: StrPath, overwrite: bool = False) -> None:
+        """Write a folder. `overwrite` replaces a recaser, but never another kind of folder."""
+        with atomic_folder(path, _own_files if overwrite else None) as folder:
+            self.write_into(folder, _KIND)
+
+    @staticmethod
+    def load(path: StrPath, device: Device = "auto") -> "Recaser":
+        return Recaser.read_from(path, _KIND, choose_device(device))
+
+    def write_into(self, folder: StrPath, name: str) -> None:
+        forms_path, lm_path = _paths(folder, name)
         self.lm.save(lm_path)
         tensors = {"words": self.words.spellings, "forms": self.forms}
         settings = {"language": self.language, "lm_words": len(self.lm.vocabulary)}
         save_tensors(forms_path, _KIND, tensors, settings)
 
     @staticmethod
-    def load(forms_path: Path, lm_path: Path, device: Device = "cpu") -> "Recaser":
+    def read_from(folder: StrPath, name: str, device: Device) -> "Recaser":
+        forms_path, lm_path = _paths(folder, name)
         tensors, settings = load_tensors(forms_path, _KIND)
         lm = NGramModel.load(lm_path, device)
         if settings["lm_words"] != len(lm.vocabulary):
@@ -114,6 +130,14 @@ class Recaser(nn.Module):
         best = torch.empty_like(words.values)
         _viterbi(count, self.lm.automaton, words.with_values(forms), trellis, best)
         return best
+
+
+def _paths(folder: StrPath, name: str) -> tuple[Path, Path]:
+    return Path(folder, f"{name}.forms.safetensors"), Path(folder, f"{name}.case-lm.safetensors")
+
+
+def _own_files(folder: Path) -> list[str]:
+    return [path.name for path in _paths(folder, _KIND) if path.is_file()]
 
 
 def _copy_case(line: str, places: list[int], source: str) -> str:

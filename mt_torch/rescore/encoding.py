@@ -5,10 +5,10 @@ from torch import Tensor
 
 from mt_torch.errors import InputError
 from mt_torch.kernels.devices import CPU
+from mt_torch.languages import base_language
 from mt_torch.preprocess.casing import lowercase
-from mt_torch.preprocess.languages import base_language
-from mt_torch.preprocess.normalization import MOSES_ESCAPE, undo_moses_escapes
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
+from mt_torch.preprocess.tokenizer import MOSES_ESCAPE, undo_moses_escapes
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.tensors.hashing import ABSENT
 from mt_torch.tensors.text import Text

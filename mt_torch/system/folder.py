@@ -63,7 +63,7 @@ def write_system(system: System, folder: Path, stored: Mapping[str, Path] | None
     languages = {}
     for side, pipeline in (("source", system.source), ("target", system.target)):
         if pipeline is not None:
-            pipeline.save(folder, side)
+            pipeline.write_into(folder, side)
             languages[side] = pipeline.settings.language
     settings = {
         "format_version": FORMAT_VERSION,
@@ -160,7 +160,7 @@ def _read_maxent(path: Path) -> "ReorderingModel":
 def _read_pipeline(folder: Path, side: str) -> "TextPipeline":
     from mt_torch.preprocess.pipeline import TextPipeline
 
-    return TextPipeline.load(folder, side)
+    return TextPipeline.read_from(folder, side)
 
 
 def _read_settings(folder: Path) -> dict[str, Any]:

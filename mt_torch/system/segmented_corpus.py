@@ -28,14 +28,17 @@ def segment_corpus(
     """
 
     def make(folder: Path) -> None:
-        pipeline, lines = TextPipeline.load(words_folder, "source"), words.lines()
+        pipeline, lines = TextPipeline.read_from(words_folder, "source"), words.lines()
         morphology = Morphology.fit(lines, pipeline.settings.language, settings, device)
-        replace(pipeline, morphology=morphology).save(folder, "source")
+        replace(pipeline, morphology=morphology).write_into(folder, "source")
         write_lines(folder / _ANALYSES_FILE, morphology.analyse(lines))
 
     treebank = settings.treebank and file_checksum(settings.treebank)
     folder = steps.run("source analysis", (words_folder.name, settings.analysed, treebank), make)
-    pipeline, analyses = TextPipeline.load(folder, "source"), read_lines(folder / _ANALYSES_FILE)
+    pipeline, analyses = (
+        TextPipeline.read_from(folder, "source"),
+        read_lines(folder / _ANALYSES_FILE),
+    )
     assert pipeline.morphology is not None
     morphology = replace(
         pipeline.morphology, schemes=settings.schemes, approximate=settings.approximate

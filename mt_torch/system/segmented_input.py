@@ -9,7 +9,7 @@ import torch
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.morphology.approximation import SIMILAR_WORDS, KnownSegments
-from mt_torch.preprocess.morphology.notations import NOTATIONS
+from mt_torch.preprocess.morphology.model import NOTATIONS
 from mt_torch.system.folder import System
 from mt_torch.tensors.text import Text
 

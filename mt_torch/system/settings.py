@@ -8,8 +8,8 @@ from mt_torch.align.settings import DEFAULT_HEURISTIC, AlignerSettings, Heuristi
 from mt_torch.corpus.filtering import MAX_LENGTH
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.errors import InputError, StrPath
+from mt_torch.languages import find_language
 from mt_torch.phrases.settings import PhraseSettings
-from mt_torch.preprocess.languages import base_language
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.settings import require_choice
 from mt_torch.tune.settings import TuningSettings
@@ -25,13 +25,11 @@ DEFAULT_PHRASES = PhraseSettings(
     reordering_prior="phrases",
     reordering_smoothing=5,
 )
-# A Turkish verb comes last, and its segments must reach the start of the sentence.
-_SEARCHES = {"tr": SearchSettings(beam=640, distortion_limit=15)}
 _SEARCH_OF_THE_LANGUAGE = SearchSettings()
 
 
 def default_search(source_language: str) -> SearchSettings:
-    return _SEARCHES.get(base_language(source_language), SearchSettings())
+    return SearchSettings(**find_language(source_language).search)
 
 
 @dataclass(frozen=True)

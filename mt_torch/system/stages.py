@@ -31,7 +31,7 @@ from mt_torch.maxent.settings import TrainingSettings as MaxEntSettings
 from mt_torch.phrases.scoring import score_phrase_pairs
 from mt_torch.phrases.statistics import count_phrase_pairs
 from mt_torch.phrases.table import PhraseTable
-from mt_torch.preprocess.morphology.notations import check_notation
+from mt_torch.preprocess.morphology.model import check_notation
 from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
 from mt_torch.syntax.parser_identity import identify_parser
 from mt_torch.syntax.reading import read_trees
@@ -83,7 +83,9 @@ class Stages:
         logger.info("%s", self.lengths)
 
     def pipelines(self) -> tuple[TextPipeline, TextPipeline]:
-        return self.source_pipeline, TextPipeline.load(self.target_folder, "target", self.device)
+        return self.source_pipeline, TextPipeline.read_from(
+            self.target_folder, "target", self.device
+        )
 
     def align(self, ready: Sequence[StrPath] = ()) -> Path:
         """One alignment of the kept pairs per heuristic, or per ready file."""
@@ -211,7 +213,7 @@ class Stages:
         words = _load_text(folder).to(self.device)
         if self.morphology:
             return segment_corpus(words, folder, self.morphology, self.steps, self.device)
-        return TextPipeline.load(folder, "source", self.device), [words], folder.name
+        return TextPipeline.read_from(folder, "source", self.device), [words], folder.name
 
     def _encode(self, lines: list[str], language: str, side: Side) -> Path:
         tokenized = self.settings.tokenized
@@ -223,7 +225,7 @@ class Stages:
         def make(folder: Path) -> None:
             with self._job() as job:
                 pipeline, text = TextPipeline.fit(lines, settings, self.device, job)
-            pipeline.save(folder, side)
+            pipeline.write_into(folder, side)
             tensors = {"words": text.vocabulary.spellings, **text.ids._asdict()}
             save_tensors(folder / STEP_FILE, "encoded text", tensors, {})
 

@@ -9,7 +9,7 @@ from mt_torch.errors import InputError
 from mt_torch.metrics.bleu import ORDER, corpus_bleu
 from mt_torch.metrics.matching import References, count_sentences
 from mt_torch.nbest.lists import NBest
-from mt_torch.preprocess.normalization import undo_moses_escapes
+from mt_torch.preprocess.tokenizer import undo_moses_escapes
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
 from mt_torch.tune.pool import Pool

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.decode.settings import BTG_BEAM, SearchSettings
-from mt_torch.preprocess.arabic.stems import StemSegmenter
-from mt_torch.preprocess.arabic.tagger import CliticTagger
-from mt_torch.preprocess.arabic.treebank import cuts_of, read_cuts
+from mt_torch.preprocess.morphology.arabic import StemSegmenter
+from mt_torch.preprocess.morphology.arabic_tagger import CliticTagger, cuts_of, read_cuts
 from mt_torch.preprocess.morphology.settings import SCHEMES, MorphologySettings
 from mt_torch.preprocess.tokenizer import tokenize
 from mt_torch.system.settings import TrainingSettings

@@ -31,8 +31,7 @@ from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.preprocess.preparation import Preparation, prepare_corpus
 from mt_torch.preprocess.punctuation import Punctuator
-from mt_torch.preprocess.segmenters import load_segmenter
-from mt_torch.preprocess.tokenizer import tokenize
+from mt_torch.preprocess.tokenizer import load_jieba, tokenize
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.select.fragments.files import write_fragments
 from mt_torch.select.pool import Pool
@@ -258,7 +257,7 @@ JOBS = [
     Job(
         "segment, Chinese",
         "--lang zh --input @words.raw.zh",
-        lambda i: list(map(load_segmenter("zh"), i.lines("words.raw.zh"))),
+        lambda i: list(map(load_jieba(), i.lines("words.raw.zh"))),
     ),
     Job(
         "parse",
@@ -280,7 +279,7 @@ JOBS = [
     Job(
         "recase apply",
         "@large/recaser --input @train.fr",
-        lambda i: TextPipeline.load(i["large/recaser"], "recaser", i.device).decode(
+        lambda i: TextPipeline.read_from(i["large/recaser"], "recaser", i.device).decode(
             i.lines("train.fr")
         ),
     ),

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch
 
 from mt_torch.preprocess import moses
-from mt_torch.preprocess.turkish import analyser
+from mt_torch.preprocess.morphology import turkish
 
 PROGRAM = Path(sys.executable).with_name("mt-torch")
 
@@ -103,8 +103,8 @@ def forget_text():
     """Empty what the text tools remember of words, which would flatter a second call."""
     moses.moses_tokenizer.cache_clear()
     moses._detokenize_pattern.cache_clear()
-    analyser._readings.cache_clear()
-    analyser._perceptron.cache_clear()
+    turkish._readings.cache_clear()
+    turkish._perceptron.cache_clear()
 
 
 def format_cell(value):

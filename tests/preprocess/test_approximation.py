@@ -1,5 +1,5 @@
 from mt_torch.preprocess.morphology.approximation import KnownSegments
-from mt_torch.preprocess.morphology.notations import NOTATIONS
+from mt_torch.preprocess.morphology.model import NOTATIONS
 
 KNOWN = {
     "git+Fut": 9,

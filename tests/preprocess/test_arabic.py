@@ -2,10 +2,13 @@ import pytest
 
 from mt_torch import InputError
 from mt_torch.corpus.lines import write_lines
-from mt_torch.preprocess.arabic.clitics import Split, possible_splits, split_arabic
-from mt_torch.preprocess.arabic.stems import StemSegmenter
-from mt_torch.preprocess.arabic.tagger import CliticTagger
-from mt_torch.preprocess.arabic.treebank import Cuts, read_cuts
+from mt_torch.preprocess.morphology.arabic import (
+    Split,
+    StemSegmenter,
+    possible_splits,
+    split_arabic,
+)
+from mt_torch.preprocess.morphology.arabic_tagger import CliticTagger, Cuts, read_cuts
 from mt_torch.preprocess.tokenizer import tokenize
 from tests.benchmarks.bench_morphology import clitic_accuracy, split_treebank
 

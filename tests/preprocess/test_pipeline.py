@@ -28,8 +28,8 @@ def fit(lines=CORPUS, language="en", device="cpu", **settings):
 )
 def test_a_saved_pipeline_encodes_and_restores_its_corpus(device, tmp_path, casing, first):
     fitted, text = fit(casing=casing, device=device)
-    fitted.save(tmp_path, "target")
-    pipeline = TextPipeline.load(tmp_path, "target").to(device)
+    fitted.save(tmp_path / "text")
+    pipeline = TextPipeline.load(tmp_path / "text", device)
     assert (text.device, text.lines()[0]) == (device, first)
     assert pipeline.encode(CORPUS) == text.lines()
     assert pipeline.decode(text.lines()) == CORPUS
@@ -79,7 +79,7 @@ def test_bad_settings_and_damaged_files(tmp_path):
         TextSettings("en", casing="upper")
     (tmp_path / "source.json").write_text('{"settings": {}}')
     with pytest.raises(InputError, match=r"source\.json: is damaged"):
-        TextPipeline.load(tmp_path, "source")
+        TextPipeline.read_from(tmp_path, "source")
 
 
 def test_ted_comes_back_as_its_references_are_written(real_data):

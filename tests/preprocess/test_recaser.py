@@ -4,7 +4,6 @@ from itertools import product
 import pytest
 
 from mt_torch.preprocess.recaser import Recaser
-from mt_torch.tensors.text import Text
 
 FORMS = {"ab": ["ab", "Ab", "AB", "aB"], "c": ["c", "C"], "d": ["D"], "new": ["new"]}
 
@@ -13,7 +12,7 @@ def test_viterbi_equals_brute_force(device):
     draw = random.Random(0)
     seen = [*FORMS["ab"], *FORMS["c"], *FORMS["d"]]
     corpus = [" ".join(draw.choices(seen, k=draw.randint(1, 6))) for _ in range(80)]
-    recaser = Recaser.fit(Text.from_lines(corpus).to(device), "en")
+    recaser = Recaser.fit(corpus, "en", device=device)
     lines = [" ".join(draw.choices(list(FORMS), k=draw.randint(0, 6))) for _ in range(30)]
     recased = recaser.recase(lines)
     assert [line.lower() for line in recased] == lines
@@ -25,11 +24,11 @@ def test_viterbi_equals_brute_force(device):
 
 def test_only_the_most_frequent_forms_are_candidates():
     corpus = ["abc", "Abc", "ABc", "ABC"] * 2 + ["x aBc y"]
-    assert Recaser.fit(Text.from_lines(corpus), "en").recase(["x abc y"]) != ["x aBc y"]
+    assert Recaser.fit(corpus, "en").recase(["x abc y"]) != ["x aBc y"]
 
 
 def test_unknown_words_take_their_case_from_the_source():
-    recaser = Recaser.fit(Text.from_lines(["voici Paris"]), "fr")
+    recaser = Recaser.fit(["voici Paris"], "fr")
     lines = ["voici mcleod-ırak , l' iphone paris", "", "zut"]
     sources = ["Here’s McLeod-Irak's iPhone, PARIS", "", "Drat"]
     assert recaser.recase(lines, sources) == ["voici McLeod-Irak , l' iPhone Paris", "", "zut"]

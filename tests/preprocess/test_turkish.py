@@ -7,11 +7,11 @@ import pytest
 from mt_torch import InputError
 from mt_torch.corpus.lines import read_lines
 from mt_torch.lattice.batch import Lattices
+from mt_torch.preprocess.morphology import turkish
 from mt_torch.preprocess.morphology.files import fit_segmenter
 from mt_torch.preprocess.morphology.settings import MorphologySettings
-from mt_torch.preprocess.turkish import analyser
-from mt_torch.preprocess.turkish.library import load_zemberek, require_zemberek
-from mt_torch.preprocess.turkish.schemes import split_turkish
+from mt_torch.preprocess.morphology.turkish import split_turkish
+from mt_torch.preprocess.morphology.zemberek import load_zemberek, require_zemberek
 from tests.lattice.test_union import all_paths
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:(zemberek|antlr4)")
@@ -102,11 +102,11 @@ def test_the_search_chooses_as_zembereks_own_does(zemberek):
         "yaz geldi ve gül açtı",
         "onun kalemi masada xqzw kaldı",
     ]
-    for sentence, ours in zip(sentences, analyser.analyse_turkish(sentences), strict=True):
+    for sentence, ours in zip(sentences, turkish.analyse_turkish(sentences), strict=True):
         with np.errstate(over="ignore"):
             theirs = zemberek.analyze_and_disambiguate(sentence).best_analysis()
         expected = [
-            word if best.is_unknown() else best.item.root + analyser.oflazer_tags(best)
+            word if best.is_unknown() else best.item.root + turkish.oflazer_tags(best)
             for word, best in zip(sentence.split(), theirs, strict=True)
         ]
         assert ours.split() == expected

@@ -113,7 +113,7 @@ def as_cased_tokens(models: Models, outputs: Outputs, captions: bool) -> Outputs
     def recase(output: Output) -> Output:
         def compute() -> list[str]:
             assert output.system is not None
-            target = TextPipeline.load(output.system.folder, "target", run.device)
+            target = TextPipeline.read_from(output.system.folder, "target", run.device)
             target = replace(target, settings=replace(target.settings, tokenized=True))
             state = CaptionState() if captions else None
             return target.decode(output.tokens, output.corpus.source, state)

@@ -7,7 +7,7 @@ from functools import cached_property
 from rapidfuzz.distance import Indel
 
 from mt_torch.lattice.union import Paths
-from mt_torch.preprocess.morphology.notations import Notation
+from mt_torch.preprocess.morphology.model import Notation
 
 SIMILAR_WORDS = 3
 RANK_STEP = -0.5  # the log weight of a stand-in, relative to the one before

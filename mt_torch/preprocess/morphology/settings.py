@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from mt_torch.errors import InputError, StrPath
-from mt_torch.preprocess.languages import base_language
+from mt_torch.languages import find_language
 from mt_torch.settings import require_choice
 
 LatticeWeight = Literal["mert", "sweep"]
@@ -26,10 +26,8 @@ DEFAULT_SINGLE_SCHEME = {"turkish": "ms15", "arabic": "clitics", "marked": "fine
 
 def notation_name(language: str, analysed: bool) -> str | None:
     """None for raw text of a language that has no analyser."""
-    language = base_language(language)
-    if language == "tr":
-        return "turkish"
-    return "marked" if analysed else "arabic" if language == "ar" else None
+    own = find_language(language).morphology
+    return "marked" if analysed and own != "turkish" else own
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,0 @@
-"""Arabic: the grammar of clitics, and two ways to choose among the readings of a word."""

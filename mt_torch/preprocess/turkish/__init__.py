@@ -1,1 +1,0 @@
-"""Turkish: analysis by Zemberek, and the segmentation schemes of the FBK paper."""

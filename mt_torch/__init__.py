@@ -1,43 +1,19 @@
 """Statistical machine translation as batched tensor programs."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from mt_torch.errors import InputError
+from mt_torch.exports import lazy_exports
 
 if TYPE_CHECKING:
-    from mt_torch.combine.combiner import Combiner
-    from mt_torch.lattice.batch import Lattices
-    from mt_torch.lm.model import NGramModel
-    from mt_torch.maxent.reordering import ReorderingModel
-    from mt_torch.nbest.lists import NBest
-    from mt_torch.rescore.rescorer import Rescorer
-    from mt_torch.system.translator import Translator
-
-__all__ = [
-    "Combiner",
-    "InputError",
-    "Lattices",
-    "NBest",
-    "NGramModel",
-    "ReorderingModel",
-    "Rescorer",
-    "Translator",
-]
-
-# Imported on first use, so that the command line answers without loading torch.
-_MODULES = {
-    "Combiner": "combine.combiner",
-    "Lattices": "lattice.batch",
-    "NBest": "nbest.lists",
-    "NGramModel": "lm.model",
-    "ReorderingModel": "maxent.reordering",
-    "Rescorer": "rescore.rescorer",
-    "Translator": "system.translator",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    from mt_torch.align.aligner import Aligner as Aligner
+    from mt_torch.combine.combiner import Combiner as Combiner
+    from mt_torch.errors import InputError as InputError
+    from mt_torch.lattice.batch import Lattices as Lattices
+    from mt_torch.lm.model import NGramModel as NGramModel
+    from mt_torch.maxent.reordering import ReorderingModel as ReorderingModel
+    from mt_torch.nbest.lists import NBest as NBest
+    from mt_torch.preprocess.punctuation import Punctuator as Punctuator
+    from mt_torch.rescore.rescorer import Rescorer as Rescorer
+    from mt_torch.system.translator import Translator as Translator
+else:
+    __getattr__, __dir__ = lazy_exports(__name__)

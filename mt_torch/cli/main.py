@@ -1,11 +1,9 @@
 """The entry point: gathers the commands and turns expected failures into messages."""
 
-import typer
-
 from mt_torch.cli.align import align
-from mt_torch.cli.checked_command import check_numbers
 from mt_torch.cli.cluster import cluster
 from mt_torch.cli.combine import app as combine_app
+from mt_torch.cli.commands import Commands
 from mt_torch.cli.demo import demo
 from mt_torch.cli.detokenize import detokenize
 from mt_torch.cli.evaluate import evaluate
@@ -31,11 +29,9 @@ from mt_torch.cli.tune import tune
 from mt_torch.jobs.program import as_program, quick_exit
 from mt_torch.jobs.progress import show_progress_on_terminal
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+app = Commands(
+    "Statistical machine translation as batched tensor programs.",
+    "mt-torch demo --output phrasebook",
 )
 app.command()(demo)
 app.command()(train)
@@ -64,17 +60,6 @@ app.add_typer(maxent_app, name="maxent")
 app.add_typer(rescore_app, name="rescore")
 app.add_typer(combine_app, name="combine")
 app.command()(parse)
-check_numbers(app)
-
-
-@app.callback()
-def describe() -> None:
-    """Statistical machine translation as batched tensor programs.
-
-    \b
-    Example:
-      mt-torch demo --output phrasebook
-    """
 
 
 def main() -> None:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mt_torch.settings import MAX_THREADS
+from mt_torch.cli.commands import Commands
+from mt_torch.settings import MAX_THREADS, Settings, setting
 
 if TYPE_CHECKING:
     import torch
@@ -30,8 +31,16 @@ ParserOption = Annotated[
 ]
 
 
-def command_group(summary: str, example: str) -> typer.Typer:
-    return typer.Typer(no_args_is_help=True, help=f"{summary}\n\n\b\nExample:\n  {example}")
+command_group = Commands
+
+
+class Hardware(Settings):
+    device: str = setting("auto", "auto, cpu, cuda or cuda:N.")
+    threads: int | None = setting(None, "CPU threads.", shown="all cores", ge=1, le=MAX_THREADS)
+
+    def start(self) -> "torch.device":
+        """Import torch, which `--help` must not wait for, and apply both options."""
+        return start_torch(self.device, self.threads)
 
 
 def start_torch(device: str, threads: int | None) -> "torch.device":

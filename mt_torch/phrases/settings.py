@@ -1,11 +1,8 @@
 """How a phrase table is built. This file does not import torch, so `--help` can read it."""
 
-import math
-from dataclasses import dataclass
 from typing import Literal
 
-from mt_torch.errors import InputError
-from mt_torch.settings import require_choice
+from mt_torch.settings import Settings, setting
 
 TableFormat = Literal["native", "moses"]
 Smoothing = Literal["none", "kneser-ney", "modified-kneser-ney"]
@@ -15,25 +12,19 @@ MAX_PHRASE_LENGTH = 20
 MAX_COUNT_FEATURES = 10
 
 
-@dataclass(frozen=True)
-class PhraseSettings:
-    """The defaults give Moses' tables."""
+class PhraseSettings(Settings):
+    """How phrases are extracted and scored. The defaults give Moses' tables."""
 
-    max_length: int = 7  # words, on either side
-    smoothing: Smoothing = "none"  # of p(f|e) and p(e|f)
-    # Score columns after the usual four: the k-th is -1 for a pair seen k times, and otherwise 0.
-    count_features: int = 0
-    # Orientations are smoothed with `reordering_smoothing` extra counts, shared out as this says:
-    # equally, as in the whole corpus, or as in all pairs with the same source or the same target.
-    reordering_prior: ReorderingPrior = "uniform"
-    reordering_smoothing: float = 1.5
-
-    def __post_init__(self) -> None:
-        if not 1 <= self.max_length <= MAX_PHRASE_LENGTH:
-            raise InputError(f"the maximum phrase length must be from 1 to {MAX_PHRASE_LENGTH}")
-        if not 0 <= self.count_features <= MAX_COUNT_FEATURES:
-            raise InputError(f"there can be from 0 to {MAX_COUNT_FEATURES} count features")
-        if not 0 < self.reordering_smoothing < math.inf:
-            raise InputError("the reordering smoothing must be a positive number")
-        require_choice("smoothing", self.smoothing, Smoothing)
-        require_choice("reordering prior", self.reordering_prior, ReorderingPrior)
+    max_length: int = setting(7, "The most words in a phrase.", ge=1, le=MAX_PHRASE_LENGTH)
+    smoothing: Smoothing = setting("none", "How p(f|e) and p(e|f) are smoothed.")
+    # They follow the usual four: the k-th is -1 for a pair seen k times, and otherwise 0.
+    count_features: int = setting(
+        0,
+        "Add scores that mark the pairs seen once, twice, ... this often.",
+        ge=0,
+        le=MAX_COUNT_FEATURES,
+    )
+    # The extra counts are shared out equally, as in the whole corpus, or as in all pairs with the
+    # same source or the same target.
+    reordering_prior: ReorderingPrior = setting("uniform", "What orientations are smoothed with.")
+    reordering_smoothing: float = setting(1.5, "How many occurrences that prior is worth.", gt=0)

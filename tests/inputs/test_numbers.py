@@ -15,7 +15,7 @@ BY_NAME = {
 
 
 def numeric_options(command):
-    hints = inspect.get_annotations(inspect.unwrap(command.callback), eval_str=True)
+    hints = inspect.get_annotations(command.callback.__wrapped__, eval_str=True)
     for option in command.params:
         kind = str(getattr(hints[option.name], "__origin__", ""))
         if found := re.search(r"\b(int|float)\b", kind):

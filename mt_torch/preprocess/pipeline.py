@@ -82,8 +82,8 @@ class TextPipeline:
         pipeline, lines, device = TextPipeline(settings), as_lines(text), choose_device(device)
         tokens = pipeline._tokenize(lines)
         is_target = settings.side == "target"
-        if is_target and not settings.tokenized:
-            pipeline = replace(pipeline, typography=Typography.fit(lines))
+        if is_target:
+            pipeline = pipeline.with_typography(lines)
         if is_target and settings.casing != "keep":
             pipeline = replace(pipeline, capitalizes=starts_with_capitals(tokens))
         if settings.casing == "truecase":
@@ -93,6 +93,10 @@ class TextPipeline:
                 pipeline, recaser=_fit_recaser(tokens, pipeline._language, device, job)
             )
         return pipeline, Text.from_lines(pipeline.apply_casing(tokens)).to(device)
+
+    def with_typography(self, lines: Sequence[str]) -> "TextPipeline":
+        """The same, but `decode` writes spaces, quotes and apostrophes as these raw lines do."""
+        return self if self.settings.tokenized else replace(self, typography=Typography.fit(lines))
 
     def encode(self, lines: Iterable[str]) -> list[str]:
         """Raw lines to the tokens that the models know. Of several schemes, the finest applies."""

@@ -1,7 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Where there is an NVIDIA GPU, add the CUDA extra.
-EXTRAS ?= dev,chinese,turkish$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+# The build of torch: cuda13, cuda12, cpu, or pip for whichever pip finds. CUDA 13 needs compute
+# capability 7.5 and driver 580; CUDA 12.6 serves 5.0 to 9.0 from driver 525. All cards must fit.
+PICK_TORCH := /^[0-9]/ { cards++; new += $$1 >= 7.5 && $$2 + 0 >= 580; \
+	old += $$1 >= 5 && $$1 <= 9 && $$2 + 0 >= 525 } \
+	END { print !cards ? "pip" : new == cards ? "cuda13" : old == cards ? "cuda12" : "pip" }
+GPUS := nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader 2>/dev/null
+DETECTED = $(shell $(GPUS) | LC_ALL=C awk -F', ' '$(PICK_TORCH)')
+TORCH ?= $(if $(findstring cuda12,$(EXTRAS)),cuda12,$(DETECTED))
+TORCH_INDEX ?= $(INDEX_$(TORCH))
+INDEX_cpu := https://download.pytorch.org/whl/cpu
+INDEX_cuda12 := https://download.pytorch.org/whl/cu126
+CUDA_cuda12 := ,cuda12
+CUDA_cuda13 := ,cuda
+EXTRAS ?= dev,chinese,turkish
 BENCH ?=
 # With BIN=..., a target uses an environment that is already there.
 ENVIRONMENT = $(if $(filter .venv/bin,$(BIN)),setup)
@@ -9,7 +21,8 @@ ENVIRONMENT = $(if $(filter .venv/bin,$(BIN)),setup)
 RECIPE_OPTIONS = $(call option,--data=,DATA) $(call option,--out=,OUT) $(ARGS)
 # The named variable, if it is set, as it was typed: neither make nor the shell reads into it.
 option = $(if $(value $2),$1'$(subst ','\'',$(value $2))')
-INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PIP = $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL = $(PIP) --editable
 
 .PHONY: setup demo test lint kernel-checks bench gpu-check
 .PHONY: btec-arabic btec-turkish btec-chinese talk
@@ -17,8 +30,10 @@ INSTALL = $(BIN)/pip install --quiet --constraint constraints.txt --editable
 setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
+	$(if $(filter $(TORCH),cuda13 cuda12 cpu pip),,$(error TORCH must be cuda13, cuda12, cpu or pip))
 	$(PYTHON) -m venv .venv
-	$(INSTALL) '.[$(EXTRAS)]'
+	$(if $(TORCH_INDEX),$(PIP) --no-deps --index-url $(TORCH_INDEX) torch)
+	$(INSTALL) '.[$(EXTRAS)$(CUDA_$(TORCH))]'
 	touch $@
 
 demo: setup

@@ -140,7 +140,8 @@ def pretend_gpu():
         "torch.cuda.memory_allocated": lambda device: 0,
         "torch.cuda.memory_reserved": lambda device: 0,
         "mt_torch.kernels.devices._has_gpu": lambda: True,
-        "mt_torch.kernels.devices._cuda_obstacle": lambda: None,
+        "mt_torch.kernels.devices._find_gpu": lambda number: GPU,
+        "mt_torch.kernels.devices._check_toolkit": lambda device: None,
         "mt_torch.kernels.launch.Kernel._bind_cuda": bind_on_cpu,
         "mt_torch.kernels.threads.available_threads": lambda: (
             1

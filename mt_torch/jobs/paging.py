@@ -46,10 +46,10 @@ def scratch_bytes(size: int, folder: Path) -> np.ndarray:
 
 def allow_many_files() -> None:
     """Each mapping holds a file open, and the usual limit is 1,024."""
-    import resource
+    with suppress(ImportError, ValueError):  # Windows has neither the module nor the limit.
+        import resource
 
-    highest = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    with suppress(ValueError):
+        highest = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (highest, highest))
 
 

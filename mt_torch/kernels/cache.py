@@ -76,13 +76,22 @@ class _DispatcherCache(NullCache):
         self.compiler, self.body = dispatcher._compiler, body
 
     def load_overload(self, signature: tuple, context: Any) -> Any:
+        machine = context.codegen().magic_tuple(), sys.implementation.cache_tag
         return cached(
             self.body,
-            f"{signature} {context.codegen().magic_tuple()} {sys.implementation.cache_tag}",
+            f"{[*map(_describe, signature)]} {machine}",
             lambda: self.compiler.compile(signature, None),
             lambda compiled: dumps(compiled._reduce()),
             lambda stored: CompileResult._rebuild(context, *pickle.loads(stored)),
         )
+
+
+def _describe(kind: Any) -> str:
+    """Numba's own name for a named tuple leaves out its module and the order of its fields."""
+    if not isinstance(kind, numba.types.BaseTuple):
+        return str(kind)
+    named = getattr(kind, "instance_class", tuple)
+    return f"{named} {getattr(named, '_fields', '')} ({', '.join(map(_describe, kind))})"
 
 
 def _read(path: Path, from_bytes: Callable[[bytes], Compiled]) -> Compiled | None:
@@ -115,7 +124,7 @@ def _locked(path: Path) -> Iterator[None]:
 
 @cache
 def _source_hash(root: str) -> str | None:
-    """Hash a module, its numeric constants, and the modules of its device functions and tuples.
+    """Hash a module, its constants and named tuples, and the modules of its device functions.
 
     Code that was typed at a prompt or into a notebook has no file, and so no hash.
     """
@@ -131,6 +140,8 @@ def _source_hash(root: str) -> str | None:
             if _is_constant(value):
                 whole = value.tolist() if isinstance(value, np.ndarray) else value
                 digest.update(f"{key}={whole}".encode())
+            elif isinstance(value, type) and hasattr(value, "_fields"):
+                digest.update(f"{key}={value._fields}".encode())
             elif (home := _home_module(value)) and home not in modules:
                 modules.append(home)
     return digest.hexdigest()
@@ -146,8 +157,6 @@ def _home_module(value: Any) -> str | None:
     if inspect.ismodule(value):  # A kernel may call `module.function`.
         members = list(vars(value).values())
         return value.__name__ if any(type(each) is CPUDispatcher for each in members) else None
-    if isinstance(value, type):
-        return value.__module__ if issubclass(value, tuple) else None
     return value.__module__ if type(value).__module__.startswith("numba.") else None
 
 

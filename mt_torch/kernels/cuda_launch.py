@@ -84,7 +84,9 @@ def kinds_of(value: Any) -> tuple:
     """All that compiled code depends on."""
     if isinstance(value, Tensor):
         return value.dtype, value.ndim
-    return (type(value), *map(kinds_of, value)) if isinstance(value, tuple) else (type(value),)
+    if isinstance(value, tuple):
+        return type(value), getattr(value, "_fields", ()), *map(kinds_of, value)
+    return (type(value),)
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
+from mt_torch.metrics.settings import EvaluationSettings, TokenizerName
 
 if TYPE_CHECKING:
     from mt_torch.metrics.report import Score
@@ -19,7 +20,9 @@ def evaluate(
     reference: Annotated[list[str], typer.Option(help="Reference file; repeat for more.")],
     metric: Annotated[
         list[str] | None,
-        typer.Option(help="bleu, chrf, ter or nist; repeat for more.", show_default="all"),
+        typer.Option(
+            help="bleu, chrf, ter, nist or wer; repeat for more.", show_default="all but wer"
+        ),
     ] = None,
     lowercase: Annotated[
         bool | None,
@@ -27,8 +30,8 @@ def evaluate(
     ] = None,
     punctuation: Annotated[bool, typer.Option(help="Score punctuation, or remove it.")] = True,
     tokenizer: Annotated[
-        str, typer.Option(help="For BLEU and NIST: 13a, intl, zh, char or none.")
-    ] = "13a",
+        TokenizerName, typer.Option(help="How words are told apart; auto goes by the script.")
+    ] = "auto",
     recut: Annotated[
         bool, typer.Option("--recut", help="Re-cut the translations to the reference's lines.")
     ] = False,
@@ -41,17 +44,16 @@ def evaluate(
     device: DeviceOption = "auto",
     threads: ThreadsOption = None,
 ) -> None:
-    """Score translations with BLEU, chrF, TER and NIST.
+    """Score translations with BLEU, chrF, TER, NIST or WER.
 
     \b
     Example:
       mt-torch evaluate baseline.fr new.fr --reference test.fr --lowercase
     """
     chosen = start_torch(device, threads)
-    from mt_torch.metrics.files import read_test_set
-    from mt_torch.metrics.report import METRICS, EvaluationSettings, compare
+    from mt_torch.metrics.report import compare, read_test_set
 
-    metrics = tuple(name for names in metric or METRICS for name in names.lower().split(","))
+    metrics = tuple(",".join(metric or EvaluationSettings.metrics).lower().split(","))
     settings = EvaluationSettings(metrics, lowercase, punctuation, tokenizer, recut, samples, seed)
     systems, references = read_test_set(hypotheses, reference, reference_format, not recut)
     reports = list(zip(hypotheses, compare(systems, references, settings, chosen), strict=True))

@@ -39,7 +39,7 @@ def target_pipeline(system: str | None, device: "torch.device") -> "TextPipeline
 def read_references(
     paths: Sequence[str], system: str | None, device: "torch.device"
 ) -> list[list[str]]:
-    from mt_torch.metrics.files import read_test_set
+    from mt_torch.metrics.report import read_test_set
 
     references = read_test_set([], paths)[1]
     pipeline = target_pipeline(system, device)

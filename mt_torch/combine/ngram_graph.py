@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mt_torch.metrics.matching import collect_ngrams
-from mt_torch.metrics.occurrences import number_items
+from mt_torch.metrics.matching import collect_ngrams, number_items
 from mt_torch.nbest.lists import NBest
 from mt_torch.tensors.hashing import ABSENT, HashIndex
 from mt_torch.tensors.ragged import Ragged, enclose, expand_ranges, offsets_of

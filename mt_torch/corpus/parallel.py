@@ -4,6 +4,7 @@ import logging
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from os import PathLike
 from typing import Literal
 
@@ -113,6 +114,14 @@ def read_sentences(path: StrPath, format: FileFormat = "text") -> list[str]:
     if format == "btec":
         return [texts[0] for texts in read_versions(path).values()]
     return _read_columns(path, ["1"])[0] if format == "tsv" else read_lines(path)
+
+
+def read_reference_sets(path: StrPath, format: FileFormat = "text") -> list[list[str]]:
+    """A BTEC file holds several sets, which are blank where an id has fewer versions."""
+    if format != "btec":
+        return [read_sentences(path, format)]
+    sets = zip_longest(*read_versions(path).values(), fillvalue="")
+    return list(map(list, sets)) or [[]]
 
 
 def require_parallel(name: StrPath, count: int, other_name: StrPath, other_count: int) -> None:

@@ -15,7 +15,7 @@ from mt_torch.experiment.fingerprint import fingerprint
 from mt_torch.experiment.run_folder import STEPS
 from mt_torch.experiment.settings import HubCorpus, RecipeSettings
 from mt_torch.jobs.steps import Steps
-from mt_torch.metrics.report import MAX_TER_WORDS
+from mt_torch.metrics.scoring import MAX_TER_WORDS
 from mt_torch.system.settings import MIN_DEV_PAIRS
 
 Splits = dict[str, ParallelCorpus]

@@ -1,4 +1,4 @@
-"""Clipped n-gram matches between hypotheses and references, which BLEU and NIST both rest on."""
+"""Clipped n-gram matches between hypotheses and references, which BLEU, chrF and NIST rest on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,11 +8,10 @@ import torch
 from torch import Tensor
 
 from mt_torch.errors import InputError
-from mt_torch.kernels.devices import CPU, Device
 from mt_torch.kernels.launch import Array, kernel
 from mt_torch.tensors.hashing import ABSENT, HashIndex, find_key
-from mt_torch.tensors.ragged import Ragged
-from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.sorting import group_keys, sort_keys
 from mt_torch.tensors.text import Text
 
 
@@ -43,6 +42,36 @@ def collect_ngrams(words: Ragged, roots: Tensor, vocabulary_size: int, order: in
     return NGrams(*map(torch.cat, zip(*levels, strict=True)))
 
 
+class Items(NamedTuple):
+    """Item `offsets[g] + k` is n-gram g occurring in a row for the (k + 1)-th time. All int64.
+
+    That turns bags into sets: the clipped matches of two rows are the items that both hold.
+    """
+
+    ids: Tensor  # [N] the item of each occurrence, ordered by n-gram and then by row
+    rows: Tensor  # [N] the row of each occurrence
+    offsets: Tensor  # [G + 1]
+
+
+def number_items(ngrams: NGrams) -> Items:
+    ids, order = sort_keys(ngrams.ids)
+    rows = ngrams.rows.index_select(0, order)
+    runs = offsets_of(ids.bincount(minlength=len(ngrams.keys)))
+    repeats, most = torch.empty_like(ids), torch.empty_like(ngrams.keys)
+    _count_repeats(len(most), runs, rows, repeats, most)
+    offsets = offsets_of(most)
+    return Items(offsets.index_select(0, ids).add_(repeats), rows, offsets)
+
+
+@kernel(grain=2048)
+def _count_repeats(ngram: int, runs: Array, rows: Array, repeats: Array, most: Array) -> None:
+    previous, earlier, highest = -1, 0, 0
+    for place in range(runs[ngram], runs[ngram + 1]):
+        earlier = earlier + 1 if rows[place] == previous else 0
+        repeats[place], previous, highest = earlier, rows[place], max(highest, earlier)
+    most[ngram] = highest + 1
+
+
 class _Trie(NamedTuple):
     nodes: HashIndex
     vocabulary_size: int
@@ -54,28 +83,19 @@ class References:
     """R references for each of S sentences, indexed by their n-grams."""
 
     text: Text  # R * S rows, one reference set after another
-    lengths: Tensor  # [S, R] int64
     order: int
     ngrams: NGrams  # under one root per sentence
     trie: _Trie
 
     @staticmethod
-    def build(sets: Sequence[Sequence[str]], order: int = 4, device: Device = CPU) -> "References":
-        """Index tokenized lines, one list per reference set."""
-        sentences = count_sentences(sets)
-        text = Text.from_lines(line for lines in sets for line in lines).to(device)
-        size = max(len(text.vocabulary), 1)
-        roots = torch.arange(sentences, device=device).repeat(len(sets))
+    def build(text: Text, sentences: int, order: int) -> "References":
+        sets, size = len(text) // sentences, max(len(text.vocabulary), 1)
+        roots = torch.arange(sentences, device=text.device).repeat(sets)
         ngrams = collect_ngrams(text.ids, roots, size, order)
-        in_row = group_keys(ngrams.ids * len(sets) + ngrams.rows // sentences)
+        in_row = group_keys(ngrams.ids * sets + ngrams.rows // sentences)
         limits = torch.zeros_like(ngrams.keys)
-        limits.scatter_reduce_(0, in_row.keys // len(sets), in_row.counts, "amax")
-        lengths = text.ids.lengths.view(len(sets), sentences).T.contiguous()
-        trie = _Trie(HashIndex.build(ngrams.keys), size, limits)
-        return References(text, lengths, order, ngrams, trie)
-
-    def __len__(self) -> int:
-        return len(self.lengths)
+        limits.scatter_reduce_(0, in_row.keys // sets, in_row.counts, "amax")
+        return References(text, order, ngrams, _Trie(HashIndex.build(ngrams.keys), size, limits))
 
     def match(self, hypotheses: Text, offsets: Tensor, worth: Tensor | None = None) -> Tensor:
         """Each hypothesis' clipped matches per n-gram order: float64 [H, order].
@@ -83,17 +103,13 @@ class References:
         `offsets` [S + 1] groups the hypotheses by sentence. A match counts as 1, or as the
         n-gram's float64 `worth` [G].
         """
-        if len(offsets) - 1 != len(self):
-            raise InputError(
-                f"there are translations of {len(offsets) - 1} sentences "
-                f"but references for {len(self)}"
-            )
         limits = self.trie.limits
         worth = torch.ones_like(limits, dtype=torch.float64) if worth is None else worth
         tallies = limits.new_full((len(limits), 2), ABSENT)
         matches = worth.new_zeros((len(hypotheses), self.order))
         words = hypotheses.ids_in(self.text.vocabulary)
-        _match_ngrams(len(self), offsets.contiguous(), words, self.trie, worth, tallies, matches)
+        offsets = offsets.contiguous()
+        _match_ngrams(len(offsets) - 1, offsets, words, self.trie, worth, tallies, matches)
         return matches
 
 

@@ -14,8 +14,7 @@ from torch import Tensor
 from mt_torch.errors import InputError
 from mt_torch.kernels.devices import batch_bytes
 from mt_torch.kernels.launch import Array, device_function, kernel
-from mt_torch.metrics.matching import collect_ngrams
-from mt_torch.metrics.occurrences import number_items
+from mt_torch.metrics.matching import collect_ngrams, number_items
 from mt_torch.settings import require_choice
 from mt_torch.tensors.batching import map_runs
 from mt_torch.tensors.ragged import Ragged, offsets_of

@@ -1,47 +1,26 @@
-"""Scores for reports: BLEU, chrF and TER by sacrebleu, and NIST, with their significance."""
+"""Scores for reports, and their significance by paired bootstrap resampling (Koehn 2004)."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import torch
-from sacrebleu.metrics import BLEU, CHRF, TER
 from torch import Tensor
 
-from mt_torch.errors import InputError
-from mt_torch.kernels.devices import CPU, Device
-from mt_torch.metrics import nist
-from mt_torch.metrics.matching import References, count_sentences
+from mt_torch.corpus.arguments import TextLike, as_lines, as_references
+from mt_torch.corpus.lines import read_lines
+from mt_torch.corpus.parallel import FileFormat, read_reference_sets
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU, Device, choose_device
+from mt_torch.metrics.matching import count_sentences
 from mt_torch.metrics.recut import recut, without_punctuation
-from mt_torch.metrics.significance import confidence_margin, paired_p_value, resample_totals
-from mt_torch.metrics.ter import ter_statistics
-from mt_torch.settings import require_choice
-from mt_torch.tensors.text import Text
+from mt_torch.metrics.scoring import Metric, make_metric
+from mt_torch.metrics.settings import EvaluationSettings
 
 logger = logging.getLogger(__name__)
 
-METRICS = ("bleu", "chrf", "ter", "nist")
-TOKENIZERS = ("13a", "intl", "zh", "char", "none")
-MAX_TER_WORDS = 500  # per line; far beyond it, the limits on TER's search decide the score
-
-
-@dataclass(frozen=True)
-class EvaluationSettings:
-    metrics: tuple[str, ...] = METRICS
-    lowercase: bool | None = None  # None: only TER ignores case, as in sacrebleu
-    punctuation: bool = True
-    tokenizer: str = "13a"  # for BLEU and NIST
-    recut: bool = False  # re-cut the hypotheses to the first reference's lines
-    samples: int = 1000  # of the bootstrap, which runs when there are several systems
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if not self.metrics or not set(self.metrics) <= set(METRICS):
-            raise InputError(f"choose metrics among {', '.join(METRICS)}, not {self.metrics}")
-        require_choice("tokenizer", self.tokenizer, TOKENIZERS)
-        if self.samples < 1:
-            raise InputError(f"the bootstrap needs at least one sample, not {self.samples}")
+_DEFAULTS = EvaluationSettings()
+_CELLS_AT_ONCE = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -53,51 +32,61 @@ class Score:
     p_value: float | None = None  # of the difference from the first system
 
 
-class _Metric(NamedTuple):
-    name: str
-    signature: str
-    statistics: Callable[[Sequence[str]], Tensor]  # lines to float64 [S, K]
-    score: Callable[[Tensor], Tensor]  # sums [N, K] to scores [N]
-    details: Callable[[Tensor], str] = lambda total: ""
-
-
 def evaluate(
-    hypotheses: Sequence[str],
-    references: Sequence[Sequence[str]],
-    settings: EvaluationSettings = EvaluationSettings(),
+    hypotheses: TextLike,
+    references: TextLike | Sequence[TextLike],
+    settings: EvaluationSettings = _DEFAULTS,
     device: Device = CPU,
 ) -> dict[str, Score]:
-    """Score detokenized lines against one list of lines per reference set."""
+    """Score detokenized translations against their references, or a list of reference sets."""
     return compare([hypotheses], references, settings, device)[0]
 
 
 def compare(
-    systems: Sequence[Sequence[str]],
-    references: Sequence[Sequence[str]],
-    settings: EvaluationSettings = EvaluationSettings(),
+    systems: Sequence[TextLike],
+    references: TextLike | Sequence[TextLike],
+    settings: EvaluationSettings = _DEFAULTS,
     device: Device = CPU,
 ) -> list[dict[str, Score]]:
-    """Score each system, and test each against the first by paired bootstrap."""
-    systems, references = _prepare(systems, references, settings)
-    reports: list[dict[str, Score]] = [{} for _ in systems]
+    """Score each system's translations, and test each against the first by paired bootstrap."""
+    outputs = [as_lines(lines, "the translations") for lines in systems]
+    outputs, sets = _prepare(outputs, as_references(references, "the reference"), settings)
+    reports: list[dict[str, Score]] = [{} for _ in outputs]
     for name in dict.fromkeys(settings.metrics):
-        if name == "nist":
-            metric = _nist_metric(references, settings, device)
-        else:
-            metric = _sacrebleu_metric(name, references, settings, device)
-        for report, score in zip(reports, _scores(metric, systems, settings), strict=True):
+        lowercase = name == "ter" if settings.lowercase is None else settings.lowercase
+        metric = make_metric(name, sets, settings.tokenizer, lowercase, choose_device(device))
+        for report, score in zip(reports, _scores(metric, outputs, settings), strict=True):
             report[metric.name] = score
     return reports
 
 
+def read_test_set(
+    systems: Sequence[StrPath],
+    references: Sequence[StrPath],
+    reference_format: FileFormat = "text",
+    same_lines: bool = True,
+) -> tuple[list[list[str]], list[list[str]]]:
+    """The lines of each system and of each reference set. Only re-cutting lets them differ."""
+    sets = [(p, lines) for p in references for lines in read_reference_sets(p, reference_format)]
+    outputs = [(path, read_lines(path)) for path in systems]
+    first, expected = sets[0][0], len(sets[0][1])
+    if not expected:
+        raise InputError("holds no references", first)
+    checks = [(sets, "each needs one line per sentence")]
+    if same_lines:
+        checks.append((outputs, "if it is the same text in other segments, use --recut"))
+    for files, remedy in checks:
+        for path, lines in files:
+            if len(lines) != expected:
+                cause = f"has {len(lines):,} lines but {first} has {expected:,}; {remedy}"
+                raise InputError(cause, path)
+    return [lines for _, lines in outputs], [lines for _, lines in sets]
+
+
 def _prepare(
-    systems: Sequence[Sequence[str]],
-    references: Sequence[Sequence[str]],
-    settings: EvaluationSettings,
-) -> tuple[Sequence[Sequence[str]], Sequence[Sequence[str]]]:
+    systems: list[list[str]], references: list[list[str]], settings: EvaluationSettings
+) -> tuple[list[list[str]], list[list[str]]]:
     sentences = count_sentences(references)
-    if any(isinstance(lines, str) for lines in systems):
-        raise TypeError("expected a list of lines for each system, not one string")
     if settings.recut:
         systems = [recut(lines, references[0]) for lines in systems]
     for lines in systems:
@@ -106,16 +95,10 @@ def _prepare(
     if not settings.punctuation:
         systems = [list(map(without_punctuation, lines)) for lines in systems]
         references = [list(map(without_punctuation, lines)) for lines in references]
-    longest = max(len(line.split()) for lines in (*systems, *references) for line in lines)
-    if "ter" in settings.metrics and longest > MAX_TER_WORDS:
-        raise InputError(
-            f"a line has {longest:,} words and TER takes at most {MAX_TER_WORDS}; "
-            "leave TER out by naming other metrics (--metric bleu)"
-        )
     if settings.tokenizer != "none" and any(map(_looks_tokenized, systems)):
         logger.warning(
             "The translations look tokenized. Detokenize them for scores that compare with "
-            "published ones, or say that they are (--tokenizer none)."
+            "published ones, or say that they are by choosing the tokenizer 'none'."
         )
     return systems, references
 
@@ -124,74 +107,45 @@ def _looks_tokenized(lines: Sequence[str]) -> bool:
     return 2 * sum(line.rstrip().endswith(" .") for line in lines) > len(lines)
 
 
-def _scores(
-    metric: _Metric, systems: Sequence[Sequence[str]], settings: EvaluationSettings
-) -> list[Score]:
+def _scores(metric: Metric, systems: list[list[str]], settings: EvaluationSettings) -> list[Score]:
     signature = metric.signature + ("" if settings.punctuation else "|punctuation:no")
     signature += "|recut:yes" if settings.recut else ""
     signature += f"|bootstrap:{settings.samples}|seed:{settings.seed}" if len(systems) > 1 else ""
     scores: list[Score] = []
     resampled = []
     for lines in systems:
-        statistics = metric.statistics(lines)
-        total = statistics.sum(0)
-        value, margin, p_value = float(metric.score(total[None])), None, None
+        statistics = metric.statistics(lines).double()
+        (value, details), margin, p_value = metric.describe(statistics.sum(0)), None, None
         if len(systems) > 1:
-            resampled.append(
-                metric.score(resample_totals(statistics, settings.samples, settings.seed))
-            )
-            margin = confidence_margin(resampled[-1])
+            resampled.append(metric.score(_resample(statistics, settings.samples, settings.seed)))
+            margin = float(resampled[-1].quantile(0.975) - resampled[-1].quantile(0.025)) / 2
         if scores:
-            p_value = paired_p_value(value - scores[0].value, resampled[-1] - resampled[0])
-        scores.append(Score(value, signature, metric.details(total), margin, p_value))
+            p_value = _p_value(value - scores[0].value, resampled[-1] - resampled[0])
+        scores.append(Score(value, signature, details, margin, p_value))
     return scores
 
 
-def _sacrebleu_metric(
-    name: str, references: Sequence[Sequence[str]], settings: EvaluationSettings, device: Device
-) -> _Metric:
-    lowercase = bool(settings.lowercase)
-    metric: Any
-    if name == "bleu":
-        metric = BLEU(lowercase, force=True, tokenize=settings.tokenizer, references=references)
-    elif name == "chrf":
-        metric = CHRF(lowercase=lowercase, references=references)
-    else:
-        metric = TER(case_sensitive=settings.lowercase is False, references=references)
+def _resample(statistics: Tensor, samples: int, seed: int) -> Tensor:
+    """Sum float64 statistics [S, K] over test sets drawn with replacement: [samples, K].
 
-    # Sacrebleu has no public names for its statistics; its own bootstrap uses these two methods.
-    def statistics(lines: Sequence[str]) -> Tensor:
-        if name == "ter":  # The same counts as its own, a hundred times sooner.
-            tokens = [list(map(metric.tokenizer, texts)) for texts in (lines, *references)]
-            return ter_statistics(tokens[0], tokens[1:], device)
-        rows = metric._extract_corpus_statistics(lines, None)
-        return torch.tensor(rows, dtype=torch.float64, device=device)
-
-    def score(totals: Tensor) -> Tensor:
-        values = [metric._compute_score_from_stats(row).score for row in totals.tolist()]
-        return totals.new_tensor(values)
-
-    def details(total: Tensor) -> str:
-        return getattr(metric._compute_score_from_stats(total.long().tolist()), "_verbose", "")
-
-    title = {"bleu": "BLEU", "chrf": "chrF", "ter": "TER"}[name]
-    return _Metric(title, str(metric.get_signature()), statistics, score, details)
+    The same seed draws the same sentences, which is what pairs two systems.
+    """
+    generator = torch.Generator(CPU).manual_seed(seed)
+    sentences, totals = len(statistics), []
+    batch = max(_CELLS_AT_ONCE // sentences, 1)
+    for done in range(0, samples, batch):
+        shape = min(batch, samples - done), sentences
+        drawn = torch.randint(sentences, shape, generator=generator, device=CPU)
+        ones = statistics.new_ones(shape)
+        counts = torch.zeros_like(ones).scatter_add_(1, drawn.to(statistics.device), ones)
+        totals.append(counts @ statistics)
+    return torch.cat(totals)
 
 
-def _nist_metric(
-    references: Sequence[Sequence[str]], settings: EvaluationSettings, device: Device
-) -> _Metric:
-    tokenizer = BLEU(tokenize=settings.tokenizer).tokenizer
+def _p_value(observed: float, differences: Tensor) -> float:
+    """How often chance alone gives a difference as large as the observed one, in either direction.
 
-    def tokenize(lines: Sequence[str]) -> list[str]:
-        cased = map(str.lower, lines) if settings.lowercase else lines
-        return [" ".join(tokenizer(line).split()) for line in cased]
-
-    index = References.build([tokenize(lines) for lines in references], nist.ORDER, device)
-
-    def statistics(lines: Sequence[str]) -> Tensor:
-        return nist.nist_statistics(Text.from_lines(tokenize(lines)).to(device), index)
-
-    case = "lc" if settings.lowercase else "mixed"
-    signature = f"nrefs:{len(references)}|case:{case}|tok:{settings.tokenizer}|as:mteval-v13a"
-    return _Metric("NIST", signature, statistics, nist.nist_score)
+    `differences` are those of two systems on the same resampled test sets.
+    """
+    by_chance = (differences - differences.mean()).abs()
+    return (int((by_chance >= abs(observed) - 1e-9).sum()) + 1) / (len(differences) + 1)

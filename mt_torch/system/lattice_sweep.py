@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.model import INPUT
-from mt_torch.metrics.bleu import corpus_bleu
+from mt_torch.metrics.scoring import make_metric
 from mt_torch.nbest.features import Weights
 from mt_torch.system.source_side import encode_chunks
 from mt_torch.system.translator import Translator
@@ -43,10 +43,10 @@ def sweep_lattice_weight(translator: Translator, dev: ParallelCorpus) -> dict[fl
     assert translator.target is not None
     chunks = list(encode_chunks(translator.system, dev.source))
     references = [translator.target.encode(lines) for lines in dev.references]
-    scores = {}
+    bleu, scores = make_metric("bleu", references, "none", device=translator.device), {}
     for weight in SWEPT_WEIGHTS:
         translator.weights = {INPUT: [weight]}
         lines = [line for chunk in chunks for line in translator.decode(chunk.inputs)]
-        scores[weight] = corpus_bleu(lines, references, translator.device)
+        scores[weight] = bleu.corpus_score(lines)
         logger.info("Lattice weight %g: BLEU %.2f.", weight, scores[weight])
     return scores

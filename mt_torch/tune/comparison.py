@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from mt_torch.errors import InputError
-from mt_torch.metrics.bleu import ORDER, corpus_bleu
-from mt_torch.metrics.matching import References, count_sentences
+from mt_torch.metrics.matching import count_sentences
+from mt_torch.metrics.scoring import Bleu
 from mt_torch.nbest.lists import NBest
 from mt_torch.preprocess.tokenizer import undo_moses_escapes
 from mt_torch.tensors.ragged import Ragged
@@ -31,16 +31,16 @@ class Comparison:
         """The lists' features and BLEU statistics, against one list of lines per reference set."""
         if (sentences := count_sentences(references)) != len(nbest):
             raise InputError(f"there are {len(nbest):,} lists but {sentences:,} references")
-        index = References.build(list(map(self._apply, references)), ORDER, nbest.device)
+        metric = Bleu(list(map(self._apply, references)), "none", device=nbest.device)
         if self != Comparison():
             words = Text.from_lines(self._apply(nbest.hypotheses.vocabulary.words)).to(nbest.device)
             pieces = words.ids.select(nbest.hypotheses.ids.values)
             rows = Ragged(pieces.values, pieces.offsets[nbest.hypotheses.ids.offsets])
             nbest = replace(nbest, hypotheses=Text(words.vocabulary, rows))
-        return Pool.from_nbest(nbest, index)
+        return Pool.from_nbest(nbest, metric)
 
     def bleu(self, lines: Sequence[str], references: Sequence[Sequence[str]]) -> float:
-        return corpus_bleu(self._apply(lines), list(map(self._apply, references)))
+        return Bleu(list(map(self._apply, references)), "none").corpus_score(self._apply(lines))
 
     def warn_of_mismatch(self, lines: Sequence[str], references: Sequence[Sequence[str]]) -> None:
         given, folded = self.bleu(lines, references), Comparison(True, True).bleu(lines, references)

@@ -1,14 +1,12 @@
-"""Maximizes expected BLEU by gradient, with a Gaussian prior on the weights.
+"""Maximizes a metric's expected score by gradient, with a Gaussian prior on the weights.
 
-Weights give each list a distribution, and so the corpus has expected BLEU statistics. Their BLEU
-is smooth in the weights, unlike MERT's, and every hypothesis has a say in it.
+Weights give each list a distribution, and so the corpus has expected statistics. Their score is
+smooth in the weights, unlike MERT's, and every hypothesis has a say in it.
 """
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
-from mt_torch.metrics.bleu import LENGTH, MATCHES, REFERENCE_LENGTH, TOTALS
 from mt_torch.nbest.distributions import list_softmax
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tune.mert import feature_spreads
@@ -16,8 +14,6 @@ from mt_torch.tune.pool import Pool
 from mt_torch.tune.reranking_settings import RerankingSettings
 
 _STEPS = 100
-_LENGTH_NOISE = 0.005  # Rounds off the corner of the brevity penalty.
-_PSEUDO_COUNT = 0.1  # Keeps an order without matches from ending all gradients.
 
 
 def typical_gap(scores: Tensor, offsets: Tensor) -> float:
@@ -43,11 +39,11 @@ def maximize_expected_bleu(pool: Pool, prior: Tensor, settings: RerankingSetting
         posteriors = list_softmax(features @ weights, pool.offsets)
         with torch.enable_grad():
             expected = (posteriors @ statistics).requires_grad_()
-            bleu = _smooth_bleu(expected, settings.length_margin)
-        gains = statistics @ torch.autograd.grad(bleu, expected)[0]
+            gain = pool.metric.smooth_gain(expected, settings.length_margin)
+        gains = statistics @ torch.autograd.grad(gain, expected)[0]
         gains -= Ragged(posteriors * gains, pool.offsets).sum().index_select(0, sentences)
         weights.grad = 2 * strength * (weights - home) - (posteriors * gains) @ features
-        return strength * (weights - home).square().sum() - bleu.detach()
+        return strength * (weights - home).square().sum() - gain.detach()
 
     if varies.any():
         optimizer = torch.optim.LBFGS(
@@ -55,10 +51,3 @@ def maximize_expected_bleu(pool: Pool, prior: Tensor, settings: RerankingSetting
         )
         optimizer.step(loss)
     return torch.zeros_like(prior).masked_scatter_(varies, weights / spreads[varies])
-
-
-def _smooth_bleu(statistics: Tensor, length_margin: float) -> Tensor:
-    statistics = statistics + _PSEUDO_COUNT
-    precision = (statistics[MATCHES] / statistics[TOTALS]).log().mean()
-    shortfall = (1 + length_margin) * statistics[REFERENCE_LENGTH] / statistics[LENGTH] - 1
-    return 100 * (precision - softplus(shortfall, 1 / _LENGTH_NOISE)).exp()

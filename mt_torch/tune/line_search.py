@@ -1,7 +1,7 @@
 """Och's exact line search (2003), for many lines at once.
 
 Along a line through weight space, hypothesis h scores `intercepts[h] + step * slopes[h]`. Each
-sentence's winner changes only at the corners of the upper envelope of these, so BLEU is a step
+sentence's winner changes only at the corners of the upper envelope of these, so a metric is a step
 function, and sorting the corners of all sentences lists every value that it takes.
 """
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from mt_torch.errors import InputError
 from mt_torch.jobs.progress import progress
 from mt_torch.kernels.devices import CPU
-from mt_torch.metrics.bleu import LENGTH, ORDER, REFERENCE_LENGTH, bleu_score
-from mt_torch.metrics.matching import References, count_sentences
+from mt_torch.metrics.matching import count_sentences
+from mt_torch.metrics.scoring import Bleu, Metric, make_metric
 from mt_torch.nbest.features import (
     UNKNOWN_WORD_PENALTY,
     Layout,
@@ -26,7 +26,7 @@ from mt_torch.tune.settings import TuningSettings
 
 logger = logging.getLogger(__name__)
 
-_SETBACK = 0.3  # BLEU below the best so far that shows a step to have gone too far
+_SETBACK = 0.3  # points short of the best so far that show a step to have gone too far
 _WIDE_RADIUS = 8.0
 
 
@@ -35,16 +35,18 @@ class Iteration:
     """One decoding of the dev set."""
 
     weights: Weights
-    bleu: float  # of the first hypotheses, from 0 to 100
+    score: float  # of the first hypotheses, by the metric that is tuned for
+    bleu: float
     length_ratio: float  # their words over the references'
     hypotheses: int  # in the pool, these lists included
 
 
 @dataclass(frozen=True)
 class TuningResult:
-    """The weights with the best decoded BLEU. `history[0]` is the starting point."""
+    """The weights with the best decoded score. `history[0]` is the starting point."""
 
     weights: Weights
+    score: float
     bleu: float
     history: list[Iteration]
 
@@ -55,7 +57,7 @@ def tune_weights(
     references: Sequence[Sequence[str]],
     settings: TuningSettings = TuningSettings(),  # noqa: B008 (it is frozen)
 ) -> TuningResult:
-    """Tune for BLEU against tokenized references, one list of lines per reference set.
+    """Tune for `settings.metric` against tokenized references, one list of lines per reference set.
 
     `decode` gives the dev set's lists under some weights. Tuning runs on the device of those lists.
     """
@@ -69,8 +71,8 @@ def tune_weights(
         current[is_free] /= current[is_free].abs().sum()
 
     generator = torch.Generator(CPU).manual_seed(settings.seed)
-    record = _Record(layout, references)
-    # The wide search is for weights so far off that BLEU is flat all around them.
+    record = _Record(layout, references, settings.metric)
+    # The wide search is for weights so far off that the score is flat all around them.
     radii = [settings.radius, _WIDE_RADIUS]
     with progress("Tuning", settings.iterations + 1) as advance:
         pool = record.add(current, decode(named_weights(current, layout)))
@@ -78,7 +80,7 @@ def tune_weights(
         prior, is_free = current.to(device), is_free.to(device)
         for _ in range(settings.iterations):
             advance(1)
-            if record.history[-1].bleu < record.best.bleu - _SETBACK:
+            if record.gain(record.history[-1]) < record.gain(record.best) - _SETBACK:
                 current, radii = weight_vector(record.best.weights, layout), [radii[0] / 2]
             start = current.to(device)
             for radius in radii:
@@ -97,16 +99,21 @@ def tune_weights(
 class _Record:
     """What all decodings so far have shown."""
 
-    def __init__(self, layout: Layout, references: Sequence[Sequence[str]]) -> None:
-        self.layout, self.reference_lines = layout, references
-        self.references: References | None = None
+    metric: Metric
+    bleu: Metric
+
+    def __init__(self, layout: Layout, references: Sequence[Sequence[str]], metric: str) -> None:
+        self.layout, self.references, self.metric_name = layout, references, metric
         self.pool: Pool | None = None
         self.history: list[Iteration] = []
 
     @property
     def best(self) -> Iteration:
         """Weights that are all zero leave the choice to chance, so they come last."""
-        return max(self.history, key=lambda step: (_has_nonzero(step.weights), step.bleu))
+        return max(self.history, key=lambda step: (_has_nonzero(step.weights), self.gain(step)))
+
+    def gain(self, step: Iteration) -> float:
+        return self.metric.sign * step.score
 
     def add(self, vector: Tensor, nbest: NBest) -> Pool:
         weights = named_weights(vector, self.layout)
@@ -115,29 +122,34 @@ class _Record:
             raise InputError("the lists have a feature value that is not finite (nan or inf)")
         if list(nbest.layout) != list(self.layout):
             nbest = replace(nbest, features=torch.cat([nbest[name] for name in self.layout], 1))
-        if self.references is None:
-            self.references = References.build(self.reference_lines, ORDER, nbest.device)
-        lists = Pool.from_nbest(nbest, self.references)
+        if self.pool is None:
+            self.metric, self.bleu = (
+                make_metric(name, self.references, "none", device=nbest.device)
+                for name in (self.metric_name, "bleu")
+            )
+        lists = Pool.from_nbest(nbest, self.metric)
         self.pool = lists if self.pool is None else self.pool.merge(lists)
-        statistics = lists.statistics[lists.offsets[:-1]].sum(0)
-        bleu = float(bleu_score(statistics))
-        ratio = int(statistics[LENGTH]) / max(int(statistics[REFERENCE_LENGTH]), 1)
-        message = "Tuning, iteration %d: BLEU %.2f, length ratio %.3f, %d hypotheses."
-        logger.info(message, len(self.history), bleu, ratio, len(self.pool))
-        self.history.append(Iteration(weights, bleu, ratio, len(self.pool)))
+        score = float(self.metric.score(lists.statistics[lists.offsets[:-1]].sum(0)))
+        totals = self.bleu.statistics(nbest.best()).sum(0)
+        ratio = int(totals[Bleu.LENGTH]) / max(int(totals[Bleu.REFERENCE_LENGTH]), 1)
+        message = "Tuning, iteration %d: %s %.2f, length ratio %.3f, %d hypotheses."
+        logger.info(message, len(self.history), self.metric.name, score, ratio, len(self.pool))
+        bleu = float(self.bleu.score(totals))
+        self.history.append(Iteration(weights, score, bleu, ratio, len(self.pool)))
         return self.pool
 
     def result(self) -> TuningResult:
         if not _has_nonzero(self.best.weights):
-            raise InputError("all weights are zero, and no feature raises BLEU on these lists")
-        if self.best.bleu == 0:
+            raise InputError("all weights are zero, and no feature gains anything on these lists")
+        if self.best.score == 0 and self.metric.sign > 0:
             logger.warning(
-                "BLEU stayed at 0, so nothing was tuned. Check that the references match the "
-                "source line by line, and are tokenized and cased like the translations."
+                "%s stayed at 0, so nothing was tuned. Check that the references match the source "
+                "line by line, and are tokenized and cased like the translations.",
+                self.metric.name,
             )
         elif self.best is self.history[0]:
             logger.warning("Tuning found no better weights than the ones it started from.")
-        return TuningResult(self.best.weights, self.best.bleu, self.history)
+        return TuningResult(self.best.weights, self.best.score, self.best.bleu, self.history)
 
 
 def _has_nonzero(weights: Weights) -> bool:

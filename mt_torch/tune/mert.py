@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from mt_torch.kernels.devices import CPU
-from mt_torch.metrics.bleu import REFERENCE_LENGTH, bleu_score
+from mt_torch.metrics.scoring import Metric
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.tensors.sorting import sort_keys
 from mt_torch.tune.line_search import Lines, best_steps, sweep_lines
@@ -32,7 +32,7 @@ class _Region:
 
     features: Tensor  # [T, H] float32 in standard units, less those of the start's winner
     scores: Tensor  # [H] float32 at the start, less the winner's
-    statistics: Tensor  # [H, 10]
+    statistics: Tensor  # [H, K]
     offsets: Tensor  # [S + 1]
     radius: float
 
@@ -73,7 +73,7 @@ def optimize_weights(
     region = _region(pool, features, scores / size, settings.radius, settings.hypotheses)
     home = prior[tuned] * spreads[tuned]
     home = normalize(home, dim=0) if keep_norm else home / size
-    move = _search(region, shape, (home - start / size).float(), settings, generator)
+    move = _search(region, pool.metric, shape, (home - start / size).float(), settings, generator)
     if move is None:
         return weights
     moved = (start + size * move) / spreads[tuned]
@@ -120,6 +120,7 @@ def _region(pool: Pool, features: Tensor, scores: Tensor, radius: float, limit: 
 
 def _search(
     region: _Region,
+    metric: Metric,
     shape: Tensor,
     home: Tensor,
     settings: TuningSettings,
@@ -139,14 +140,14 @@ def _search(
         bounds = _chords(moves, direction, region.radius)
         lines = Lines(intercepts, direction @ region.features, bounds)
         intervals = sweep_lines(lines, region.offsets, region.statistics)
-        values = _objective(intervals.statistics, settings.length_margin)
+        values = metric.gain(intervals.statistics, settings.length_margin)
         distances = _squared_distances(moves - home, direction, intervals.middles)
         values -= settings.regularization * distances
         steps, reached = best_steps(intervals, values, _NARROWEST)
         moves += steps.float()[:, None] * direction
     at_start = region.statistics[region.offsets[:-1]].sum(0)
     penalty = settings.regularization * home.square().sum()
-    gains = reached - (_objective(at_start, settings.length_margin) - penalty)
+    gains = reached - (metric.gain(at_start, settings.length_margin) - penalty)
     if gains.max() <= 0:
         return None
     return moves[gains >= gains.max() / 2].double().mean(0)
@@ -163,9 +164,3 @@ def _squared_distances(points: Tensor, directions: Tensor, steps: Tensor) -> Ten
     """From the origin, after steps [L, I] from points [L, T] in unit directions: [L, I]."""
     along = (points * directions).sum(1, keepdim=True)
     return points.square().sum(1, keepdim=True) + steps * (2 * along + steps)
-
-
-def _objective(statistics: Tensor, length_margin: float) -> Tensor:
-    statistics = statistics.double()
-    statistics[..., REFERENCE_LENGTH] *= 1 + length_margin
-    return bleu_score(statistics)

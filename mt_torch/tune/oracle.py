@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.metrics.bleu import bleu_score
 from mt_torch.nbest.lists import NBest
 from mt_torch.tune.comparison import AS_GIVEN, Comparison
 from mt_torch.tune.pool import Pool
@@ -42,11 +41,11 @@ def _climb(pool: Pool, chosen: Tensor) -> Tensor:
     for _ in range(_MAX_ROUNDS):
         current = statistics[chosen]
         total = current.sum(0)
-        if_swapped = bleu_score((total - current)[sentences] + statistics)
+        if_swapped = pool.metric.score((total - current)[sentences] + statistics)
         proposed = pool.winners(if_swapped)
         order = if_swapped[proposed].argsort(descending=True, stable=True)
-        if_made = bleu_score(total + (statistics[proposed] - current)[order].cumsum(0))
-        if if_made.max() <= bleu_score(total) + 1e-9:
+        if_made = pool.metric.score(total + (statistics[proposed] - current)[order].cumsum(0))
+        if if_made.max() <= pool.metric.score(total) + 1e-9:
             break
         made = order[: int(if_made.argmax()) + 1]
         chosen = chosen.index_put((made,), proposed[made])
@@ -54,4 +53,4 @@ def _climb(pool: Pool, chosen: Tensor) -> Tensor:
 
 
 def _bleu(pool: Pool, rows: Tensor) -> float:
-    return float(bleu_score(pool.statistics[rows].sum(0)))
+    return float(pool.metric.score(pool.statistics[rows].sum(0)))

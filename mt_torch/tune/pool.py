@@ -1,16 +1,16 @@
-"""The hypotheses that tuning has seen, reduced to their features and BLEU statistics."""
+"""The hypotheses that tuning has seen, reduced to their features and a metric's statistics."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from mt_torch.metrics.bleu import REFERENCE_LENGTH, bleu_score, bleu_statistics
-from mt_torch.metrics.matching import References
+from mt_torch.metrics.scoring import Metric
 from mt_torch.nbest.lists import NBest
 from mt_torch.tensors.hashing import hash_rows
-from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.tensors.sorting import group_keys
+from mt_torch.tensors.text import Text
 
 
 @dataclass(frozen=True)
@@ -18,21 +18,20 @@ class Pool:
     """H hypotheses of S sentences. Every sentence has at least one."""
 
     features: Tensor  # [H, F] float32
-    statistics: Tensor  # [H, 10] int32
+    statistics: Tensor  # [H, K] int32
     offsets: Tensor  # [S + 1] int64
+    metric: Metric
 
     @staticmethod
-    def from_nbest(nbest: NBest, references: References) -> "Pool":
+    def from_nbest(nbest: NBest, metric: Metric) -> "Pool":
         """An empty list counts as an empty translation."""
-        statistics = bleu_statistics(nbest.hypotheses, nbest.offsets, references)
-        sentences, offsets = nbest.sentence_ids(), offsets_of(nbest.sizes.clamp(min=1))
-        shifts = (offsets - nbest.offsets)[sentences]
-        rows = torch.arange(len(sentences), device=nbest.device) + shifts
+        offsets, words = offsets_of(nbest.sizes.clamp(min=1)), nbest.hypotheses.ids
+        rows = expand_ranges(offsets[:-1], nbest.sizes)[1]
         features = nbest.features.new_zeros((int(offsets[-1]), nbest.features.shape[1]))
-        padded = statistics.new_zeros((len(features), statistics.shape[1]))
-        padded[offsets[:-1], REFERENCE_LENGTH] = references.lengths.amin(1).int()
-        features[rows], padded[rows] = nbest.features, statistics
-        return Pool(features, padded, offsets)
+        lengths = offsets.new_zeros(len(features))
+        features[rows], lengths[rows] = nbest.features, words.lengths
+        text = Text(nbest.hypotheses.vocabulary, Ragged(words.values, offsets_of(lengths)))
+        return Pool(features, metric.statistics(text, offsets), offsets, metric)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -57,7 +56,8 @@ class Pool:
         hash_bits = 62 - len(digests).bit_length() - self.sentence_count.bit_length()
         rows = group_keys((sentences << hash_bits) | (digests & ((1 << hash_bits) - 1))).first
         offsets = offsets_of(sentences[rows].bincount(minlength=self.sentence_count))
-        return Pool(features.index_select(0, rows), statistics.index_select(0, rows), offsets)
+        features, statistics = features.index_select(0, rows), statistics.index_select(0, rows)
+        return Pool(features, statistics, offsets, self.metric)
 
     def winners(self, scores: Tensor) -> Tensor:
         """Each sentence's first hypothesis with the highest of `scores` [H]: int64 [S]."""
@@ -65,7 +65,7 @@ class Pool:
         rows = (scores == highest[self.sentence_ids()]).nonzero().squeeze(1)
         return rows[torch.searchsorted(rows, self.offsets[:-1])]
 
-    def bleu(self, weights: Tensor) -> float:
-        """The BLEU of the hypotheses that weights [F] put first."""
+    def score(self, weights: Tensor) -> float:
+        """The metric's score of the hypotheses that weights [F] put first."""
         winners = self.winners(self.features @ weights.float())
-        return float(bleu_score(self.statistics[winners].sum(0)))
+        return float(self.metric.score(self.statistics[winners].sum(0)))

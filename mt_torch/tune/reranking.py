@@ -12,7 +12,6 @@ from torch import Tensor
 
 from mt_torch.errors import InputError
 from mt_torch.kernels.devices import CPU
-from mt_torch.metrics.bleu import bleu_score
 from mt_torch.nbest.distributions import log_ranks
 from mt_torch.nbest.features import Weights, named_weights, weight_vector
 from mt_torch.nbest.lists import NBest
@@ -59,10 +58,10 @@ def tune_reranker(
     vector = fit_weights(pool, prior, settings)
     if not vector.any():
         raise InputError("there is nothing to tune: no feature varies within any list")
-    if pool.bleu(vector) <= pool.bleu(prior):
+    if pool.score(vector) <= pool.score(prior):
         logger.warning("Tuning found nothing better than the decoder's ranking, so that is kept.")
         vector = prior
-    first_bleu, bleu = pool.bleu(torch.zeros_like(prior)), pool.bleu(vector)
+    first_bleu, bleu = pool.score(torch.zeros_like(prior)), pool.score(vector)
     held_out = None if folds is None else _cross_validate(pool, prior, settings, folds)
     return RerankingResult(named_weights(vector, nbest.layout), first_bleu, bleu, held_out)
 
@@ -108,7 +107,7 @@ def _cross_validate(pool: Pool, prior: Tensor, settings: RerankingSettings, fold
     for fold in range(folds):
         sizes = pool.offsets.diff()[fold_of != fold]
         rows = expand_ranges(pool.offsets[:-1][fold_of != fold], sizes)[1]
-        others = Pool(pool.features[rows], pool.statistics[rows], offsets_of(sizes))
+        others = Pool(pool.features[rows], pool.statistics[rows], offsets_of(sizes), pool.metric)
         winners = pool.winners(pool.features @ fit_weights(others, prior, settings).float())
         statistics.append(pool.statistics[winners[fold_of == fold]])
-    return float(bleu_score(torch.cat(statistics).sum(0)))
+    return float(pool.metric.score(torch.cat(statistics).sum(0)))

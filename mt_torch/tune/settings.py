@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from mt_torch.errors import InputError
+from mt_torch.metrics.settings import TunedMetric
+from mt_torch.settings import require_choice
 
 
 @dataclass(frozen=True)
@@ -17,8 +19,10 @@ class TuningSettings:
     regularization: float = 2.0  # BLEU per squared distance from the starting weights
     length_margin: float = 0.01  # tune as if the references were longer by this share
     hypotheses: int = 150  # per sentence, the most that one optimization looks at
+    metric: TunedMetric = "bleu"
 
     def __post_init__(self) -> None:
+        require_choice("metric", self.metric, TunedMetric)
         for name in "iterations", "restarts", "directions", "radius", "hypotheses":
             if not 0 < getattr(self, name) < float("inf"):
                 raise InputError(f"tuning needs {name} above 0, not {getattr(self, name)}")

@@ -4,7 +4,7 @@ import torch
 
 from mt_torch import NBest
 from mt_torch.corpus.lines import read_lines
-from mt_torch.metrics.matching import References
+from mt_torch.metrics.scoring import Bleu
 from mt_torch.nbest.features import weight_vector
 from mt_torch.nbest.moses_format import format_nbest
 from mt_torch.tune.mert import optimize_weights
@@ -28,7 +28,7 @@ def run(bench):
     reference = bench.data("reference/ted-moses/dev2010.fr")
     nbest = NBest.read(path).to(bench.device)
     start = weight_vector(MOSES_START, nbest.layout, bench.device)
-    references = References.build([read_lines(reference)], device=bench.device)
+    references = Bleu([read_lines(reference)], "none", device=bench.device)
     pool = Pool.from_nbest(nbest, references)
 
     reading = bench.time_call(lambda: NBest.read(path))
@@ -44,9 +44,9 @@ def run(bench):
             ["The statistics alone, as in the tuning loop, s", statistics, None],
             ["Optimize, s", optimizing, mert],
             [
-                f"BLEU on the lists, from {pool.bleu(start):.2f}",
-                f"{pool.bleu(optimize(pool, start)):.2f}",
-                None if theirs is None else f"{pool.bleu(theirs):.2f}",
+                f"BLEU on the lists, from {pool.score(start):.2f}",
+                f"{pool.score(optimize(pool, start)):.2f}",
+                None if theirs is None else f"{pool.score(theirs):.2f}",
             ],
             ["Hypotheses read per second", len(pool) / reading, None],
             ["Hypotheses formatted per second", len(pool) / writing, None],
@@ -68,8 +68,10 @@ def grown_pool_row(bench, pool, start, extra_features):
     start = torch.nn.functional.pad(start, (0, extra_features))
     noisy = features.repeat_interleave(COPIES, 0)
     noisy += torch.randn_like(noisy) / 2
-    large = Pool(noisy, pool.statistics.repeat_interleave(COPIES, 0), pool.offsets * COPIES)
-    new = Pool(features, pool.statistics, pool.offsets)
+    large = Pool(
+        noisy, pool.statistics.repeat_interleave(COPIES, 0), pool.offsets * COPIES, pool.metric
+    )
+    new = Pool(features, pool.statistics, pool.offsets, pool.metric)
     seconds = bench.time_call(lambda: optimize(large.merge(new), start))
     return [f"{len(large) + len(new):,}", len(start), seconds]
 

@@ -52,6 +52,58 @@ def test_case_and_punctuation_can_be_ignored():
     assert cased["TER"].value == 100 / 8
 
 
+def test_a_blank_further_reference_is_a_missing_one():
+    hypotheses = ["the red train leaves at noon", "we walk"]
+    first = ["the red train leaves at noon", "we walk home after the late show"]
+    settings = EvaluationSettings(("bleu", "chrf", "ter", "nist", "wer"))
+    scores = evaluate(hypotheses, [first, ["the red train goes at noon", " "]], settings)
+    assert scores["BLEU"].value == pytest.approx(53.53, abs=0.005)
+    assert scores["BLEU"].signature.startswith("nrefs:var|")
+    alone, with_blanks = (evaluate(hypotheses, s, settings) for s in (first, [["", ""], first]))
+    assert alone == with_blanks
+
+
+@pytest.mark.parametrize(
+    ("reference", "close", "tokenizer", "ter_mode"),
+    [
+        ("我想预订一个靠窗的座位。", "我想预订一个靠门的座位。", "zh", "asian:yes"),
+        (
+            "請用 Python 和 NumPy 來寫這個程式。",
+            "請用 Python 和 NumPy 來改這個程式。",
+            "zh",
+            "asian:yes",
+        ),
+        ("窓側の席を予約したいのですが。", "通路側の席を予約したいのですが。", "char", "asian:yes"),
+        ("ฉันต้องการจองที่นั่งริมหน้าต่าง", "ผมต้องการจองที่นั่งริมหน้าต่าง", "char", "tok:char"),
+        ("ខ្ញុំចង់កក់កៅអីក្បែរបង្អួច", "គេចង់កក់កៅអីក្បែរបង្អួច", "char", "tok:char"),
+        (
+            "저는 내일 창가 쪽 자리를 예약하고 싶습니다.",
+            "나는 내일 창가 쪽 자리를 예약하고 싶습니다.",
+            "13a",
+            "asian:no",
+        ),
+        (
+            "The sign on the door says 你好 to all.",
+            "A sign on the door says 你好 to all.",
+            "13a",
+            "asian:no",
+        ),
+    ],
+)
+def test_the_script_chooses_the_tokenizer(reference, close, tokenizer, ter_mode):
+    assert evaluate([reference], [reference])["BLEU"].value == pytest.approx(100)
+    scores = evaluate([close], [reference], EvaluationSettings(("bleu", "ter", "wer")))
+    bleu = sacrebleu.BLEU(tokenize=tokenizer)
+    assert scores["BLEU"].value == bleu.corpus_score([close], [[reference]]).score > 50
+    assert scores["BLEU"].signature == str(bleu.get_signature())
+    assert 0 < scores["TER"].value < 30 > scores["WER"].value > 0
+    assert ter_mode in scores["TER"].signature
+    if ter_mode != "tok:char":
+        ter = sacrebleu.TER(ter_mode == "asian:yes", asian_support=ter_mode == "asian:yes")
+        assert scores["TER"].value == ter.corpus_score([close], [[reference]]).score
+        assert scores["TER"].signature == str(ter.get_signature())
+
+
 def test_the_bootstrap_tells_a_gain_from_noise(device):
     rng = random.Random(0)
     reference = [" ".join(rng.choices("abcdefghij", k=10)) for _ in range(100)]
@@ -100,7 +152,7 @@ def test_a_btec_file_holds_several_references(cli, files):
 
 
 def test_mistakes_are_explained(caplog):
-    with pytest.raises(InputError, match="choose metrics"):
+    with pytest.raises(InputError, match="meteor"):
         EvaluationSettings(("meteor",))
     with pytest.raises(InputError, match="1 translations but 2 references"):
         evaluate(["a"], [["a", "b"]])

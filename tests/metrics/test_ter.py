@@ -3,7 +3,7 @@ import random
 import pytest
 from sacrebleu.metrics import TER
 
-from mt_torch.metrics.ter import ter_statistics
+from mt_torch.metrics.scoring import Ter
 from tests.metrics.samples import HYPOTHESES, REFERENCES
 
 
@@ -11,7 +11,9 @@ def assert_as_sacrebleu(hypotheses, references, device="cpu"):
     oracle = TER(case_sensitive=True)
     scores = map(oracle.sentence_score, hypotheses, zip(*references, strict=True))
     expected = [[score.num_edits, score.ref_length] for score in scores]
-    assert ter_statistics(hypotheses, references, device).tolist() == expected
+    assert (
+        Ter(references, lowercase=False, device=device).statistics(hypotheses).tolist() == expected
+    )
 
 
 def scrambled(rng, words):
@@ -24,7 +26,7 @@ def scrambled(rng, words):
 
 
 def test_a_moved_phrase_is_one_edit(device):
-    statistics = ter_statistics(["c d e a b", "", "a"], [["a b c d e", "a b", ""]], device)
+    statistics = Ter([["a b c d e", "a b", ""]], device=device).statistics(["c d e a b", "", "a"])
     assert statistics.tolist() == [[1, 5], [2, 2], [1, 0]]
 
 

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mt_torch.metrics.bleu import bleu_score
+from mt_torch.metrics.scoring import Bleu
 from mt_torch.tensors.ragged import offsets_of
 from mt_torch.tune.line_search import Intervals, Lines, best_steps, sweep_lines
 
@@ -38,7 +38,7 @@ def test_the_sweep_equals_brute_force(device, sizes, seed, with_ties):
     bounds = torch.tensor(BOUNDS, dtype=torch.float64)
     lines = Lines(intercepts.to(device), slopes.to(device), bounds.to(device))
     edges, totals = intervals = sweep_lines(lines, offsets.to(device), statistics.to(device))
-    steps, values = best_steps(intervals, bleu_score(totals), 1e-9)
+    steps, values = best_steps(intervals, Bleu([["a"]]).score(totals), 1e-9)
 
     def found_at(line, step):
         return totals[line, int((edges[line] <= step).sum()) - 1].cpu()
@@ -48,9 +48,9 @@ def test_the_sweep_equals_brute_force(device, sizes, seed, with_ties):
         expected = list(brute_force(*problem, statistics))
         for step, total in expected:
             assert found_at(line, step).tolist() == total.tolist()
-        highest = max(float(bleu_score(total)) for _, total in expected)
+        highest = max(float(Bleu([["a"]]).score(total)) for _, total in expected)
         assert float(values[line]) == pytest.approx(highest)
-        assert float(bleu_score(found_at(line, steps[line]))) == pytest.approx(highest)
+        assert float(Bleu([["a"]]).score(found_at(line, steps[line]))) == pytest.approx(highest)
 
 
 def test_slivers_lose_and_the_nearest_of_equals_wins():

@@ -7,8 +7,7 @@ import torch
 
 from mt_torch import InputError, NBest
 from mt_torch.corpus.lines import read_lines
-from mt_torch.metrics.bleu import corpus_bleu
-from mt_torch.metrics.matching import References
+from mt_torch.metrics.scoring import Bleu, make_metric
 from mt_torch.nbest.features import weight_vector
 from mt_torch.tune.loop import tune_weights
 from mt_torch.tune.pool import Pool
@@ -52,6 +51,28 @@ def test_it_finds_the_weights_and_reports_their_decoded_bleu(device):
         assert step.bleu == pytest.approx(sacrebleu.corpus_bleu(best, references).score)
         assert step.hypotheses == len(nbest.scores)
     assert sum(abs(v) for values in result.weights.values() for v in values) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("metric", "best"), [("chrf", 100), ("wer", 0), ("bleu+chrf", 100)])
+def test_other_metrics(metric, best):
+    nbest, references = make_task()
+    result = tune_weights(reranker(nbest), START, references, replace(QUICK, metric=metric))
+    first = make_metric(metric, references).corpus_score(reranker(nbest)(START).best())
+    assert result.history[0].score == pytest.approx(first) != pytest.approx(best, abs=10)
+    assert (result.score, result.bleu) == pytest.approx((best, 100))
+
+
+def test_each_metric_gets_its_own_favourite():
+    """Wrong endings cost chrF little, and one wrong word costs WER little."""
+    lists = [["so wrong", "internationals organisations met", "international x met"]] * 3
+    nbest = NBest.from_lists(lists).with_feature("F", torch.eye(3).repeat(3, 1))
+    for metric, favourite in ("chrf", 1), ("wer", 2):
+        references, settings = (
+            [["international organisation met"] * 3],
+            replace(QUICK, metric=metric),
+        )
+        result = tune_weights(reranker(nbest), {"F": [1, 0.9, 0.9]}, references, settings)
+        assert reranker(nbest)(result.weights).best()[0] == lists[0][favourite]
 
 
 def test_a_seed_fixes_the_result():
@@ -111,7 +132,7 @@ def test_a_setback_is_undone():
 def test_merging_keeps_one_of_each_and_an_empty_list_counts_as_empty(device):
     def pool(lists, values):
         nbest = NBest.from_lists(lists).with_feature("F", torch.tensor(values)).to(device)
-        return Pool.from_nbest(nbest, References.build([["a b", "c d e"]], device=device))
+        return Pool.from_nbest(nbest, Bleu([["a b", "c d e"]], device=device))
 
     merged = pool([["a", "a b"], []], [1.0, 2]).merge(pool([["a b", "a"], ["c"]], [2.0, 3, 1]))
     rows = torch.cat([merged.sentence_ids()[:, None], merged.features, merged.statistics[:, :2]], 1)
@@ -141,4 +162,7 @@ def test_old_moses_lists(real_data):
     nbest, references = NBest.read(folder / "nbest.1.gz"), [read_lines(folder / "reference")]
     weights = {name: [1.0] * count for name, count in nbest.layout.items()}
     result = tune_weights(reranker(nbest), weights, references, QUICK)
-    assert result.bleu > max(result.history[0].bleu, corpus_bleu(nbest.best(), references)) + 1
+    assert (
+        result.bleu
+        > max(result.history[0].bleu, Bleu(references, "none").corpus_score(nbest.best())) + 1
+    )

@@ -11,7 +11,7 @@ from mt_torch.experiment.talk.parts import Part
 from mt_torch.jobs.parts import open_job
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
-from mt_torch.metrics.bleu import corpus_bleu
+from mt_torch.metrics.scoring import Bleu
 from mt_torch.select.settings import Method
 from mt_torch.system.source_side import encode_chunks
 from mt_torch.system.translator import Translator
@@ -65,7 +65,7 @@ def _measure(models: Models, system: Trained, part: Part) -> Point:
                 chunks = encode_chunks(translator.system, corpus.source)
                 tokens = [line for chunk in chunks for line in translator.decode(chunk.inputs)]
                 references = [models.encode(lines, "target") for lines in corpus.references]
-                scores.append(corpus_bleu(tokens, references, run.device))
+                scores.append(Bleu(references, "none", device=run.device).corpus_score(tokens))
             return Point(scores[0], scores[1], _perplexity(lm, models))
 
     name = f"of {part.share:.0%} by {part.name}" if part.method else "of the whole pool"

@@ -1,20 +1,17 @@
-"""Translation edit rate (Snover et al. 2006): word edits, and shifts of phrases at one edit each.
+"""Counts the edits that turn hypotheses into references, for WER and for TER (Snover et al. 2006).
 
-The search is Tercom's greedy one. Its limits and its ties are sacrebleu's, and so are the counts.
+TER also shifts phrases, at one edit each. Its search is Tercom's greedy one, with sacrebleu's
+limits and ties, and so with its counts.
 """
 
-from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mt_torch.kernels.devices import CPU, Device
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.tensors.batching import map_runs
 from mt_torch.tensors.ragged import Ragged, offsets_of
-from mt_torch.tensors.text import Text
 
 _MAX_PHRASE = 10  # words in a shift
 _MAX_DISTANCE = 50  # between a phrase and its match in the reference
@@ -36,20 +33,44 @@ class _Pair(NamedTuple):
     distances: Array  # [(N + 1) * (M + 1)] between the prefixes of both
 
 
-def ter_statistics(
-    hypotheses: Sequence[str], references: Sequence[Sequence[str]], device: Device = CPU
-) -> Tensor:
-    """Each tokenized line's fewest edits, and the mean length of its references: float64 [S, 2]."""
-    sets, count = len(references), len(references) * len(hypotheses)
-    rows = Text.from_lines(chain(*[hypotheses] * sets, *references)).ids.to(device)
-    words, targets = rows.slice(0, count), rows.slice(count, 2 * count)
+def count_edits(hypotheses: Ragged, references: Ragged, owners: Tensor) -> Tensor:
+    """Levenshtein's distance from each hypothesis to the reference in `owners` [H]: int32 [H]."""
+    edits = torch.empty_like(owners, dtype=torch.int32)
+    _levenshtein(
+        len(edits), hypotheses, references, owners, torch.empty_like(hypotheses.values), edits
+    )
+    return edits
 
-    def count_edits(first: int, stop: int) -> Tensor:
-        return _edits(words.slice(first, stop), targets.slice(first, stop))
 
-    runs = map_runs(count_edits, 4 * _cells(words, targets), _CPU_BATCH_BYTES)
-    edits, lengths = (part.view(sets, -1).double() for part in (torch.cat(runs), targets.lengths))
-    return torch.stack([edits.amin(0), lengths.mean(0)], 1)
+def count_shifts_and_edits(hypotheses: Ragged, references: Ragged) -> Tensor:
+    """TER's count for each pair of rows: int64 [H]."""
+
+    def count(first: int, stop: int) -> Tensor:
+        return _edits(hypotheses.slice(first, stop), references.slice(first, stop))
+
+    return torch.cat(map_runs(count, 4 * _cells(hypotheses, references), _CPU_BATCH_BYTES))
+
+
+@kernel(grain=64)
+def _levenshtein(
+    lane: int,
+    hypotheses: Ragged,
+    references: Ragged,
+    owners: Array,
+    distances: Array,  # from each prefix of a hypothesis to the reference's prefix so far
+    edits: Array,
+) -> None:
+    first, stop = hypotheses.offsets[lane], hypotheses.offsets[lane + 1]
+    for place in range(first, stop):
+        distances[place] = place - first + 1
+    start, left = references.offsets[owners[lane]], stop - first
+    for done in range(references.offsets[owners[lane] + 1] - start):
+        diagonal, left = done, done + 1
+        for place in range(first, stop):
+            differs = hypotheses.values[place] != references.values[start + done]
+            left = min(diagonal + differs, min(left, distances[place]) + 1)
+            diagonal, distances[place] = distances[place], left
+    edits[lane] = left
 
 
 def _cells(hypotheses: Ragged, references: Ragged) -> Tensor:

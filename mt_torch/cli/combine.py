@@ -116,9 +116,8 @@ def run(
     files = _name_files(nbest, one_best, ListFormat(nbest_format, list_size, subwords))
     refuse_clashes([models, system, source, weights, *(path for path, _ in files)], [output])
     chosen = start_torch(device, threads)
-    from mt_torch.combine.combiner import Combiner
-    from mt_torch.combine.files import combine_files
-    from mt_torch.tune.reranking_files import write_best
+    from mt_torch.combine.combiner import Combiner, combine_files
+    from mt_torch.nbest.formats import write_best
 
     combiner, pipeline = Combiner.load(weights), options.target_pipeline(system, chosen)
     sources = None if source is None else read_lines(source)

@@ -14,7 +14,7 @@ from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.errors import InputError
 from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.nbest.settings import ListFormat
-from mt_torch.tune.reranking_settings import Method, RerankingSettings
+from mt_torch.tune.settings import Method, RerankingSettings
 
 if TYPE_CHECKING:
     import torch
@@ -171,7 +171,7 @@ def oracle(
     chosen = start_torch(device, threads)
     from mt_torch.nbest.formats import read_lists
     from mt_torch.tune.comparison import Comparison
-    from mt_torch.tune.oracle import find_oracle
+    from mt_torch.tune.reranking import find_oracle
 
     references = options.read_references(reference, system, chosen)
     lists = read_lists(nbest, format, len(references[0])).to(chosen)
@@ -192,8 +192,7 @@ def _reorder_file(
     source: str | None,
     device: "torch.device",
 ) -> None:
-    from mt_torch.nbest.formats import read_list_blocks
-    from mt_torch.tune.reranking_files import write_best, write_lists
+    from mt_torch.nbest.formats import read_list_blocks, write_best, write_lists
 
     if lists and system:
         raise InputError("--lists prints tokens, so it does not go with --system")

@@ -83,8 +83,7 @@ def train(
         source_lang, target_lang, tokenized, casing, lm_order, class_lm_order, sizes, max_length
     )
     chosen = start_torch(device, threads)
-    from mt_torch.rescore.folder import is_rescorer
-    from mt_torch.rescore.rescorer import Rescorer
+    from mt_torch.rescore.rescorer import Rescorer, is_rescorer
 
     if not (overwrite and is_rescorer(output)):
         refuse_existing(output)
@@ -129,8 +128,8 @@ def score(
     names = None if features is None else features.replace(",", " ").split()
     refuse_clashes([models, source], [output])
     chosen = start_torch(device, threads)
-    from mt_torch.rescore.files import score_file
     from mt_torch.rescore.rescorer import Rescorer
+    from mt_torch.rescore.streaming import score_file
 
     rescorer = Rescorer.load(models, chosen, names)
     if causal_lm is not None:

@@ -1,17 +1,22 @@
 """System combination: n-gram expansion, and then a vote among the systems and the expansion."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import NamedTuple
 
+import torch
+
 from mt_torch.combine.expansion import Expansion, starting_weights
-from mt_torch.combine.prefixes import WordModels
+from mt_torch.combine.ngram_graph import WordModels
 from mt_torch.combine.settings import CombinationSettings
-from mt_torch.combine.voting import VOTES, count_votes
 from mt_torch.corpus.json_files import read_json
 from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU, Device
 from mt_torch.nbest.features import Weights, weight_vector
+from mt_torch.nbest.formats import read_list_blocks
 from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.pooling import first_hypotheses, merge_lists
+from mt_torch.nbest.settings import ListFormat
 from mt_torch.rescore.rescorer import Rescorer
 from mt_torch.tensors.hashing import ABSENT
 from mt_torch.tensors.text import Text
@@ -131,3 +136,51 @@ def drop_unknown(nbest: NBest, known: Vocabulary) -> NBest:
     is_kept = (is_known | is_known.new_tensor(has_digit)).to(nbest.device)
     words = Text(text.vocabulary, text.ids.filter(is_kept[text.ids.values]))
     return nbest.with_words(words)
+
+
+VOTES = "Votes"
+
+
+def count_votes(voters: Sequence[NBest]) -> NBest:
+    """The distinct first hypotheses, with one binary column per voter. An empty list abstains."""
+    ballots = [first_hypotheses(voter) for voter in voters]
+    merged = merge_lists(ballots)
+    votes = merged.add_up([torch.ones_like(ballot.scores) for ballot in ballots])
+    return replace(merged.nbest, features=votes.float(), layout={VOTES: len(voters)})
+
+
+SystemFiles = Sequence[tuple[StrPath, ListFormat]]
+
+
+def combine_files(
+    combiner: Combiner,
+    files: SystemFiles,
+    models: Rescorer | None = None,
+    sources: Sequence[str] | None = None,
+    device: Device = CPU,
+) -> Iterator[Combined]:
+    """Yield the results for consecutive sentences."""
+    first = 0
+    for systems in _read_side_by_side(files, None if sources is None else len(sources)):
+        stop = first + len(systems[0])
+        own_sources = None if sources is None else sources[first:stop]
+        yield combiner.combine([system.to(device) for system in systems], models, own_sources)
+        first = stop
+
+
+def _read_side_by_side(files: SystemFiles, sentences: int | None) -> Iterator[list[NBest]]:
+    """Yield each system's lists for the same consecutive sentences."""
+    readers = [read_list_blocks(path, format, sentences) for path, format in files]
+    pending, done = [NBest.from_lists([]) for _ in files], 0
+    while True:
+        for system, reader in enumerate(readers):
+            if len(pending[system]) == 0 and (block := next(reader, None)):
+                pending[system] = block.nbest
+        counts = list(map(len, pending))
+        if not any(counts):
+            return
+        if not (count := min(counts)):
+            short, long = files[counts.index(0)][0], files[counts.index(max(counts))][0]
+            raise InputError(f"ends after {done:,} sentences, but {long} goes on", short)
+        yield [nbest.slice(0, count) for nbest in pending]
+        pending, done = [nbest.slice(count, len(nbest)) for nbest in pending], done + count

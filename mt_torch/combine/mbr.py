@@ -2,8 +2,7 @@
 
 from mt_torch.errors import InputError
 from mt_torch.metrics.pairwise import Metric, expected_utility
-from mt_torch.nbest.distributions import list_softmax
-from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.lists import NBest, list_softmax
 
 
 def rank_by_utility(nbest: NBest, metric: Metric = "chrf", scale: float = 1.0) -> NBest:

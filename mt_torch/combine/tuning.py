@@ -5,10 +5,17 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.combine.combiner import Combiner, Output, as_lists, prepare, scored_candidates
+from mt_torch.combine.combiner import (
+    VOTES,
+    Combiner,
+    Output,
+    as_lists,
+    count_votes,
+    prepare,
+    scored_candidates,
+)
 from mt_torch.combine.expansion import Expansion, starting_weights
 from mt_torch.combine.settings import DEFAULT_COMBINATION, CombinationSettings
-from mt_torch.combine.voting import VOTES, count_votes
 from mt_torch.errors import InputError
 from mt_torch.jobs.progress import progress
 from mt_torch.metrics.matching import count_sentences
@@ -19,7 +26,7 @@ from mt_torch.tune.comparison import AS_GIVEN, Comparison
 from mt_torch.tune.expected_bleu import maximize_expected_bleu
 from mt_torch.tune.pool import Pool
 from mt_torch.tune.reranking import rerank
-from mt_torch.tune.reranking_settings import DEFAULT_RERANKING, RerankingSettings
+from mt_torch.tune.settings import DEFAULT_RERANKING, RerankingSettings
 
 _SEARCHES = 2
 _EXPANSION_VOTE = 1.5  # at the start: two systems that agree overrule it

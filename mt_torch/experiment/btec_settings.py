@@ -10,7 +10,7 @@ from mt_torch.experiment.settings import HubCorpus, RecipeSettings
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.settings import require_choice
 from mt_torch.system.settings import TrainingSettings
-from mt_torch.tune.reranking_settings import RerankingSettings
+from mt_torch.tune.settings import RerankingSettings
 
 if TYPE_CHECKING:
     from mt_torch.experiment.btec_data import ArabicData, BtecData, ChineseData

@@ -12,7 +12,7 @@ from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.experiment.systems import Output, Trained
 from mt_torch.rescore.settings import RescorerSettings
-from mt_torch.tune.reranking_settings import RerankingSettings
+from mt_torch.tune.settings import RerankingSettings
 
 if TYPE_CHECKING:
     import torch

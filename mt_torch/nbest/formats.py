@@ -1,21 +1,22 @@
 """Streams lists in any of their file formats: Moses', k lines per source, or JSON Lines."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from torch import Tensor
 
-from mt_torch.corpus.lines import BLOCK_BYTES, read_blocks
+from mt_torch.corpus.lines import BLOCK_BYTES, open_output, read_blocks
 from mt_torch.errors import InputError, StrPath
 from mt_torch.nbest.features import Layout
-from mt_torch.nbest.json_lines import add_features, read_records
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.moses_format import format_nbest
-from mt_torch.nbest.reading import read_nbest_blocks
+from mt_torch.nbest.moses_reader import read_nbest_blocks
+from mt_torch.nbest.records import add_features, read_records
 from mt_torch.nbest.settings import MOSES, ListFormat
 from mt_torch.nbest.subwords import undo_subwords
+from mt_torch.tensors.tokens import join_lines
 
 
 class ListBlock(NamedTuple):
@@ -91,3 +92,33 @@ def _counted(
         raise InputError(
             f"holds {found:,} lists, but there are {sentences:,} sentences; each needs one", path
         )
+
+
+# Turns tokens into ordinary text, given the raw source lines if there are any.
+Finish = Callable[[Sequence[str], Sequence[str] | None], list[str]]
+
+
+def write_best(
+    blocks: Iterable[NBest],
+    output: StrPath,
+    finish: Finish | None = None,
+    sources: Sequence[str] | None = None,
+) -> None:
+    """Write the first hypothesis of each list, or an empty line where there is none."""
+    first = 0
+    with open_output(output) as stream:
+        for nbest in blocks:
+            lines, stop = nbest.best(), first + len(nbest)
+            if finish:
+                lines = finish(lines, None if sources is None else sources[first:stop])
+            stream.write(join_lines(lines))
+            first = stop
+
+
+def write_lists(blocks: Iterable[NBest], output: StrPath) -> None:
+    """Write whole lists in Moses' format."""
+    first = 0
+    with open_output(output) as stream:
+        for nbest in blocks:
+            stream.write(format_nbest(nbest, first))
+            first += len(nbest)

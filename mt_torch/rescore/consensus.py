@@ -13,8 +13,7 @@ from torch.nn.functional import embedding_bag
 
 from mt_torch.kernels.launch import Array, kernel
 from mt_torch.metrics.matching import NGrams, collect_ngrams, ngram_totals
-from mt_torch.nbest.distributions import below_best, list_softmax, log_ranks
-from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.lists import NBest, below_best, list_softmax, log_ranks
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.sorting import group_keys
 

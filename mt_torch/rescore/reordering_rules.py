@@ -11,8 +11,8 @@ from torch import Tensor
 
 from mt_torch.align.hill_climbing import NULL
 from mt_torch.rescore.batch import Batch
-from mt_torch.rescore.ibm import IBM3
 from mt_torch.rescore.model import PairModel, TrainingPairs
+from mt_torch.rescore.word_translation import IBM3
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.sorting import group_keys
 

@@ -1,33 +1,45 @@
 """The rescorer that users hold: it adds named features to n-best lists from any decoder."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
 from mt_torch.align.table import TranslationTable
+from mt_torch.corpus.json_files import read_settings, settings_path
+from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import FORMAT_VERSION, load_tensors, save_tensors, stored_checksum
+from mt_torch.jobs.writing import atomic_folder
 from mt_torch.kernels.devices import CPU, BatchSize, Device, choose_device
-from mt_torch.kernels.threads import stream_threads
+from mt_torch.kernels.threads import map_threads, stream_threads
 from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import Subwords
 from mt_torch.nbest.subwords import undo_subwords
-from mt_torch.rescore.batch import Batch, Vocabularies, tokens_per_list
-from mt_torch.rescore.encoding import encode, refuse_long, text_settings
-from mt_torch.rescore.features import FEATURES
-from mt_torch.rescore.folder import read_models, write_models
-from mt_torch.rescore.ibm import IBM1
+from mt_torch.rescore.batch import (
+    Batch,
+    UnknownWords,
+    Vocabularies,
+    encode,
+    refuse_long,
+    text_settings,
+    tokens_per_list,
+)
+from mt_torch.rescore.features import FEATURES, MODELS, train_models
 from mt_torch.rescore.language_models import WordLMs
 from mt_torch.rescore.model import Model
 from mt_torch.rescore.settings import RescorerSettings
-from mt_torch.rescore.unknown_words import UnknownWords
+from mt_torch.rescore.word_translation import IBM1
 from mt_torch.tensors.batching import split_runs
 from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 # Takes H sources and their H hypotheses, and gives [H] or [H, columns].
 FeatureFunction = Callable[[list[str], list[str]], Tensor | Sequence[float]]
@@ -67,8 +79,6 @@ class Rescorer(nn.Module):
         device: Device = "auto",
     ) -> "Rescorer":
         """Train all models. Ready `language_models` add columns to `WordLM`, and need no corpus."""
-        from mt_torch.rescore.training import train_models
-
         chosen = choose_device(device)
         ready = [
             lm if isinstance(lm, NGramModel) else NGramModel.load(lm) for lm in language_models
@@ -242,3 +252,74 @@ def _as_list(strings: Iterable[str]) -> list[str]:
 
 def _as_columns(values: Tensor) -> Tensor:
     return (values[:, None] if values.dim() == 1 else values).float().cpu()
+
+
+SETTINGS_FILE = "rescorer.json"
+_WORDS_FILE, _WORDS_KIND = "words.safetensors", "pair of vocabularies"
+_SIDES = ("source", "target")
+
+
+def is_rescorer(path: StrPath) -> bool:
+    return Path(path, SETTINGS_FILE).is_file()
+
+
+def rescorer_files(folder: Path) -> list[str]:
+    """The names of the files that saved rescoring models consist of."""
+    if not is_rescorer(folder):
+        return []
+    return [SETTINGS_FILE, *read_settings(folder / SETTINGS_FILE).get("checksums", ())]
+
+
+def write_models(
+    path: StrPath,
+    settings: RescorerSettings,
+    vocabularies: Vocabularies,
+    models: Sequence[Model],
+    overwrite: bool,
+) -> None:
+    description = {
+        "format_version": FORMAT_VERSION,
+        "settings": asdict(settings),
+        "models": [model.name for model in models],
+    }
+    words = {side: v.spellings for side, v in zip(_SIDES, vocabularies, strict=True)}
+    with atomic_folder(path, rescorer_files if overwrite else None) as folder:
+        save_tensors(folder / _WORDS_FILE, _WORDS_KIND, words, {})
+        for model in models:
+            model.save(folder)
+        description["checksums"] = {
+            file.name: stored_checksum(file) for file in sorted(folder.iterdir())
+        }
+        write_lines(folder / SETTINGS_FILE, [json.dumps(description, indent=2)])
+
+
+def read_models(
+    path: StrPath, features: Sequence[str] | None
+) -> tuple[RescorerSettings, Vocabularies, list[Model]]:
+    """Map the models that these features need, or all, into the CPU's memory."""
+    folder = Path(path)
+    settings, families = _read_description(folder)
+    needed = {
+        model for name in features or () if name in FEATURES for model in FEATURES[name].models
+    }
+    # A name that is not built in may be a mistake, whose message lists all that there is.
+    if features is not None and all(name in FEATURES for name in features):
+        families = [family for family in families if family in needed]
+    words, _ = load_tensors(folder / _WORDS_FILE, _WORDS_KIND)
+    vocabularies = Vocabulary(words["source"]), Vocabulary(words["target"])
+    models = map_threads(lambda family: family.load(folder, vocabularies), families)
+    return settings, vocabularies, models
+
+
+def _read_description(folder: Path) -> tuple[RescorerSettings, list[type[Model]]]:
+    path = settings_path(folder, SETTINGS_FILE, "make rescoring models with `rescore train`")
+    description = read_settings(path)
+    try:
+        families = [MODELS[name] for name in description["models"]]
+        # The models share word ids, so one from another training would index out of bounds.
+        for name, checksum in description.get("checksums", {}).items():
+            if stored_checksum(folder / name) not in (checksum, None):
+                raise ValueError(f"{name} comes from another training")
+        return RescorerSettings(**description["settings"]), families
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"is damaged ({error}); restore or rebuild it", path) from error

@@ -7,11 +7,11 @@ smooth in the weights, unlike MERT's, and every hypothesis has a say in it.
 import torch
 from torch import Tensor
 
-from mt_torch.nbest.distributions import list_softmax
+from mt_torch.nbest.lists import list_softmax
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tune.mert import feature_spreads
 from mt_torch.tune.pool import Pool
-from mt_torch.tune.reranking_settings import RerankingSettings
+from mt_torch.tune.settings import RerankingSettings
 
 _STEPS = 100
 

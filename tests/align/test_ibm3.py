@@ -3,7 +3,7 @@ from itertools import combinations, product
 import pytest
 import torch
 
-from mt_torch.rescore.ibm import IBM3
+from mt_torch.rescore.word_translation import IBM3
 from mt_torch.tensors.text import Text
 from tests.align.model3 import log_probability
 from tests.rescore import toy

@@ -22,9 +22,8 @@ from mt_torch.corpus.parallel import read_parallel
 from mt_torch.metrics.report import EvaluationSettings, compare
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.system.settings import TrainingSettings
-from mt_torch.tune.oracle import find_oracle
-from mt_torch.tune.reranking import rerank, tune_reranker
-from mt_torch.tune.reranking_settings import RerankingSettings
+from mt_torch.tune.reranking import find_oracle, rerank, tune_reranker
+from mt_torch.tune.settings import RerankingSettings
 from tests.benchmarks.bench_btg import CHINESE, SEARCH
 from tests.benchmarks.bench_train import read_part, train
 from tests.benchmarks.measure import print_table

@@ -11,8 +11,8 @@ from mt_torch.corpus.parallel import read_parallel
 from mt_torch.decode.settings import BTG_BEAM, SearchSettings
 from mt_torch.kernels.devices import CPU
 from mt_torch.maxent.aligned import AlignedCorpus
-from mt_torch.rescore.files import score_file
 from mt_torch.rescore.settings import RescorerSettings
+from mt_torch.rescore.streaming import score_file
 from mt_torch.select.pool import Pool
 from mt_torch.select.scoring import rank_pool
 from mt_torch.select.settings import RankingSettings

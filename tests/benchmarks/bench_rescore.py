@@ -8,9 +8,9 @@ from mt_torch import NBest, Rescorer
 from mt_torch.corpus.lines import read_blocks, read_lines, write_lines
 from mt_torch.corpus.parallel import read_parallel
 from mt_torch.rescore.features import FEATURES
-from mt_torch.rescore.files import score_file
 from mt_torch.rescore.language_models import ClassLMs
 from mt_torch.rescore.settings import RescorerSettings
+from mt_torch.rescore.streaming import score_file
 from tests.benchmarks.measure import print_table
 
 PAPER = [name for name in FEATURES if name not in ("BilingualLM", "Length")]

@@ -5,8 +5,7 @@ import sacrebleu
 
 from mt_torch import InputError
 from mt_torch.corpus.lines import read_lines, write_lines
-from mt_torch.nbest.formats import read_list_blocks
-from mt_torch.tune.reranking_files import write_best, write_lists
+from mt_torch.nbest.formats import read_list_blocks, write_best, write_lists
 
 GOOD, BAD = "the night train leaves at nine", "the train of night go at nine"
 LISTS = {

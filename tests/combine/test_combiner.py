@@ -6,11 +6,11 @@ import sacrebleu
 import torch
 
 from mt_torch import Combiner, InputError, NBest
+from mt_torch.combine.combiner import count_votes
 from mt_torch.combine.expansion import starting_weights
 from mt_torch.combine.mbr import rank_by_utility
 from mt_torch.combine.settings import CombinationSettings
 from mt_torch.combine.tuning import tune_combiner
-from mt_torch.combine.voting import count_votes
 from mt_torch.corpus.lines import write_lines
 from tests.rescore import toy
 

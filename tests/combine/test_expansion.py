@@ -11,7 +11,7 @@ from mt_torch import NBest
 from mt_torch.align.table import TranslationTable
 from mt_torch.combine import expansion as expansion_module
 from mt_torch.combine.expansion import MAX_WORDS, Expansion, starting_weights
-from mt_torch.combine.prefixes import WordModels
+from mt_torch.combine.ngram_graph import WordModels
 from mt_torch.combine.settings import CombinationSettings
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.tensors.text import Text

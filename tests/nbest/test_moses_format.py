@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mt_torch import InputError, NBest
 from mt_torch.nbest.moses_format import format_nbest
-from mt_torch.nbest.reading import read_nbest_blocks
+from mt_torch.nbest.moses_reader import read_nbest_blocks
 from mt_torch.tensors.ragged import Ragged
 
 MOSES = (

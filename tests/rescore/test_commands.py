@@ -7,7 +7,7 @@ from mt_torch import InputError, NBest, Rescorer
 from mt_torch.corpus.lines import read_blocks, read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.kernels.devices import BatchSize
-from mt_torch.rescore import files
+from mt_torch.rescore import streaming
 from mt_torch.rescore.settings import RescorerSettings
 from tests.rescore import toy
 
@@ -24,7 +24,7 @@ def models(tmp_path, monkeypatch):
 
 def test_train_then_score_in_blocks(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(files, "_BLOCK_BYTES", BatchSize(100, 100))
+    monkeypatch.setattr(streaming, "_BLOCK_BYTES", BatchSize(100, 100))
     sources, lists = toy.lists()
     write_lines("train.en.gz", toy.corpus().source)
     write_lines("train.fr", toy.corpus().target)
@@ -107,7 +107,7 @@ def test_moses_lists(real_data, tmp_path):
     rescorer = Rescorer.fit(ParallelCorpus(source, [target]), settings)
     lines = next(read_blocks(ted / "dev2010.nbest.gz")).lines()[:2000]
     write_lines(tmp_path / "lists", lines)
-    files.score_file(rescorer, ted / "dev2010.en", tmp_path / "lists", tmp_path / "out")
+    streaming.score_file(rescorer, ted / "dev2010.en", tmp_path / "lists", tmp_path / "out")
     for before, after in zip(lines, read_lines(tmp_path / "out"), strict=True):
         start, added = after.split(" IBM1= ")
         assert start + added[added.index(" |||") :] == before

@@ -12,9 +12,8 @@ import torch
 from mt_torch import NBest
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.word_pairs import WordPairs
-from mt_torch.rescore.bilingual_lm import BilingualLMs
-from mt_torch.rescore.ibm import IBM3
-from mt_torch.rescore.language_models import ClassLMs
+from mt_torch.rescore.language_models import BilingualLMs, ClassLMs
+from mt_torch.rescore.word_translation import IBM3
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
 from tests.align.model3 import log_probability

@@ -10,9 +10,8 @@ import torch
 
 from mt_torch import InputError, NBest
 from mt_torch.tune.comparison import Comparison
-from mt_torch.tune.oracle import find_oracle
-from mt_torch.tune.reranking import rerank, tune_reranker
-from mt_torch.tune.reranking_settings import RerankingSettings
+from mt_torch.tune.reranking import find_oracle, rerank, tune_reranker
+from mt_torch.tune.settings import RerankingSettings
 from mt_torch.tune.weights_file import read_weights, write_weights
 
 
@@ -154,7 +153,7 @@ def test_the_oracle_of_many_lists_settles_in_a_few_rounds(monkeypatch):
     """Each list alone gains by growing longer, but together they would be far too long."""
     lists = [["a b c d", "a b c d e f x x x x x x"]] * 1000
     references = ["a b c d e f g h"] * 1000
-    monkeypatch.setattr("mt_torch.tune.oracle._MAX_ROUNDS", 5)
+    monkeypatch.setattr("mt_torch.tune.reranking._MAX_ROUNDS", 5)
     found = find_oracle(NBest.from_lists(lists), [references])
 
     def with_long(count):

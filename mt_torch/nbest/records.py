@@ -16,7 +16,7 @@ from torch import Tensor
 from mt_torch.corpus.lines import read_blocks
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
-from mt_torch.nbest import fields
+from mt_torch.nbest import moses_reader
 from mt_torch.nbest.features import Layout, column_slices
 from mt_torch.nbest.lists import NBest
 from mt_torch.tensors.tokens import join_lines
@@ -119,7 +119,7 @@ def _numbers(name: str, values: Any, size: int) -> Tensor:
 
 def _require_alike(record: Record, first: Record, path: StrPath) -> None:
     if record.layout != first.layout:
-        raise InputError(fields.features_mismatch(first.layout), path, record.line)
+        raise InputError(moses_reader.features_mismatch(first.layout), path, record.line)
     if (record.scores is None) != (first.scores is None):
         cause = f'differs from line {first.line}: give "scores" on every line or on none'
         raise InputError(cause, path, record.line)
@@ -136,6 +136,6 @@ def _to_nbest(records: list[Record], layout: Layout, path: StrPath) -> NBest:
     if any(record.content.get("alignments") for record in filled):
         cells = chain.from_iterable(r.content.get("alignments") or [""] * r.size for r in filled)
         numbers = [record.line for record in filled for _ in range(record.size)]
-        column = fields.Column(join_lines(cells), path, numbers)
-        nbest = replace(nbest, alignment=fields.parse_alignment(column))
+        column = moses_reader.Column(join_lines(cells), path, numbers)
+        nbest = replace(nbest, alignment=moses_reader.parse_alignment(column))
     return nbest

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mt_torch.lm.model import NGramModel as NGramModel
     from mt_torch.maxent.reordering import ReorderingModel as ReorderingModel
     from mt_torch.nbest.lists import NBest as NBest
+    from mt_torch.phrases.table import PhraseTable as PhraseTable
     from mt_torch.preprocess.punctuation import Punctuator as Punctuator
     from mt_torch.rescore.rescorer import Rescorer as Rescorer
     from mt_torch.system.translator import Translator as Translator

@@ -36,6 +36,6 @@ def extract(
     """
     resources = job_resources(work_folder, memory)
     chosen = hardware.start()
-    from mt_torch.phrases.files import extract_files
+    from mt_torch.phrases.scoring import extract_files
 
     extract_files(source, target, alignments, output, settings, table_format, chosen, resources)

@@ -40,7 +40,7 @@ def fragments(
     """
     settings = FragmentSettings(min_words, max_gap, min_evidence)
     chosen = start_torch(device, threads)
-    from mt_torch.phrases.table_files import load_table
+    from mt_torch.phrases.table import PhraseTable
     from mt_torch.select.fragments.files import Encoders, write_fragments
     from mt_torch.system.folder import is_system, read_system
 
@@ -51,5 +51,5 @@ def fragments(
         if system.source and system.target:
             encoders = Encoders(system.source.encode, system.target.encode)
     else:
-        table = load_table(model)
+        table = PhraseTable.load(model, "cpu")
     write_fragments(table.to(chosen), source, target, output, documents, settings, encoders)

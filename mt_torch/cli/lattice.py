@@ -39,7 +39,8 @@ def lattice(
     refuse_for_text(input_format, "--log-scores", log_scores)
     refuse_clashes([input if output_format in ("text", "dot") else None], [output])
     start_torch("cpu", threads)
-    from mt_torch.lattice.files import read_lattices, write_lattices
+    from mt_torch.lattice.batch import read_lattices
+    from mt_torch.lattice.formats import write_lattices
 
     parts = read_lattices(input, input_format, log_scores)
     write_lattices(parts, output, output_format, write_log_scores)

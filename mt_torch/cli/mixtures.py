@@ -70,10 +70,11 @@ def mix_tables(
     chosen = start_torch(device, threads)
     from mt_torch.jobs.writing import atomic_folder
     from mt_torch.phrases import mixture
-    from mt_torch.phrases.table_files import load_table, save_table
+    from mt_torch.phrases.scoring import save_table
+    from mt_torch.phrases.table import PhraseTable
 
     with atomic_folder(output) as folder:
-        loaded = [load_table(path).to(chosen) for path in tables]
+        loaded = [PhraseTable.load(path, chosen) for path in tables]
         save_table(mixture.mix_tables(loaded, shares), folder, format)
 
 
@@ -100,10 +101,11 @@ def add_models(
         raise InputError("there is nothing to add; give --table or --lm")
     chosen = start_torch(device, threads)
     from mt_torch import NGramModel, Translator
-    from mt_torch.phrases.table_files import load_table
+    from mt_torch.phrases.table import PhraseTable
     from mt_torch.system import extension
 
     translator = Translator.load(system, chosen)
-    tables, lms = list(map(load_table, table or ())), list(map(NGramModel.load, lm or ()))
+    tables = [PhraseTable.load(path, chosen) for path in table or ()]
+    lms = list(map(NGramModel.load, lm or ()))
     extension.add_models(translator, tables, lms).save(output, overwrite)
     logger.info("Saved %s. Its weights are a guess until `mt-torch tune` has run on it.", output)

@@ -62,7 +62,7 @@ def apply(
     """
     refuse_clashes([model, input], [output])
     chosen = start_torch(device, threads)
-    from mt_torch.lattice.files import write_lattices
+    from mt_torch.lattice.formats import write_lattices
     from mt_torch.preprocess.punctuation import Punctuator
 
     punctuator = Punctuator.load(model, chosen)

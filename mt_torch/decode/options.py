@@ -14,12 +14,13 @@ from mt_torch.decode.ranking import Ranking, rank_translations
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.targets import Targets, walk_targets
 from mt_torch.kernels.launch import Array
-from mt_torch.lattice.batch import EPSILON, Lattices
+from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.epsilons import fold_epsilons
+from mt_torch.lattice.graphs import EPSILON
 from mt_torch.lattice.paths import PathBeam
 from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY
 from mt_torch.phrases.lookup import Paths, SourcePhrases, find_phrases
-from mt_torch.phrases.table import LOG_FLOOR, PhrasePairs
+from mt_torch.phrases.pairs import LOG_FLOOR, PhrasePairs
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.sorting import group_keys, sort_keys
 from mt_torch.tensors.text import Text

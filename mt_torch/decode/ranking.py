@@ -9,7 +9,7 @@ from mt_torch.decode.model import PHRASE_PENALTY, REORDERING, WORD_PENALTY, LogL
 from mt_torch.decode.selection import sort_best
 from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.automaton import ROOT, Automaton, walk
-from mt_torch.phrases.table import PhrasePairs
+from mt_torch.phrases.pairs import PhrasePairs
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 
 MONOTONE, SWAP, DISCONTINUOUS = range(3)

@@ -81,7 +81,7 @@ def train(
 
     Give ready files as `Path`s, so that they count by their contents.
     """
-    from mt_torch.syntax.parser_identity import identify_parser
+    from mt_torch.syntax.parser import identify_parser
 
     def make(folder: Path) -> None:
         from mt_torch.system.training import train_system

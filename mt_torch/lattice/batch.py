@@ -1,20 +1,27 @@
-"""A batch of word lattices. A sentence is a lattice with one path."""
+"""Builds, reads and writes batches of word lattices."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from mt_torch.corpus.lines import Block, read_blocks
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU, Device
+from mt_torch.lattice.formats import parse_confusion, parse_plf, whole_networks, write_lattices
+from mt_torch.lattice.graphs import Arcs, Graphs, number_words
+from mt_torch.settings import require_choice
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.sorting import sort_keys
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
 
-EPSILON = -1  # the word of an arc that has none
+logger = logging.getLogger(__name__)
+
+_BLOCK_BYTES = 1 << 20
+_ROUNDING = 0.01  # how far the log of a rounded probability may exceed 0
 
 
 class Arc(NamedTuple):
@@ -23,36 +30,8 @@ class Arc(NamedTuple):
     distance: int = 1  # how many nodes ahead it ends
 
 
-class Arcs(NamedTuple):
-    """K arcs, in any order."""
-
-    starts: Tensor  # [K] int64 nodes
-    ends: Tensor  # [K] int64
-    words: Tensor  # [K] int32
-    scores: Tensor  # [K] float32
-
-    def select(self, kept: Tensor) -> "Arcs":
-        return Arcs(*(field[kept] for field in self))
-
-    @staticmethod
-    def concatenate(parts: Sequence["Arcs"]) -> "Arcs":
-        return Arcs(*map(torch.cat, zip(*parts, strict=True)))
-
-
-@dataclass(frozen=True)
-class Lattices:
-    """B lattices with N nodes and A arcs in all.
-
-    Nodes are numbered through the batch, in topological order within each lattice. A lattice's
-    last node is its final one, so a sentence of n words has n + 1 nodes.
-    """
-
-    vocabulary: Vocabulary
-    node_offsets: Tensor  # [B + 1] int64: the first node of each lattice
-    arc_offsets: Tensor  # [N + 1] int64: the first arc that leaves each node
-    words: Tensor  # [A] int32, or EPSILON
-    ends: Tensor  # [A] int64: the node that each arc enters
-    scores: Tensor  # [A] float32, natural log
+class Lattices(Graphs):
+    """A batch of word lattices or confusion networks. A sentence is a lattice with one path."""
 
     @staticmethod
     def from_text(text: Text) -> "Lattices":
@@ -90,16 +69,18 @@ class Lattices:
     @staticmethod
     def read(path: StrPath, format: str = "plf", log_scores: bool = False) -> "Lattices":
         """Read `plf`, `confusion` or `text`. Scores are probabilities, or else natural logs."""
-        from mt_torch.lattice.files import read_lattices
-
         return Lattices.concatenate(list(read_lattices(path, format, log_scores)))
 
     @staticmethod
     def parse(text: str, format: str = "plf", log_scores: bool = False) -> "Lattices":
         """Like `read`, from what such a file holds."""
-        from mt_torch.lattice.files import parse_lattices
-
-        return parse_lattices(text, format, log_scores)
+        if not isinstance(text, str):
+            raise InputError(
+                "expected one string, with the lines that a file of lattices would hold"
+            )
+        data = text.removeprefix("\ufeff").replace("\r\n", "\n").encode()
+        blocks = [Block(data.removesuffix(b"\n") + b"\n", 1)] if data else []
+        return Lattices.concatenate(list(_parse_blocks(blocks, None, format, log_scores)))
 
     @staticmethod
     def concatenate(parts: Sequence["Lattices"]) -> "Lattices":
@@ -119,49 +100,7 @@ class Lattices:
         )
 
     def write(self, path: StrPath, format: str = "plf", log_scores: bool = False) -> None:
-        from mt_torch.lattice.files import write_lattices
-
         write_lattices([self], path, format, log_scores)
-
-    def __len__(self) -> int:
-        return len(self.node_offsets) - 1
-
-    @property
-    def device(self) -> torch.device:
-        return self.words.device
-
-    @property
-    def node_count(self) -> int:
-        return len(self.arc_offsets) - 1
-
-    @property
-    def lengths(self) -> Tensor:
-        """The positions that a translation must cover, one fewer than the nodes: [B]."""
-        return self.node_offsets.diff() - 1
-
-    @property
-    def is_text(self) -> bool:
-        """Whether each lattice is one path with a word at every node."""
-        if len(self.words) != self.node_count - len(self):
-            return False
-        return bool(((self.ends == self.starts() + 1) & (self.words != EPSILON)).all())
-
-    def starts(self) -> Tensor:
-        """The node that each arc leaves: int64 [A]."""
-        return Ragged(self.ends, self.arc_offsets).row_ids()
-
-    def arcs(self) -> Arcs:
-        return Arcs(self.starts(), self.ends, self.words, self.scores)
-
-    def words_in(self, vocabulary: Vocabulary) -> Tensor:
-        """Each arc's int32 id in another vocabulary, or -1 if it lacks it or for an epsilon."""
-        ids = self.vocabulary.ids_in(vocabulary).to(self.device)
-        return torch.cat([ids, ids.new_full((1,), EPSILON)])[self.words]
-
-    def arc_words(self) -> Text:
-        """The words on each lattice's arcs, in the order of the nodes."""
-        rows = Ragged(self.words, self.arc_offsets[self.node_offsets])
-        return Text(self.vocabulary, rows.filter(self.words != EPSILON))
 
     def slice(self, first: int, stop: int) -> "Lattices":
         """Consecutive lattices, under the same vocabulary."""
@@ -177,13 +116,28 @@ class Lattices:
         return Lattices(self.vocabulary, *(tensor.to(device) for tensor in tensors))
 
 
-def number_words(words: Iterable[str]) -> tuple[Vocabulary, Tensor]:
-    """The vocabulary of some arcs' words, and their int32 ids. An empty word is EPSILON."""
-    text = Text.from_lines(words)
-    if (text.ids.lengths > 1).any():
-        raise InputError("an arc must hold exactly one word, or none")
-    ids = text.ids.values.new_full((len(text),), EPSILON)
-    return text.vocabulary, ids.masked_scatter_(text.ids.lengths == 1, text.ids.values)
+def read_lattices(
+    path: StrPath, format: str, log_scores: bool = False, block_bytes: int = _BLOCK_BYTES
+) -> Iterator[Lattices]:
+    """Yield a file's lattices a block at a time. A pipe's come as they arrive."""
+    return _parse_blocks(read_blocks(path, block_bytes), path, format, log_scores)
+
+
+def _parse_blocks(
+    blocks: Iterable[Block], path: StrPath | None, format: str, log_scores: bool
+) -> Iterator[Lattices]:
+    require_choice("lattice format", format, ("plf", "confusion", "text"))
+    may_warn = not log_scores
+    for block in whole_networks(blocks) if format == "confusion" else blocks:
+        if format == "text":
+            lattices = Lattices.from_text(Text.from_bytes(block.data))
+        else:
+            parse = parse_plf if format == "plf" else parse_confusion
+            lattices = Lattices(**vars(parse(block, path, log_scores)))
+        if may_warn and (lattices.scores > _ROUNDING).any():
+            logger.warning("Some arc probabilities exceed 1. They are kept; higher is better.")
+            may_warn = False
+        yield lattices
 
 
 def _check_arcs(lattice: Sequence[Sequence[Arc]], number: int) -> None:

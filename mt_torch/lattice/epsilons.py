@@ -9,7 +9,8 @@ from typing import NamedTuple
 import torch
 
 from mt_torch.kernels.launch import Array, device_function, kernel
-from mt_torch.lattice.batch import EPSILON, Arcs, Lattices
+from mt_torch.lattice.batch import Lattices
+from mt_torch.lattice.graphs import EPSILON, Arcs
 from mt_torch.lattice.paths import PathBeam
 from mt_torch.tensors.ragged import Ragged, expand_ranges
 

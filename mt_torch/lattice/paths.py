@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mt_torch.kernels.launch import Array, kernel
-from mt_torch.lattice.batch import EPSILON, Lattices
+from mt_torch.lattice.graphs import EPSILON, Graphs
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.sorting import group_keys, sort_keys
 from mt_torch.tensors.text import Text
@@ -18,7 +18,7 @@ class BestPaths(NamedTuple):
     is_taken: Array  # [A] bool: whether an arc lies on the best path from the first node
 
 
-def find_best_paths(lattices: Lattices, scores: Tensor) -> BestPaths:
+def find_best_paths(lattices: Graphs, scores: Tensor) -> BestPaths:
     """Maximize the sum of arc scores [A]. Of equal arcs, the first is taken."""
     outlooks = scores.new_empty(lattices.node_count, dtype=torch.float64)
     best = BestPaths(outlooks, torch.zeros_like(scores, dtype=torch.bool))
@@ -27,7 +27,7 @@ def find_best_paths(lattices: Lattices, scores: Tensor) -> BestPaths:
     return best
 
 
-def best_text(lattices: Lattices) -> Text:
+def best_text(lattices: Graphs) -> Text:
     """The words on each lattice's best path."""
     is_taken = find_best_paths(lattices, lattices.scores).is_taken
     words = Ragged(lattices.words, lattices.arc_offsets[lattices.node_offsets])
@@ -42,7 +42,7 @@ class PathBeam(NamedTuple):
     outlooks: Tensor  # [N] float64, of the scores times that sign
 
     @staticmethod
-    def over(lattices: Lattices, width: int, weight: float) -> "PathBeam":
+    def over(lattices: Graphs, width: int, weight: float) -> "PathBeam":
         sign = -1.0 if weight < 0 else 1.0
         return PathBeam(width, sign, find_best_paths(lattices, sign * lattices.scores).outlooks)
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from mt_torch.kernels.threads import map_batches
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.paths import PathBeam
-from mt_torch.phrases.table import TRIE_ROOT, PhraseTable
-from mt_torch.phrases.trie import trie_phrases
+from mt_torch.phrases.table import PhraseTable
+from mt_torch.phrases.trie import TRIE_ROOT, trie_phrases
 from mt_torch.tensors.ragged import expand_ranges
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary

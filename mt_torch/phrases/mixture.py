@@ -10,16 +10,15 @@ from torch import Tensor
 
 from mt_torch.errors import InputError
 from mt_torch.kernels.devices import BatchSize
-from mt_torch.phrases.joining import concatenate_pairs, select_pairs
-from mt_torch.phrases.table import (
+from mt_torch.phrases.pairs import (
     LOG_FLOOR,
     REORDERING_SCORES,
-    TRIE_ROOT,
-    WORD_BITS,
     PhrasePairs,
-    PhraseTable,
+    concatenate_pairs,
+    select_pairs,
 )
-from mt_torch.phrases.trie import TrieBuilder, build_trie, trie_levels
+from mt_torch.phrases.table import PhraseTable
+from mt_torch.phrases.trie import TRIE_ROOT, WORD_BITS, TrieBuilder, build_trie, trie_levels
 from mt_torch.settings import normalized_weights
 from mt_torch.tensors.batching import map_runs
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of

@@ -13,14 +13,7 @@ from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
 from mt_torch.kernels.launch import Array, kernel
 from mt_torch.kernels.threads import stream_threads
-from mt_torch.phrases.sieve import Sieve
-from mt_torch.phrases.table import (
-    LOG_FLOOR,
-    MAX_LINK_POSITION,
-    REORDERING_SCORES,
-    PhrasePairs,
-    PhraseTable,
-)
+from mt_torch.phrases.pairs import LOG_FLOOR, MAX_LINK_POSITION, REORDERING_SCORES, PhrasePairs
 from mt_torch.phrases.trie import build_trie
 from mt_torch.tensors.hashing import ABSENT, HashIndex, mix
 from mt_torch.tensors.numbers import parse_floats
@@ -38,20 +31,32 @@ _SOURCE, _TARGET, _SCORES, _LINKS, _FIELD_COUNT = range(5)
 _BAR, _DASH, _ZERO, _NINE = b"|-09"
 MAX_WORDS = 1000  # The trie takes a step for each word of the longest phrase.
 _BLOCK_BYTES = 1 << 21
+_SPREAD = 0x2545F4914F6CDD1D
 
 
-def read_moses_table(
-    path: StrPath,
-    reordering_path: StrPath | None = None,
-    score_count: int | None = None,
-    only_for: Text | None = None,
-) -> PhraseTable:
-    """Read `source ||| target ||| scores [||| links [||| ...]]` lines onto the CPU.
+class Sieve:
+    """A phrase passes if its first word, and each pair of neighbours in it, occur in the text."""
 
-    Every line needs `score_count` scores, by default as many as the first. The pairs of one
-    source keep their order in the file, and repeated pairs stay separate. `only_for` skips most
-    lines whose source is not in that text, so that a table need not fit in memory to be filtered.
-    """
+    def __init__(self, text: Text) -> None:
+        ids, words = text.ids.to(CPU), text.vocabulary.tokens.hashes
+        pairs = _keys(ids.with_values(words[ids.values]))
+        self._index = HashIndex.build(torch.cat([words, pairs]).unique())
+
+    def __call__(self, phrases: Ragged) -> Tensor:
+        """Bool [R], for rows of the hashes of words."""
+        is_missing = self._index.find(_keys(phrases)) == ABSENT
+        return offsets_of(is_missing)[phrases.offsets].diff() == 0
+
+
+def _keys(rows: Ragged) -> Tensor:
+    """A hash of each word together with the one before it in its row."""
+    return rows.values + _SPREAD * rows.values.roll(1).where(rows.positions() > 0, 0)
+
+
+def read_moses_pairs(
+    path: StrPath, reordering_path: StrPath | None, score_count: int | None, only_for: Text | None
+) -> tuple[Vocabulary, Vocabulary, Tensor, Tensor, PhrasePairs]:
+    """What `PhraseTable` is made from. `read_moses_table` describes the arguments."""
     sieve = None if only_for is None else Sieve(only_for)
     parse = partial(_parse_pairs, score_count=score_count)
     parts = [part for part in _parse_blocks(path, parse, sieve) if part.first_line]
@@ -77,7 +82,7 @@ def read_moses_table(
         Ragged.concatenate([part.links for part in parts]).select(order),
     )
     pair_offsets = offsets_of(torch.bincount(nodes, minlength=len(trie_keys) + 1))
-    return PhraseTable(sources.vocabulary, targets.vocabulary, trie_keys, pair_offsets, pairs)
+    return sources.vocabulary, targets.vocabulary, trie_keys, pair_offsets, pairs
 
 
 class _Rows:

@@ -8,9 +8,9 @@ from torch import Tensor
 from mt_torch.errors import InputError
 from mt_torch.jobs.parts import ONE_PROCESS, Job, Tensors
 from mt_torch.lattice.batch import Lattices
-from mt_torch.phrases.joining import concatenate_pairs, join_offsets, select_pairs
 from mt_torch.phrases.lookup import find_phrases
-from mt_torch.phrases.table import PhrasePairs, PhraseTable
+from mt_torch.phrases.pairs import PhrasePairs, concatenate_pairs, join_offsets, select_pairs
+from mt_torch.phrases.table import PhraseTable
 from mt_torch.phrases.trie import build_trie, trie_phrases
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.tensors.sorting import best_first

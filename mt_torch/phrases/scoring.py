@@ -1,22 +1,28 @@
-"""Builds a phrase table: the statistics of each pair, turned into scores."""
+"""From an aligned corpus to a phrase table, in memory or in the folder that `extract` makes."""
 
+import logging
 from collections.abc import Sequence
+from pathlib import Path
 
-import torch
 from torch import Tensor
 
-from mt_torch.jobs.parts import ONE_PROCESS, Job, Tensors
-from mt_torch.phrases.joining import join_columns, join_tables
-from mt_torch.phrases.marginals import Marginals, exchange_sums
-from mt_torch.phrases.reordering_scores import ReorderingScorer
-from mt_torch.phrases.settings import PhraseSettings
-from mt_torch.phrases.statistics import PairPart, PairStatistics, count_phrase_pairs
-from mt_torch.phrases.table import PhrasePairs, PhraseTable
-from mt_torch.phrases.translation_scores import TranslationScorer
-from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.align.links import read_links
+from mt_torch.corpus.tokenized import read_parallel_text
+from mt_torch.errors import StrPath
+from mt_torch.jobs.parts import ONE_PROCESS, Job, open_job
+from mt_torch.jobs.resources import ALL_MEMORY, Resources
+from mt_torch.jobs.writing import atomic_folder, refuse_existing
+from mt_torch.kernels.devices import Device, choose_device
+from mt_torch.phrases.moses_format import escape, needs_escapes, write_moses_table
+from mt_torch.phrases.scores import score_pairs
+from mt_torch.phrases.settings import PhraseSettings, TableFormat
+from mt_torch.phrases.statistics import PairStatistics, count_phrase_pairs
+from mt_torch.phrases.table import MOSES_TABLES, NATIVE_TABLE, PhraseTable
+from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
 
 _DEFAULTS = PhraseSettings()
+logger = logging.getLogger(__name__)
 
 
 def build_phrase_table(
@@ -38,47 +44,56 @@ def build_phrase_table(
 
 def score_phrase_pairs(statistics: PairStatistics, settings: PhraseSettings) -> PhraseTable:
     """The second half of `build_phrase_table`, for trying several settings on one extraction."""
-    return join_tables(_score_parts(statistics, settings, False)[0], statistics.task)
-
-
-def score_with_counts(
-    statistics: PairStatistics, settings: PhraseSettings
-) -> tuple[PhraseTable, Tensor]:
-    """Also the counts that Moses lists, of the target, the source and the pair: int32 [P, 3]."""
-    tables, results = _score_parts(statistics, settings, True)
-    counts = join_columns(tables, [result["counts"] for result in results], statistics.task)
-    return join_tables(tables, statistics.task), counts
-
-
-def _score_parts(
-    statistics: PairStatistics, settings: PhraseSettings, with_counts: bool
-) -> tuple[list[PhraseTable], list[Tensors]]:
-    task = statistics.task.given(settings, statistics.alignment_count, with_counts)
-    translation = TranslationScorer(statistics, settings)
-    reordering = ReorderingScorer(statistics, settings)
-    marginals_of = exchange_sums(statistics, {**translation.columns, **reordering.columns}, task)
-
-    def score(number: int) -> Tensors:
-        marginals = marginals_of(number)
-        result = {"scores": translation(marginals), "reordering": reordering(marginals)}
-        # The last node is a leaf, so it has pairs.
-        result["pair_offsets"] = offsets_of(torch.bincount(marginals.part.sources))
-        return result | ({"counts": _moses_counts(marginals)} if with_counts else {})
-
-    results = list(task.map("phrase scores", score, range(len(statistics.parts))))
-    task.dismiss_others()
-    scored = zip(statistics.parts, results, strict=True)
-    return [_table_of(statistics, part, result) for part, result in scored], results
-
-
-def _moses_counts(marginals: Marginals) -> Tensor:
-    part = marginals.part
-    targets = marginals.by_target("count").index_select(0, part.targets)
-    sources = marginals.by_source("count").index_select(0, part.sources)
-    return torch.stack([targets, sources, part.counts], 1)
-
-
-def _table_of(statistics: PairStatistics, part: PairPart, scored: Tensors) -> PhraseTable:
-    pairs = PhrasePairs.from_buffers(part._asdict() | scored)
     vocabularies = statistics.source_vocabulary, statistics.target_vocabulary
-    return PhraseTable(*vocabularies, part.trie_keys, scored["pair_offsets"], pairs)
+    return PhraseTable(*vocabularies, *score_pairs(statistics, settings)[0])
+
+
+def extract_files(
+    source_path: StrPath,
+    target_path: StrPath,
+    alignment_paths: Sequence[StrPath],
+    folder: StrPath,
+    settings: PhraseSettings,
+    table_format: TableFormat = "native",
+    device: Device = "auto",
+    resources: Resources = ALL_MEMORY,
+) -> None:
+    """Make `folder`, with NATIVE_TABLE or the two MOSES_TABLES in it."""
+    device = choose_device(device)
+    refuse_existing(folder)
+    with open_job(folder, resources) as job:
+        source, target = (text.to(device) for text in read_parallel_text(source_path, target_path))
+        alignments = [read_links(path, source, target) for path in alignment_paths]
+        if table_format == "moses":
+            source = _fit_for_moses(source, source_path)
+            target = _fit_for_moses(target, target_path)
+        statistics = count_phrase_pairs(source, target, alignments, settings.max_length, job)
+        indexed, counts = score_pairs(statistics, settings, with_counts=table_format == "moses")
+        table = PhraseTable(source.vocabulary, target.vocabulary, *indexed)
+        with atomic_folder(folder) as temporary:
+            save_table(table, temporary, table_format, counts)
+        pairs = f"{len(table):,} phrase pairs from {len(source):,} sentence pairs"
+        logger.info("Wrote %s to %s.", pairs, folder)
+
+
+def _fit_for_moses(text: Text, path: StrPath) -> Text:
+    """Text that Moses can read stays as it is, since its tokenizer may have escaped it already."""
+    if not needs_escapes(text.vocabulary):
+        return text
+    logger.warning(
+        f"{path} has words that Moses cannot read, such as a|b or [x]. "
+        "The tables spell them with Moses' escapes: a&#124;b, &#91;x&#93;."
+    )
+    return Text(escape(text.vocabulary), text.ids)
+
+
+def save_table(
+    table: PhraseTable, folder: Path, table_format: TableFormat, counts: Tensor | None = None
+) -> None:
+    """Fill a folder as `extract` does. Words are escaped only if Moses could not read them."""
+    if table_format == "native":
+        table.save(folder / NATIVE_TABLE)
+        return
+    phrases, reordering = (folder / name for name in MOSES_TABLES)
+    escaped = table.respelled(lambda words: escape(words) if needs_escapes(words) else words)
+    write_moses_table(escaped, phrases, reordering if table.reordering.shape[1] else None, counts)

@@ -1,56 +1,43 @@
 """A phrase table as flat tensors: a trie over source phrases, and their translations."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from mt_torch.errors import StrPath
-from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.align.aligner import Aligner
+from mt_torch.align.links import read_links
+from mt_torch.corpus.arguments import TextLike
+from mt_torch.corpus.tokenized import as_parallel_text
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.storage import load_tensors, save_tensors, stored_kind
+from mt_torch.kernels.devices import Device, choose_device
+from mt_torch.phrases.moses_reader import read_moses_pairs
+from mt_torch.phrases.pairs import PhrasePairs
+from mt_torch.phrases.scores import score_pairs
+from mt_torch.phrases.settings import PhraseSettings
+from mt_torch.phrases.statistics import count_phrase_pairs
+from mt_torch.phrases.trie import TRIE_ROOT, WORD_BITS
 from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
 
-TRIE_ROOT = 0
-WORD_BITS = 32
-LOG_FLOOR = -100.0
-REORDERING_SCORES = 6
-MAX_LINK_POSITION = 255
+NATIVE_TABLE = "phrase-table.safetensors"
+MOSES_TABLES = "phrase-table.gz", "reordering-table.gz"
+_KIND = "phrase table"
 
-
-class PhrasePairs(NamedTuple):
-    """What a table holds for each of its P pairs."""
-
-    targets: Ragged  # P rows of int32 word ids
-    scores: Tensor  # [P, K] float32 natural logs, at least LOG_FLOOR
-    # [P, 6] float32 natural logs: backward, then forward, monotone, swap and discontinuous.
-    # A pair without an entry has zeros. A table without the model has shape [P, 0].
-    reordering: Tensor
-    links: Ragged  # P rows of uint8 [n, 2]: source and target position within the pair
-
-    @staticmethod
-    def from_buffers(buffers: Mapping[str, Tensor]) -> "PhrasePairs":
-        targets = Ragged(buffers["target_words"], buffers["target_offsets"])
-        links = Ragged(buffers["link_points"], buffers["link_offsets"])
-        return PhrasePairs(targets, buffers["scores"], buffers["reordering"], links)
-
-    def buffers(self) -> dict[str, Tensor]:
-        """The tensors, under the names that they have in a table."""
-        return {
-            "target_words": self.targets.values,
-            "target_offsets": self.targets.offsets,
-            "scores": self.scores,
-            "reordering": self.reordering,
-            "link_points": self.links.values,
-            "link_offsets": self.links.offsets,
-        }
+Alignment = Ragged | StrPath
 
 
 class PhraseTable(nn.Module):
-    """Pairs are grouped by the trie node of their source phrase.
+    """Source phrases with their translations, scores, word links and reordering scores.
 
-    Nodes are numbered breadth first, and among siblings by word. The key of node n + 1,
-    `parent << WORD_BITS | word`, is `trie_keys[n]`, so the keys ascend.
+    Pairs are grouped by the trie node of their source phrase. Nodes are numbered breadth first,
+    and among siblings by word. The key of node n + 1, `parent << WORD_BITS | word`, is
+    `trie_keys[n]`, so the keys ascend.
     """
 
     trie_keys: Tensor  # [nodes - 1] int64
@@ -105,16 +92,61 @@ class PhraseTable(nn.Module):
         source, target = respell(self.source_vocabulary), respell(self.target_vocabulary)
         return PhraseTable(source, target, self.trie_keys, self.pair_offsets, self.pairs)
 
-    def save(self, path: StrPath) -> None:
+    @staticmethod
+    def fit(
+        source: Text | TextLike,
+        target: Text | TextLike,
+        alignments: Alignment | Sequence[Alignment] | None = None,
+        *,
+        device: Device = "auto",
+        **settings: Any,
+    ) -> "PhraseTable":
+        """Extract and score the phrase pairs of tokenized text, under any `PhraseSettings`.
+
+        An alignment is a file of `0-0 1-2` lines, or what `Aligner.align` returns. Without one,
+        the text is aligned first.
+        """
+        chosen, device = PhraseSettings.of(**settings), choose_device(device)
+        texts = as_parallel_text(source, target, device)
+        if alignments is None:
+            alignments = Aligner.fit_with_posteriors(*texts)[1].links()
+        given = [alignments] if isinstance(alignments, Ragged | str | PathLike) else alignments
+        links = [each if isinstance(each, Ragged) else read_links(each, *texts) for each in given]
+        statistics = count_phrase_pairs(*texts, links, chosen.max_length)
+        return PhraseTable(
+            *(text.vocabulary for text in texts), *score_pairs(statistics, chosen)[0]
+        )
+
+    def save(self, path: StrPath, overwrite: bool = False) -> None:
+        """Write one safetensors file. `write_moses_table` writes Moses' text."""
         vocabularies = {
             "source_vocabulary": self.source_vocabulary.spellings,
             "target_vocabulary": self.target_vocabulary.spellings,
         }
-        save_tensors(path, "phrase table", self.state_dict() | vocabularies, {})
+        save_tensors(path, _KIND, self.state_dict() | vocabularies, {}, overwrite)
 
     @staticmethod
-    def load(path: StrPath) -> "PhraseTable":
-        stored, _ = load_tensors(path, "phrase table")
-        pairs = PhrasePairs.from_buffers(stored)
+    def load(path: StrPath, device: Device = "auto", only_for: Text | None = None) -> "PhraseTable":
+        """Read what `save` wrote, a folder that `extract` made, or Moses' text.
+
+        With `only_for`, pairs that cannot serve that text may be left out.
+        """
+        device, reordering = choose_device(device), None
+        if Path(path).is_dir():
+            path, reordering = _files_in(Path(path))
+        if Path(path).suffix != ".safetensors" and not stored_kind(path):
+            return PhraseTable(*read_moses_pairs(path, reordering, None, only_for)).to(device)
+        stored, _ = load_tensors(path, _KIND)
         source, target = (Vocabulary(stored[f"{side}_vocabulary"]) for side in ("source", "target"))
-        return PhraseTable(source, target, stored["trie_keys"], stored["pair_offsets"], pairs)
+        index = stored["trie_keys"], stored["pair_offsets"]
+        return PhraseTable(source, target, *index, PhrasePairs.from_buffers(stored)).to(device)
+
+
+def _files_in(folder: Path) -> tuple[Path, Path | None]:
+    """The table, and Moses' reordering table if it goes with one."""
+    native, phrases, reordering = (folder / name for name in (NATIVE_TABLE, *MOSES_TABLES))
+    if native.exists():
+        return native, None
+    if not phrases.exists():
+        raise InputError(f"has neither {native.name} nor {phrases.name}; see `extract`", folder)
+    return phrases, reordering if reordering.exists() else None

@@ -5,10 +5,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from mt_torch.phrases.table import TRIE_ROOT, WORD_BITS
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.sorting import group_keys
 
+TRIE_ROOT = 0
+WORD_BITS = 32
 _WORD_MASK = (1 << WORD_BITS) - 1
 
 

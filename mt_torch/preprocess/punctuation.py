@@ -11,7 +11,8 @@ from mt_torch.corpus.arguments import TextLike, as_lines
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.kernels.devices import CPU, Device, choose_device
-from mt_torch.lattice.batch import EPSILON, Arcs, Lattices
+from mt_torch.lattice.batch import Lattices
+from mt_torch.lattice.graphs import EPSILON, Arcs
 from mt_torch.lm.classes import cluster_words
 from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
 from mt_torch.maxent.settings import TrainingSettings

@@ -1,11 +1,15 @@
 """Parses tokenized text with a spaCy pipeline (the `parse` extra) into CoNLL-U."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from mt_torch.errors import InputError, StrPath, require_extra
+from mt_torch.jobs.steps import folder_checksum
 from mt_torch.kernels.devices import CPU
 from mt_torch.tensors.tokens import split_words
 
@@ -50,3 +54,10 @@ def _conllu_line(token: Any) -> str:
     head, relation = (0, "root") if is_root else (token.head.i + 1, token.dep_)
     tags = f"{token.pos_ or '_'}\t{token.tag_ or '_'}"
     return f"{token.i + 1}\t{token.text}\t_\t{tags}\t_\t{head}\t{relation or '_'}\t_\t_"
+
+
+def identify_parser(pipeline: str) -> str:
+    """A package's name and version, or a folder's contents. Like spaCy, it tries them in turn."""
+    with suppress(PackageNotFoundError):
+        return f"{pipeline} {version(pipeline)}"
+    return folder_checksum(Path(pipeline)) if Path(pipeline).is_dir() else pipeline

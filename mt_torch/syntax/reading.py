@@ -7,9 +7,8 @@ import torch
 from mt_torch.corpus.lines import read_blocks
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
-from mt_torch.syntax.bracketed import read_bracketed
+from mt_torch.syntax.bracketed import HeadRules, read_bracketed
 from mt_torch.syntax.conllu import read_conllu
-from mt_torch.syntax.head_rules import HeadRules
 from mt_torch.syntax.parser import SpacyParser
 from mt_torch.syntax.trees import Forest, Trees
 from mt_torch.tensors.ragged import Ragged

@@ -72,7 +72,7 @@ class Domains:
             mix_tables([table for table, _ in tables], weights).save(folder / _FILE)
 
         folder = self.stages.steps.run("table mixture", (_names(tables), _rounded(weights)), make)
-        return [(PhraseTable.load(folder / _FILE).to(self.stages.device), folder.name)]
+        return [(PhraseTable.load(folder / _FILE, self.stages.device), folder.name)]
 
     def language_models(
         self, used: Tensor, ready: Sequence[NamedLM]

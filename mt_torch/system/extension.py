@@ -11,7 +11,8 @@ from torch import Tensor
 from mt_torch.decode.model import LogLinearModel
 from mt_torch.errors import InputError
 from mt_torch.lm.model import NGramModel
-from mt_torch.phrases.table import LOG_FLOOR, PhraseTable
+from mt_torch.phrases.pairs import LOG_FLOOR
+from mt_torch.phrases.table import PhraseTable
 from mt_torch.system.translator import Translator
 
 Model = TypeVar("Model")

@@ -103,7 +103,7 @@ def read_system(path: StrPath) -> System:
     except (KeyError, TypeError, AttributeError, InputError) as error:
         cause = f"lacks the setting {error}" if isinstance(error, KeyError) else error
         raise InputError(f"is damaged: {cause}", folder / SETTINGS_FILE) from error
-    tables = {name: PhraseTable.load(file) for name, file in table_files.items()}
+    tables = {name: PhraseTable.load(file, "cpu") for name, file in table_files.items()}
     language_models = {name: NGramModel.load(file) for name, file in lm_files.items()}
     maxent = _read_maxent(maxent_file) if maxent_file else None
     try:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import torch
 
 from mt_torch.decode.model import INPUT, LogLinearModel
-from mt_torch.lattice.batch import EPSILON, Lattices
+from mt_torch.lattice.batch import Lattices
+from mt_torch.lattice.graphs import EPSILON
 from mt_torch.lattice.respelling import respell_arcs
 from mt_torch.tensors.batching import split_runs
 from mt_torch.tensors.ragged import offsets_of

@@ -6,8 +6,7 @@ from pathlib import Path
 from mt_torch.decode.model import INPUT, REORDERING, LogLinearModel
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.writing import atomic_folder
-from mt_torch.phrases.escapes import escape, needs_escapes
-from mt_torch.phrases.moses_format import write_moses_table
+from mt_torch.phrases.moses_format import escape, needs_escapes, write_moses_table
 from mt_torch.system.folder import System
 from mt_torch.system.moses_import import ESCAPED_MARK
 

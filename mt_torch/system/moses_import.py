@@ -19,8 +19,7 @@ from mt_torch.decode.settings import SearchSettings
 from mt_torch.errors import StrPath
 from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY, Weights
-from mt_torch.phrases.escapes import unescape
-from mt_torch.phrases.moses_format import read_moses_table
+from mt_torch.phrases.moses_format import read_moses_table, unescape
 from mt_torch.system.folder import System
 from mt_torch.system.moses_config import Feature, MosesConfig
 

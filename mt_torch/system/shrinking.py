@@ -12,9 +12,9 @@ from mt_torch.jobs.writing import atomic_folder, refuse_existing
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.pruning import filter_table, prune_table
+from mt_torch.phrases.scoring import save_table
 from mt_torch.phrases.settings import TableFormat
 from mt_torch.phrases.table import PhraseTable
-from mt_torch.phrases.table_files import load_table, save_table
 from mt_torch.system.folder import is_system, write_system
 from mt_torch.system.source_side import encode_chunks
 from mt_torch.system.translator import Translator
@@ -63,7 +63,7 @@ def shrink_files(
     with open_job(output, resources) as job, atomic_folder(output) as folder:
         if not is_system(path):
             text = Text.from_lines(lines)
-            table = load_table(path, text if lines else None).to(device)
+            table = PhraseTable.load(path, device, text if lines else None)
             save_table(shrink(table, [Lattices.from_text(text)]), folder, table_format)
             return
         if table_format != "native":

@@ -33,7 +33,7 @@ from mt_torch.phrases.statistics import count_phrase_pairs
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.morphology.model import check_notation
 from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
-from mt_torch.syntax.parser_identity import identify_parser
+from mt_torch.syntax.parser import identify_parser
 from mt_torch.syntax.reading import read_trees
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.segmented_corpus import segment_corpus
@@ -135,7 +135,7 @@ class Stages:
 
         inputs = (alignment.name, _mask_checksum(used), self.settings.phrases)
         folder = self.steps.run("phrase table", inputs, make)
-        return PhraseTable.load(folder / STEP_FILE).to(self.device), folder.name
+        return PhraseTable.load(folder / STEP_FILE, self.device), folder.name
 
     def language_model(self, used: Tensor) -> tuple[NGramModel, str]:
         """It also learns from the pairs that are too long or uneven to align."""

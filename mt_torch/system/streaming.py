@@ -12,7 +12,7 @@ from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.parts import Tensors, open_job
 from mt_torch.jobs.progress import progress
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
-from mt_torch.lattice.files import read_lattices
+from mt_torch.lattice.batch import read_lattices
 from mt_torch.nbest.moses_format import format_nbest
 from mt_torch.system.source_side import Chunk, chunk_characters, encode_chunks
 from mt_torch.system.translator import Translator

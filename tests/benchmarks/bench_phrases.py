@@ -7,10 +7,9 @@ from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import read_links, write_links
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.tokenized import read_text
-from mt_torch.phrases.files import NATIVE_TABLE
 from mt_torch.phrases.scoring import build_phrase_table
 from mt_torch.phrases.settings import PhraseSettings
-from mt_torch.phrases.table import PhraseTable
+from mt_torch.phrases.table import NATIVE_TABLE, PhraseTable
 from tests.benchmarks.measure import print_table
 
 ENDINGS = ("en", "fr", "align")
@@ -92,7 +91,7 @@ def time_europarl(bench):
             write_lines(path, lines[:size])
         seconds, megabytes = time_extract(bench, "part")
         tokens = sum(len(line.split()) for line in sides[0][:size])
-        pairs = len(PhraseTable.load(bench.folder / "model" / NATIVE_TABLE))
+        pairs = len(PhraseTable.load(bench.folder / "model" / NATIVE_TABLE, "cpu"))
         rows.append(
             [f"{size:,}", f"{tokens:,}", f"{pairs:,}", seconds, 1e6 * seconds / tokens, megabytes]
         )

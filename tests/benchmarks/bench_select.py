@@ -9,7 +9,7 @@ from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.tokenized import read_text
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.mixture import estimate_weights, mix_models
-from mt_torch.phrases.table_files import load_table
+from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.select.curve import DevPerplexity, plot_curves
 from mt_torch.select.fragments.linking import Linker
@@ -119,7 +119,7 @@ def mixture(bench):
 
 def fragments(bench):
     ted = bench.data("reference/ted-moses")
-    table = load_table(ted).to(bench.device)
+    table = PhraseTable.load(ted, bench.device)
     sides = read_lines(ted / "tst2010.en"), read_lines(ted / "tst2010.fr")
     rows = [
         [size, *precision_and_recall(Linker(table), *sides, FragmentSettings(), size)]

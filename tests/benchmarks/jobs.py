@@ -24,7 +24,7 @@ from mt_torch.maxent.predictions import predict_corpus_pairs
 from mt_torch.metrics.report import evaluate
 from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.scoring import build_phrase_table
-from mt_torch.phrases.table_files import load_table
+from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.detokenizer import detokenize
 from mt_torch.preprocess.morphology.files import fit_segmenter
 from mt_torch.preprocess.morphology.settings import MorphologySettings
@@ -215,7 +215,7 @@ JOBS = [
         "mix-tables",
         "@train.table @other.table --output OUT",
         lambda i: mix_tables(
-            [load_table(i[name]).to(i.device) for name in ("train.table", "other.table")],
+            [PhraseTable.load(i[name], i.device) for name in ("train.table", "other.table")],
             [0.5, 0.5],
         ).save(i.output),
     ),
@@ -224,7 +224,7 @@ JOBS = [
         "@imported --table @other.table --lm @other.lm --output OUT",
         lambda i: add_models(
             _load(Translator, i, "imported"),
-            [load_table(i["other.table"])],
+            [PhraseTable.load(i["other.table"], "cpu")],
             [NGramModel.load(i["other.lm"])],
         ).save(i.output),
     ),
@@ -237,7 +237,10 @@ JOBS = [
         "fragments",
         "@large/train.table --source @other.en --target @other.fr",
         lambda i: write_fragments(
-            load_table(i["large/train.table"]).to(i.device), i["other.en"], i["other.fr"], i.output
+            PhraseTable.load(i["large/train.table"], i.device),
+            i["other.en"],
+            i["other.fr"],
+            i.output,
         ),
     ),
     Job(

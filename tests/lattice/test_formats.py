@@ -10,11 +10,9 @@ from hypothesis import strategies as st
 
 from mt_torch import InputError, Lattices
 from mt_torch.corpus.lines import read_lines
-from mt_torch.lattice.batch import Arc
-from mt_torch.lattice.confusion import format_confusion
-from mt_torch.lattice.files import read_lattices
+from mt_torch.lattice.batch import Arc, read_lattices
+from mt_torch.lattice.formats import format_confusion, format_plf
 from mt_torch.lattice.paths import best_text
-from mt_torch.lattice.plf import format_plf
 from mt_torch.lattice.respelling import respell_arcs
 from mt_torch.tensors.text import Text
 from tests.decode.toy_models import paths, random_lattice

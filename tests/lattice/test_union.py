@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mt_torch.lattice.union import segmentation_lattices, weigh_segmentations
+from mt_torch.lattice.respelling import segmentation_lattices, weigh_segmentations
 from mt_torch.tensors.text import Text
 
 SEGMENTS = st.lists(st.sampled_from("abc"), min_size=1, max_size=4)

@@ -51,7 +51,7 @@ def test_both_formats_hold_the_table_that_the_options_ask_for(cli, files, tmp_pa
     cli(*command, "--output", tmp_path / "native")
     cli(*command, "--output", tmp_path / "text", "--format", "moses")
     expected = build_phrase_table(*tensors(corpus), PhraseSettings(3, "kneser-ney", 2, "corpus", 3))
-    native = PhraseTable.load(tmp_path / "native/phrase-table.safetensors")
+    native = PhraseTable.load(tmp_path / "native/phrase-table.safetensors", "cpu")
     torch.testing.assert_close(native.state_dict(), expected.state_dict())
     text = by_pair(read_moses_table(*sorted((tmp_path / "text").iterdir())))
     assert text.keys() == by_pair(expected).keys()
@@ -90,3 +90,18 @@ def test_bad_input_leaves_nothing_behind(cli, files, tmp_path, texts, message):
 def test_does_not_overwrite(cli, files, tmp_path):
     with pytest.raises(InputError, match="already exists"):
         cli("extract", *files("a\n", "x\n", "0-0\n"), "--output", tmp_path)
+
+
+def test_fit_takes_any_text_and_a_saved_table_comes_back(tmp_path, device):
+    source, target = ["a b", "a c", "b c"] * 5, ["x y", "x z", "y z"] * 5
+    (tmp_path / "links").write_text("0-0 1-1\n" * 15)
+    given = PhraseTable.fit(source, iter(target), tmp_path / "links", device=device, max_length=1)
+    assert len(given) == 3 and given.scores.device == device
+    assert not given.scores.any()  # Every probability is 1.
+    aligned = PhraseTable.fit(source, target, device=device, max_length=1)
+    assert aligned.target_words.tolist() == given.target_words.tolist()
+    given.save(tmp_path / "table")
+    with pytest.raises(InputError, match="already exists"):
+        aligned.save(tmp_path / "table")
+    aligned.save(tmp_path / "table", overwrite=True)
+    assert PhraseTable.load(tmp_path / "table", device).scores.tolist() == aligned.scores.tolist()

@@ -9,7 +9,7 @@ from mt_torch.kernels.devices import BatchSize
 from mt_torch.phrases import mixture
 from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.moses_format import read_moses_table
-from mt_torch.phrases.table_files import load_table
+from mt_torch.phrases.table import PhraseTable
 from mt_torch.phrases.trie import trie_phrases
 
 
@@ -82,7 +82,7 @@ def test_command_reads_and_writes_what_extract_does(cli, tmp_path, table_format)
     tables = [tmp_path / "one", tmp_path / "two"]
     options = ["--weights", "3,1", "--format", table_format, "--output", tmp_path / "mixed"]
     cli("mix-tables", *tables, *options)
-    mixed = listed(load_table(tmp_path / "mixed"))
+    mixed = listed(PhraseTable.load(tmp_path / "mixed", "cpu"))
     assert [mixed["a", word][0][2] for word in "AX"] == pytest.approx([0.75, 0.25])
 
     (tmp_path / "two").write_text("a ||| X ||| 1 1\n")

@@ -10,8 +10,13 @@ from pytest import approx
 
 from mt_torch import InputError
 from mt_torch.phrases import moses_reader
-from mt_torch.phrases.escapes import escape, needs_escapes, unescape
-from mt_torch.phrases.moses_format import read_moses_table, write_moses_table
+from mt_torch.phrases.moses_format import (
+    escape,
+    needs_escapes,
+    read_moses_table,
+    unescape,
+    write_moses_table,
+)
 from mt_torch.tensors.vocabulary import Vocabulary
 from tests.phrases.tables import by_pair, entries
 

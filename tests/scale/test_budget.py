@@ -14,7 +14,7 @@ from mt_torch.kernels.devices import BatchSize
 from mt_torch.lm import corpus_counts
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.phrases import linked_corpus
-from mt_torch.phrases.scoring import score_with_counts
+from mt_torch.phrases.scores import score_pairs
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import count_phrase_pairs
 from mt_torch.tensors.text import Text
@@ -76,8 +76,8 @@ def test_phrase_table(settings, device, tmp_path, monkeypatch):
 
     def build(job):
         counted = count_phrase_pairs(source, target, [alignment, sparser], settings.max_length, job)
-        table, counts = score_with_counts(counted, settings)
-        return table.state_dict(), counts
+        table, counts = score_pairs(counted, settings, with_counts=True)
+        return table.trie_keys, table.pair_offsets, table.pairs.buffers(), counts
 
     whole = build(ONE_PROCESS)
     monkeypatch.setattr(linked_corpus, "_RUN_SENTENCES", 30)

@@ -6,8 +6,8 @@ from mt_torch.jobs.parts import Job
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases import pruning
 from mt_torch.phrases.pruning import filter_table, prune_table
-from mt_torch.phrases.scoring import build_phrase_table
-from mt_torch.phrases.table_files import load_table, save_table
+from mt_torch.phrases.scoring import build_phrase_table, save_table
+from mt_torch.phrases.table import PhraseTable
 from mt_torch.tensors.text import Text
 from tests.phrases.tables import by_pair, random_corpus, tensors
 from tests.system.conftest import moses_ini, system, toy  # noqa: F401
@@ -64,14 +64,14 @@ def test_a_text_table_is_pruned_to_a_text_table(cli, tmp_path):
     with pytest.raises(InputError, match="nothing would go"):
         cli(*command)
     cli(*command, "--limit", 1, "--text", "-", stdin="a c\n")
-    assert set(by_pair(load_table(tmp_path / "out"))) == {("a", "Y")}
+    assert set(by_pair(PhraseTable.load(tmp_path / "out", "cpu"))) == {("a", "Y")}
 
 
 def test_sifting_a_text_table_loses_no_phrase_of_the_text(table, tmp_path):
     save_table(table, tmp_path, "moses")
     text = Text.from_lines(["a b a", "new b"])
-    whole, sifted = load_table(tmp_path), load_table(tmp_path, text)
+    whole, sifted = PhraseTable.load(tmp_path, "cpu"), PhraseTable.load(tmp_path, "cpu", text)
     assert len(sifted) < len(whole)
     filtered = [by_pair(filter_table(t, [Lattices.from_text(text)])) for t in (whole, sifted)]
     assert filtered[0] == filtered[1] != {}
-    assert len(load_table(tmp_path, Text.from_lines(["new"]))) == 0
+    assert len(PhraseTable.load(tmp_path, "cpu", Text.from_lines(["new"]))) == 0

@@ -8,7 +8,7 @@ import torch
 from mt_torch import InputError
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.kernels.devices import BatchSize
-from mt_torch.phrases.table_files import load_table
+from mt_torch.phrases.table import PhraseTable
 from mt_torch.select.fragments import files
 from mt_torch.select.fragments.chaining import find_fragments
 from mt_torch.select.fragments.files import extract_fragments
@@ -43,7 +43,7 @@ def test_fragments_leave_out_what_is_not_translated(table_path, device):
         (words("s", range(10, 18)), words("t", [14, 15, 16, 17, 99, 10, 11, 12, 13])),
         ("s5 s6", "t5 t6"),
     ]
-    assert fragments(load_table(table_path).to(device), [([s], [t]) for s, t in pairs]) == [
+    assert fragments(PhraseTable.load(table_path, device), [([s], [t]) for s, t in pairs]) == [
         ("s0 s1 s2 Zoë s3", "t0 t2 t1 Zoë t81 t3"),
         ("s10 s11 s12 s13", "t10 t11 t12 t13"),
         ("s14 s15 s16 s17", "t14 t15 t16 t17"),
@@ -52,7 +52,7 @@ def test_fragments_leave_out_what_is_not_translated(table_path, device):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_the_best_fragment_is_the_best_of_all_chains(table_path, seed):
-    rng, linker = random.Random(seed), Linker(load_table(table_path))
+    rng, linker = random.Random(seed), Linker(PhraseTable.load(table_path, "cpu"))
     source, target = (rng.choices(range(3, 7), k=6) for _ in range(2))
     links = [(i, j) for i, s in enumerate(source) for j, t in enumerate(target) if s == t]
     worth = math.log(301 * 302) / 2 - 2
@@ -71,7 +71,7 @@ def test_the_best_fragment_is_the_best_of_all_chains(table_path, seed):
 
 
 def test_batches_and_their_order_change_nothing(table_path, monkeypatch):
-    rng, table = random.Random(0), load_table(table_path)
+    rng, table = random.Random(0), PhraseTable.load(table_path, "cpu")
     pairs = [[[words(side, rng.choices(range(6), k=12))] for side in "st"] for _ in range(30)]
     expected = fragments(table, pairs)
     assert sorted(fragments(table, pairs[::-1])) == sorted(expected) != []
@@ -95,7 +95,7 @@ def test_command_pairs_documents_and_never_joins_sentences(cli, table_path, tmp_
 
 
 def test_texts_without_links_give_nothing(table_path):
-    table = load_table(table_path)
+    table = PhraseTable.load(table_path, "cpu")
     assert fragments(table, [([""], [""])]) == fragments(table, [(["x"], [])]) == []
 
 
@@ -103,7 +103,7 @@ def test_texts_without_links_give_nothing(table_path):
 def test_spliced_clauses_stay_out_of_fragments(real_data, document_size):
     ted = real_data / "reference/ted-moses"
     sides = read_lines(ted / "dev2010.en"), read_lines(ted / "dev2010.fr")
-    linker = Linker(load_table(ted))
+    linker = Linker(PhraseTable.load(ted, "cpu"))
     precision, recall = precision_and_recall(linker, *sides, FragmentSettings(), document_size)
     assert precision >= 0.9
     assert recall >= 0.5

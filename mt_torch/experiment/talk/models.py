@@ -151,7 +151,7 @@ class Models:
         return LogLinearModel(tables, lms, weights)
 
     def _load_table(self, file: Path) -> PhraseTable:
-        return PhraseTable.load(file).to(self.run.device)
+        return PhraseTable.load(file, self.run.device)
 
     def _weigh(self, lm_files: list[Path]) -> list[float]:
         def compute() -> list[float]:

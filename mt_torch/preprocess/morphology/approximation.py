@@ -6,7 +6,7 @@ from functools import cached_property
 
 from rapidfuzz.distance import Indel
 
-from mt_torch.lattice.union import Paths
+from mt_torch.lattice.respelling import Paths
 from mt_torch.preprocess.morphology.model import Notation
 
 SIMILAR_WORDS = 3

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mt_torch.corpus.lines import open_output, read_blocks, read_lines
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import Device
-from mt_torch.lattice.plf import format_plf
+from mt_torch.lattice.formats import format_plf
 from mt_torch.preprocess.morphology.model import Morphology, check_notation
 from mt_torch.preprocess.morphology.settings import MorphologySettings, notation_name
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings

@@ -12,7 +12,7 @@ from mt_torch.kernels.devices import Device
 from mt_torch.kernels.threads import available_threads
 from mt_torch.languages import find_language
 from mt_torch.lattice.batch import Lattices
-from mt_torch.lattice.union import Paths, segmentation_lattices, weigh_segmentations
+from mt_torch.lattice.respelling import Paths, segmentation_lattices, weigh_segmentations
 from mt_torch.preprocess.morphology.arabic import (
     ARABIC_WORD,
     StemSegmenter,

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from mt_torch.errors import InputError
 from mt_torch.kernels.launch import Array
-from mt_torch.phrases.table import WORD_BITS, PhraseTable
-from mt_torch.phrases.trie import trie_levels, trie_phrases
+from mt_torch.phrases.table import PhraseTable
+from mt_torch.phrases.trie import WORD_BITS, trie_levels, trie_phrases
 from mt_torch.tensors.hashing import ABSENT, HashIndex
 from mt_torch.tensors.ragged import Ragged, Spans, expand_ranges, list_spans, offsets_of
 from mt_torch.tensors.sorting import best_of_each, group_keys

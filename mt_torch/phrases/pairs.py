@@ -1,15 +1,54 @@
-"""Selects and joins pairs, and joins tables whose sources begin with successive word ranges."""
+"""The phrase pairs of a table, and how to select and join them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from mt_torch.jobs.parts import IN_MEMORY, Task
-from mt_torch.phrases.table import WORD_BITS, PhrasePairs, PhraseTable
-from mt_torch.phrases.trie import trie_levels
+from mt_torch.phrases.trie import WORD_BITS, trie_levels
 from mt_torch.tensors.ragged import Ragged
+
+LOG_FLOOR = -100.0
+REORDERING_SCORES = 6
+MAX_LINK_POSITION = 255
+
+
+class PhrasePairs(NamedTuple):
+    """What a table holds for each of its P pairs."""
+
+    targets: Ragged  # P rows of int32 word ids
+    scores: Tensor  # [P, K] float32 natural logs, at least LOG_FLOOR
+    # [P, 6] float32 natural logs: backward, then forward, monotone, swap and discontinuous.
+    # A pair without an entry has zeros. A table without the model has shape [P, 0].
+    reordering: Tensor
+    links: Ragged  # P rows of uint8 [n, 2]: source and target position within the pair
+
+    @staticmethod
+    def from_buffers(buffers: Mapping[str, Tensor]) -> "PhrasePairs":
+        targets = Ragged(buffers["target_words"], buffers["target_offsets"])
+        links = Ragged(buffers["link_points"], buffers["link_offsets"])
+        return PhrasePairs(targets, buffers["scores"], buffers["reordering"], links)
+
+    def buffers(self) -> dict[str, Tensor]:
+        """The tensors, under the names that they have in a table."""
+        return {
+            "target_words": self.targets.values,
+            "target_offsets": self.targets.offsets,
+            "scores": self.scores,
+            "reordering": self.reordering,
+            "link_points": self.links.values,
+            "link_offsets": self.links.offsets,
+        }
+
+
+class IndexedPairs(NamedTuple):
+    """A table without its vocabularies. `PhraseTable` describes the layout."""
+
+    trie_keys: Tensor
+    pair_offsets: Tensor
+    pairs: PhrasePairs
 
 
 class _Piece(NamedTuple):
@@ -21,7 +60,8 @@ class _Piece(NamedTuple):
     parent_shift: int  # how far their parents move
 
 
-def join_tables(tables: Sequence[PhraseTable], task: Task) -> PhraseTable:
+def join_tables(tables: Sequence[IndexedPairs], task: Task) -> IndexedPairs:
+    """Join tables whose sources begin with successive ranges of words."""
     if len(tables) == 1:
         return tables[0]
     pieces = list(_pieces(tables))
@@ -32,11 +72,10 @@ def join_tables(tables: Sequence[PhraseTable], task: Task) -> PhraseTable:
     offsets = [tables[p.table].pair_offsets[p.nodes.start : p.nodes.stop + 1] for p in pieces]
     pair_offsets = join_offsets([offsets[0].new_zeros(2), *offsets], task)  # The root has none.
     pairs = join_pairs([(tables[piece.table].pairs, piece.pairs) for piece in pieces], task)
-    vocabularies = tables[0].source_vocabulary, tables[0].target_vocabulary
-    return PhraseTable(*vocabularies, trie_keys, pair_offsets, pairs)
+    return IndexedPairs(trie_keys, pair_offsets, pairs)
 
 
-def join_columns(tables: Sequence[PhraseTable], columns: Sequence[Tensor], task: Task) -> Tensor:
+def join_columns(tables: Sequence[IndexedPairs], columns: Sequence[Tensor], task: Task) -> Tensor:
     """Further values [P, ...] of each table's pairs, in the order of the joined table."""
     return task.concatenate([columns[piece.table][piece.pairs] for piece in _pieces(tables)])
 
@@ -68,7 +107,7 @@ def select_pairs(pairs: PhrasePairs, rows: Tensor) -> PhrasePairs:
     return PhrasePairs(targets.select(rows), scores, reordering, links.select(rows))
 
 
-def _pieces(tables: Sequence[PhraseTable]) -> Iterator[_Piece]:
+def _pieces(tables: Sequence[IndexedPairs]) -> Iterator[_Piece]:
     """Breadth first, as a trie's nodes are numbered."""
     levels = [trie_levels(table.trie_keys) for table in tables]
     shifts, node_count = [0] * len(tables), 1

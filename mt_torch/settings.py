@@ -36,6 +36,11 @@ MAX_SEED = 2**63 - 1
 MAX_THREADS = 1024
 MAX_PROCESSES = 64  # that one command starts
 
+# `Annotated[tuple[int, ...], COMMAS]` also takes its values as one string, such as "0,0,1".
+COMMAS = pydantic.BeforeValidator(
+    lambda value: value.replace(",", " ").split() if isinstance(value, str) else value
+)
+
 
 def setting(
     default: Any,
@@ -202,7 +207,7 @@ def validate(declared: Field[Any], value: Any, name: str) -> Any:
 @cache
 def _adapter(declared: Field[Any]) -> pydantic.TypeAdapter[Any]:
     limits = pydantic.Field(**declared.metadata.get("limits", {}))
-    return pydantic.TypeAdapter(Annotated[declared.type, limits])  # type: ignore[name-defined]
+    return pydantic.TypeAdapter(Annotated[declared.type, limits])  # type: ignore[arg-type]
 
 
 _PLAINER = {

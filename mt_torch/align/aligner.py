@@ -11,9 +11,9 @@ from mt_torch.align.grids import Grid, Grids
 from mt_torch.align.lexicon import Lexicon
 from mt_torch.align.settings import (
     DEFAULT_HEURISTIC,
-    DEFAULT_THRESHOLD,
     LOWEST_THRESHOLD,
     AlignerSettings,
+    LinkSettings,
 )
 from mt_torch.align.symmetrize import LinkPosteriors
 from mt_torch.align.table import pair_keys
@@ -75,7 +75,7 @@ class Aligner(nn.Module):
         source: Text,
         target: Text,
         heuristic: str = DEFAULT_HEURISTIC,
-        threshold: float = DEFAULT_THRESHOLD,
+        threshold: float = LinkSettings.threshold,
     ) -> Ragged:
         """The links of each pair. One with an empty side or over the length limit has none."""
         return self.posteriors(source, target).links(heuristic, threshold)

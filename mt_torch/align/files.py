@@ -2,13 +2,7 @@
 
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import write_links
-from mt_torch.align.settings import (
-    DEFAULT_HEURISTIC,
-    DEFAULT_THRESHOLD,
-    AlignerSettings,
-    Heuristic,
-    check_threshold,
-)
+from mt_torch.align.settings import AlignerSettings, LinkSettings
 from mt_torch.corpus.tokenized import read_parallel_text
 from mt_torch.errors import StrPath
 from mt_torch.jobs.parts import open_job
@@ -22,15 +16,13 @@ def align_files(
     target_path: StrPath,
     output: StrPath,
     model: AlignerSettings | StrPath,
-    heuristic: str = DEFAULT_HEURISTIC,
-    threshold: float = DEFAULT_THRESHOLD,
+    links: LinkSettings,
     save_model: StrPath | None = None,
     device: Device = "auto",
     resources: Resources = ALL_MEMORY,
 ) -> None:
     """Write the links. `model` is a saved aligner, or the settings to train one on these files."""
-    heuristic, device = Heuristic(heuristic), choose_device(device)
-    check_threshold(threshold)
+    device = choose_device(device)
     saved = None if isinstance(model, AlignerSettings) else model
     refuse_clashes([source_path, target_path, saved], [output, save_model])
     with open_job(output, resources) as job:
@@ -42,4 +34,4 @@ def align_files(
             posteriors = aligner.posteriors(source, target, job)
         if save_model is not None:
             aligner.save(save_model)
-        write_links(output, posteriors.links(heuristic, threshold))
+        write_links(output, posteriors.links(links.heuristic, links.threshold))

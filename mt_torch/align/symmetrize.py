@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.align.settings import DEFAULT_HEURISTIC, DEFAULT_THRESHOLD, Heuristic, check_threshold
+from mt_torch.align.settings import DEFAULT_HEURISTIC, LinkSettings
 from mt_torch.kernels.devices import batch_bytes
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.tensors.batching import map_runs
@@ -19,10 +19,10 @@ _NO_FINAL_STEP = 3
 _LINK_BYTES, _RUN_BYTES = 100, 1 << 24
 # How many neighbours are tried, and how many of its words must be free for a link to join last.
 _GROWTH = {
-    Heuristic.GROW: (4, _NO_FINAL_STEP),
-    Heuristic.GROW_DIAG: (8, _NO_FINAL_STEP),
-    Heuristic.GROW_DIAG_FINAL: (8, 1),
-    Heuristic.GROW_DIAG_FINAL_AND: (8, 2),
+    "grow": (4, _NO_FINAL_STEP),
+    "grow-diag": (8, _NO_FINAL_STEP),
+    "grow-diag-final": (8, 1),
+    "grow-diag-final-and": (8, 2),
 }
 
 
@@ -35,36 +35,36 @@ class LinkPosteriors:
     reverse: Tensor  # [N] and the other way round
 
     def links(
-        self, heuristic: str = DEFAULT_HEURISTIC, threshold: float = DEFAULT_THRESHOLD
+        self, heuristic: str = DEFAULT_HEURISTIC, threshold: float = LinkSettings.threshold
     ) -> Ragged:
         """`posterior` keeps links whose posteriors' geometric mean exceeds the threshold.
 
         The other heuristics start from each direction's links that are more likely than not.
         """
-        check_threshold(threshold)
-        method, offsets = Heuristic(heuristic), self.candidates.offsets
+        settings = LinkSettings.of(heuristic=heuristic, threshold=threshold)
+        offsets = self.candidates.offsets
 
         def choose(first: int, stop: int) -> Ragged:
             links = slice(int(offsets[first]), int(offsets[stop]))
             run = (self.candidates.slice(first, stop), self.forward[links], self.reverse[links])
-            return LinkPosteriors(*run)._choose(method, threshold)
+            return LinkPosteriors(*run)._choose(settings)
 
         costs = self.candidates.lengths * _LINK_BYTES
         runs = map_runs(choose, costs, batch_bytes(costs.device, _RUN_BYTES))
         return Ragged.concatenate(runs or [self.candidates])
 
-    def _choose(self, heuristic: Heuristic, threshold: float) -> Ragged:
+    def _choose(self, settings: LinkSettings) -> Ragged:
         forward, reverse = self.forward > 0.5, self.reverse > 0.5
-        match heuristic:
-            case Heuristic.POSTERIOR:
-                kept = self.forward * self.reverse > threshold**2
-            case Heuristic.FORWARD:
+        match settings.heuristic:
+            case "posterior":
+                kept = self.forward * self.reverse > settings.threshold**2
+            case "forward":
                 kept = forward
-            case Heuristic.REVERSE:
+            case "reverse":
                 kept = reverse
-            case Heuristic.INTERSECTION:
+            case "intersection":
                 kept = forward & reverse
-            case Heuristic.UNION:
+            case "union":
                 kept = forward | reverse
             case growing:
                 either = forward | reverse

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mt_torch.cli import rerank_options as options
+from mt_torch.cli.commands import Commands
 from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, SubwordsOption
-from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
-from mt_torch.cli.text_options import OutputOption
+from mt_torch.cli.options import Hardware, OutputOption
 from mt_torch.combine.settings import CombinationSettings
 from mt_torch.corpus.lines import read_lines
 from mt_torch.errors import InputError
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-app = command_group(
+app = Commands(
     "Combine the translations of several systems.",
     "mt-torch combine run --nbest a.test --nbest b.test --weights combination.json",
 )
@@ -41,6 +41,7 @@ SourceOption = Annotated[str | None, typer.Option("--source", help="The source s
 
 @app.command()
 def tune(
+    *,
     reference: options.ReferencesOption,
     output: Annotated[str, typer.Option(help="Where the weights go, as JSON.")],
     nbest: ListsOption = None,
@@ -61,8 +62,7 @@ def tune(
     nbest_format: ListFormatOption = "moses",
     list_size: ListSizeOption = None,
     subwords: SubwordsOption = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Tune n-gram expansion and voting on translations of a dev set.
 
@@ -74,7 +74,7 @@ def tune(
     settings = CombinationSettings(beam, overlap, drop_unknown)
     files = _name_files(nbest, one_best, ListFormat(nbest_format, list_size, subwords))
     refuse_clashes([models, source, *reference, *(path for path, _ in files)], [output])
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.combine.tuning import tune_combiner
     from mt_torch.nbest.formats import read_lists
     from mt_torch.tune.comparison import Comparison
@@ -92,6 +92,7 @@ def tune(
 
 @app.command()
 def run(
+    *,
     weights: Annotated[str, typer.Option(help="The file that `combine tune` wrote.")],
     nbest: ListsOption = None,
     one_best: OneBestOption = None,
@@ -103,8 +104,7 @@ def run(
     nbest_format: ListFormatOption = "moses",
     list_size: ListSizeOption = None,
     subwords: SubwordsOption = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Print one combined translation per source. Name the systems in the order of tuning.
 
@@ -115,7 +115,7 @@ def run(
     """
     files = _name_files(nbest, one_best, ListFormat(nbest_format, list_size, subwords))
     refuse_clashes([models, system, source, weights, *(path for path, _ in files)], [output])
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.combine.combiner import Combiner, combine_files
     from mt_torch.nbest.formats import write_best
 

@@ -3,7 +3,7 @@
 A parameter whose type is a `Settings` class stands for all of that class' options:
 
     @app.command()
-    def extract(source: str, settings: PhraseSettings, hardware: Hardware) -> None: ...
+    def extract(*,source: str, settings: PhraseSettings, hardware: Hardware) -> None: ...
 """
 
 import math
@@ -27,7 +27,7 @@ from mt_torch.settings import (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Offer:
     """`Annotated[SomeSettings, Offer({"beam": None})]` offers only those fields' options.
 
@@ -37,10 +37,11 @@ class Offer:
     only: Mapping[str, str | None] | None = None  # each field's flag, or None for its own
     changes: type[Settings] | None = None
     shown: str | None = None  # describes all the defaults
+    defaults: Settings | None = None  # in place of the class' own
 
 
 class Commands(typer.Typer):
-    def __init__(self, summary: str, example: str) -> None:
+    def __init__(self, summary: str = "", example: str = "") -> None:
         super().__init__(
             help=f"{summary}\n\n\b\nExample:\n  {example}",
             no_args_is_help=True,
@@ -63,7 +64,7 @@ def _with_options(function: Callable[..., None]) -> Callable[..., None]:
         offer = next((note for note in notes if isinstance(note, Offer)), Offer())
         kind = offer.changes or kind
         if isinstance(kind, type) and issubclass(kind, Settings):
-            groups[name] = kind, offer, list(kind.options(offer.only))
+            groups[name] = kind, offer, list(kind.options(offer.only, offer.defaults))
             parameters += [_parameter(option, offer.shown) for option in groups[name][2]]
         else:
             parameters.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
@@ -76,7 +77,8 @@ def _with_options(function: Callable[..., None]) -> Callable[..., None]:
             for option in options:
                 if (value := given.pop(_key(option))) is not None:
                     put(tree, option.path, validate(option.field, value, option.flag.split("/")[0]))
-            built[name] = tree if offer.changes else kind(**tree)
+            build = offer.defaults.updated if offer.defaults else kind
+            built[name] = tree if offer.changes else build(**tree)
         for name, value in given.items():
             for each in value if isinstance(value, list) else [value]:
                 if each != math.inf:  # "No limit", which an option itself takes or refuses.
@@ -112,7 +114,7 @@ def _parameter(option: Option, shown: str | None) -> Parameter:
     info = typer.Option(flag, help=help, show_default=False)
     kind = list[kind] if is_repeated(option.field.type) else kind  # type: ignore[valid-type]
     default = Parameter.empty if option.default is MISSING else None
-    annotation = Annotated[kind | None, info]
+    annotation = Annotated[kind | None, info]  # type: ignore[valid-type]
     return Parameter(_key(option), Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 

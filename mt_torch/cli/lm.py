@@ -1,16 +1,29 @@
-"""`mt-torch lm`: train, score with and convert n-gram language models."""
+"""The commands for n-gram language models and word classes."""
 
+import logging
 from typing import Annotated
 
 import typer
 
-from mt_torch.cli.job_options import MemoryOption, WorkFolderOption, job_resources
-from mt_torch.cli.mixtures import mix_lms
-from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
+from mt_torch.cli.commands import Commands
+from mt_torch.cli.options import (
+    Hardware,
+    MemoryOption,
+    WeightsOption,
+    WorkFolderOption,
+    job_resources,
+)
 from mt_torch.errors import InputError
 from mt_torch.jobs.resources import DEFAULT_MEMORY
+from mt_torch.jobs.writing import refuse_clashes
+from mt_torch.lm.settings import NGramSettings
+from mt_torch.settings import parse_weights
 
-app = command_group(
+logger = logging.getLogger(__name__)
+
+app = Commands()
+
+lm = Commands(
     "Train and use n-gram language models.", "mt-torch lm train train.fr --order 5 --output fr.lm"
 )
 
@@ -29,30 +42,15 @@ Output = Annotated[
 ]
 
 
-@app.command()
+@lm.command()
 def train(
+    *,
     text: TextFile,
     output: Output,
-    order: Annotated[int, typer.Option(help="The length of the longest n-grams.")] = 5,
-    prune: Annotated[
-        str | None,
-        typer.Option(
-            metavar="COUNTS",
-            help="Drop n-grams seen at most this often, by order: 0,0,1 drops the n-grams of "
-            "three or more words that occur once.",
-        ),
-    ] = None,
-    vocabulary: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Use exactly this file's words; others become <unk>."),
-    ] = None,
-    strip_markers: Annotated[
-        bool, typer.Option("--strip-markers", help="Drop <s> and </s> from the text.")
-    ] = False,
+    settings: NGramSettings,
     memory: MemoryOption = DEFAULT_MEMORY,
     work_folder: WorkFolderOption = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Estimate an interpolated modified Kneser-Ney model.
 
@@ -60,19 +58,16 @@ def train(
     Example:
       mt-torch lm train train.fr --order 5 --output fr.lm
     """
-    counts = (prune or "").replace(",", " ").split()
-    if not all(count.isdecimal() for count in counts):
-        raise InputError(f"--prune takes counts such as 0,0,1, not '{prune}'")
     resources = job_resources(work_folder, memory)
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.lm.training import train_lm
 
-    thresholds = list(map(int, counts))
-    train_lm(text, output, order, thresholds, vocabulary, strip_markers, chosen, resources)
+    train_lm(text, output, settings, chosen, resources)
 
 
-@app.command()
+@lm.command()
 def score(
+    *,
     model: Model,
     text: TextFile = "-",
     per_word: Annotated[
@@ -81,8 +76,7 @@ def score(
     perplexity: Annotated[
         bool, typer.Option("--perplexity", help="Print only the whole text's perplexity.")
     ] = False,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Print the log10 probability of each line.
 
@@ -92,7 +86,7 @@ def score(
     """
     if per_word and perplexity:
         raise InputError("choose either --per-word or --perplexity")
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.lm.evaluation import measure_perplexity, write_scores
     from mt_torch.lm.model import NGramModel
 
@@ -103,20 +97,75 @@ def score(
         write_scores(loaded, text, per_word=per_word)
 
 
-@app.command()
-def convert(
-    model: Model, output: Output, device: DeviceOption = "auto", threads: ThreadsOption = None
-) -> None:
+@lm.command()
+def convert(*, model: Model, output: Output, hardware: Hardware) -> None:
     """Convert between ARPA and the faster native format.
 
     \b
     Example:
       mt-torch lm convert fr.arpa.gz --output fr.lm
     """
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.lm.model import NGramModel
 
     NGramModel.load(model, chosen).save(output)
 
 
-app.command("mix")(mix_lms)
+@lm.command()
+def mix(
+    *,
+    models: Annotated[list[str], typer.Argument(metavar="LM...", help="ARPA or native models.")],
+    output: Annotated[str, typer.Option("--output", "-o", help="The merged model.")],
+    dev: Annotated[str | None, typer.Option(help="Tokenized text to fit the weights to.")] = None,
+    weights: WeightsOption = None,
+    hardware: Hardware,
+) -> None:
+    """Interpolate models linearly, into one back-off model.
+
+    \b
+    Example:
+      mt-torch lm mix ted.lm europarl.lm news.arpa.gz --dev dev.fr --output mixed.lm
+    """
+    if (dev is None) == (weights is None):
+        raise InputError("give either --dev, to estimate the weights, or --weights")
+    shares = parse_weights(weights, len(models), "language models")
+    refuse_clashes([*models, dev], [output])
+    chosen = hardware.start()
+    from mt_torch.corpus.tokenized import read_text
+    from mt_torch.lm.mixture import estimate_weights, mix_models
+    from mt_torch.lm.model import NGramModel
+
+    text = None if dev is None else read_text(dev)
+    loaded = [NGramModel.load(path, chosen) for path in models]
+    if text is not None:
+        shares = estimate_weights(loaded, text, dev)
+    for path, share in zip(models, shares, strict=True):
+        logger.info("%.6f\t%s", share, path)
+    mix_models(loaded, shares).save(output)
+
+
+@app.command()
+def cluster(
+    *,
+    text: Annotated[str, typer.Argument(help="Tokenized text, one sentence a line, or -.")],
+    classes: Annotated[int, typer.Option(min=1, help="The number of classes.")] = 100,
+    iterations: Annotated[int, typer.Option(min=1, help="The most passes over the words.")] = 10,
+    output: Annotated[str, typer.Option(help="Where to write each word and its class.")] = "-",
+    hardware: Hardware,
+) -> None:
+    """Group words into classes, as mkcls does.
+
+    \b
+    Example:
+      mt-torch cluster train.fr --classes 100 --output classes.tsv
+    """
+    refuse_clashes([text], [output])
+    chosen = hardware.start()
+    from mt_torch.corpus.tokenized import read_text
+    from mt_torch.lm.classes import cluster_words, write_classes
+
+    sentences = read_text(text).to(chosen)
+    write_classes(output, sentences, cluster_words(sentences, classes, iterations))
+
+
+app.add_typer(lm, name="lm")

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
+from mt_torch.cli.commands import Commands
+from mt_torch.cli.options import Hardware
 from mt_torch.errors import InputError
 from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from mt_torch.maxent.reordering import ReorderingModel
     from mt_torch.maxent.report import Report
 
-app = command_group(
+app = Commands(
     "Train and use MaxEnt reordering models.",
     "mt-torch maxent export bound.maxent --output weights.tsv",
 )
@@ -34,6 +35,7 @@ Events = Annotated[str | None, typer.Option(help="Instead of a corpus: Zhang Le'
 
 @app.command()
 def train(
+    *,
     output: Annotated[str, typer.Option(help="The model file to write.")],
     source: Source = None,
     target: Target = None,
@@ -70,8 +72,7 @@ def train(
     run_folder: Annotated[
         Path | None, typer.Option(help="For curves, and a checkpoint that a rerun resumes.")
     ] = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Train a model, and report on held-out sentences.
 
@@ -89,7 +90,7 @@ def train(
     if processes > 1 and "-" in (source, target, alignment, trees, events):
         raise InputError("several processes cannot share standard input; name a file")
     refuse_clashes([source, target, alignment, trees, head_rules, events], [output])
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.maxent.event_files import Classifier, EventFile
     from mt_torch.maxent.reordering import ReorderingModel
 
@@ -108,6 +109,7 @@ def train(
 
 @app.command()
 def evaluate(
+    *,
     model: Model,
     source: Source = None,
     target: Target = None,
@@ -115,8 +117,7 @@ def evaluate(
     trees: Trees = None,
     head_rules: HeadRules = None,
     events: Events = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Print log-loss, precision and recall beside a baseline.
 
@@ -125,7 +126,7 @@ def evaluate(
       mt-torch maxent evaluate bound.maxent --source dev.zh --target dev.en \\
           --alignment dev.align
     """
-    loaded = _load(model, start_torch(device, threads))
+    loaded = _load(model, hardware.start())
     from mt_torch.maxent.event_files import Classifier, EventFile
 
     if isinstance(loaded, Classifier) != bool(events):
@@ -140,6 +141,7 @@ def evaluate(
 
 @app.command()
 def predict(
+    *,
     model: Model,
     input_path: Annotated[str, typer.Option("--input", help="Pairs of blocks, or events.")] = "-",
     source: Source = None,
@@ -147,8 +149,7 @@ def predict(
     alignment: Alignment = None,
     trees: Trees = None,
     head_rules: HeadRules = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Print the probability of inversion for each pair of blocks.
 
@@ -159,7 +160,7 @@ def predict(
     Example:
       echo '在 家 ||| at home ||| 工作 ||| work' | mt-torch maxent predict bound.maxent
     """
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     loaded, has_corpus = _load(model, chosen), bool(source or target or alignment or trees)
     from mt_torch.corpus.lines import write_lines
     from mt_torch.maxent import predictions

@@ -8,8 +8,7 @@ import typer
 
 from mt_torch.cli import rerank_options as options
 from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOption, SubwordsOption
-from mt_torch.cli.options import DeviceOption, ThreadsOption, start_torch
-from mt_torch.cli.text_options import OutputOption
+from mt_torch.cli.options import Hardware, OutputOption
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.errors import InputError
 from mt_torch.jobs.writing import refuse_clashes
@@ -37,6 +36,7 @@ def add_commands(app: typer.Typer) -> None:
 
 
 def tune(
+    *,
     nbest: NBestOption,
     reference: options.ReferencesOption,
     output: Annotated[str, typer.Option(help="Where the weights go, as JSON.")],
@@ -51,8 +51,7 @@ def tune(
     nbest_format: ListFormatOption = "moses",
     list_size: ListSizeOption = None,
     subwords: SubwordsOption = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Tune the weights of the lists' features for BLEU on a dev set.
 
@@ -63,7 +62,7 @@ def tune(
     settings = RerankingSettings(method, regularization)
     format = ListFormat(nbest_format, list_size, subwords)
     refuse_clashes([system, nbest, *reference], [output])
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.nbest.formats import read_lists
     from mt_torch.tune.comparison import Comparison
     from mt_torch.tune.reranking import tune_reranker
@@ -79,6 +78,7 @@ def tune(
 
 
 def rerank(
+    *,
     nbest: NBestOption,
     weights: Annotated[str, typer.Option(help="The file that `rescore tune` wrote.")],
     output: OutputOption = "-",
@@ -88,8 +88,7 @@ def rerank(
     nbest_format: ListFormatOption = "moses",
     list_size: ListSizeOption = None,
     subwords: SubwordsOption = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Print each list's best hypothesis under tuned weights.
 
@@ -99,7 +98,7 @@ def rerank(
     """
     format = ListFormat(nbest_format, list_size, subwords)
     refuse_clashes([system, None if lists else nbest, weights, source], [output])
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.tune import reranking
     from mt_torch.tune.weights_file import read_weights
 
@@ -115,6 +114,7 @@ def rerank(
 
 
 def mbr(
+    *,
     nbest: NBestOption,
     metric: Annotated[Literal["chrf", "bleu"], typer.Option(help="The utility.")] = "chrf",
     scale: Annotated[
@@ -127,8 +127,7 @@ def mbr(
     nbest_format: ListFormatOption = "moses",
     list_size: ListSizeOption = None,
     subwords: SubwordsOption = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Choose by minimum Bayes risk. That is the hypothesis most like the others of its list.
 
@@ -138,7 +137,7 @@ def mbr(
     """
     format = ListFormat(nbest_format, list_size, subwords)
     refuse_clashes([system, None if lists else nbest, source], [output])
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.combine.mbr import rank_by_utility
 
     def reorder(block: "NBest") -> "NBest":
@@ -148,6 +147,7 @@ def mbr(
 
 
 def oracle(
+    *,
     nbest: NBestOption,
     reference: options.ReferencesOption,
     output: Annotated[str | None, typer.Option(help="Also write the chosen lines here.")] = None,
@@ -157,8 +157,7 @@ def oracle(
     nbest_format: ListFormatOption = "moses",
     list_size: ListSizeOption = None,
     subwords: SubwordsOption = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Print the BLEU of the hypotheses that the references prefer.
 
@@ -168,7 +167,7 @@ def oracle(
     """
     format = ListFormat(nbest_format, list_size, subwords)
     refuse_clashes([system, nbest, *reference], [output])
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.nbest.formats import read_lists
     from mt_torch.tune.comparison import Comparison
     from mt_torch.tune.reranking import find_oracle

@@ -6,12 +6,11 @@ from typing import Annotated
 
 import typer
 
-from mt_torch.cli import corpus_options as options
-from mt_torch.cli.job_options import WorkFolderOption, job_resources
+from mt_torch.cli import options
+from mt_torch.cli.commands import Commands
 from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOption, SubwordsOption
-from mt_torch.cli.options import DeviceOption, ThreadsOption, command_group, start_torch
+from mt_torch.cli.options import Hardware, WorkFolderOption, job_resources
 from mt_torch.cli.rerank import add_commands
-from mt_torch.corpus.huggingface import DatasetPart
 from mt_torch.errors import InputError
 from mt_torch.jobs.writing import refuse_clashes, refuse_existing
 from mt_torch.nbest.settings import ListFormat
@@ -19,7 +18,7 @@ from mt_torch.rescore.settings import Casing, RescorerSettings
 
 logger = logging.getLogger(__name__)
 
-app = command_group(
+app = Commands(
     "Score and rerank n-best lists from any decoder.", "mt-torch rescore mbr --nbest test.nbest"
 )
 
@@ -28,6 +27,7 @@ _CAUSAL_LM = "CausalLM"
 
 @app.command()
 def train(
+    *,
     source_lang: options.SourceLangOption,
     target_lang: options.TargetLangOption,
     output: Annotated[str, typer.Option(help="The new models' folder.")],
@@ -35,12 +35,7 @@ def train(
         str | None, typer.Option(help="Source file; or the table or data set with both sides.")
     ] = None,
     target: Annotated[str | None, typer.Option(help="Target file.")] = None,
-    format: options.FormatOption = options.CorpusFormat.TEXT,
-    columns: options.ColumnsOption = None,
-    split: options.SplitOption = "train",
-    config: options.ConfigOption = None,
-    revision: options.RevisionOption = None,
-    data_files: options.DataFilesOption = None,
+    reader: options.CorpusReader,
     tokenized: Annotated[
         bool, typer.Option("--tokenized", help="The text is tokens, now and in scoring.")
     ] = False,
@@ -66,8 +61,7 @@ def train(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the models that are at the output.")
     ] = False,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Train the rescoring models, or take ready language models.
 
@@ -82,14 +76,13 @@ def train(
     settings = RescorerSettings(
         source_lang, target_lang, tokenized, casing, lm_order, class_lm_order, sizes, max_length
     )
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.rescore.rescorer import Rescorer, is_rescorer
 
     if not (overwrite and is_rescorer(output)):
         refuse_existing(output)
-    reader = options.CorpusReader(format, source_lang, target_lang, columns)
-    part = DatasetPart(split, config, revision, data_files or ())
-    corpus = reader.read(source, [target] if target else None, part) if source else None
+    languages = source_lang, target_lang
+    corpus = reader.read(source, [target] if target else None, languages) if source else None
     rescorer = Rescorer.fit(corpus, settings, lm or (), chosen)
     rescorer.save(output, overwrite)
     logger.info("Saved %s, with the features %s.", output, ", ".join(rescorer.feature_names))
@@ -97,6 +90,7 @@ def train(
 
 @app.command()
 def score(
+    *,
     models: Annotated[str, typer.Argument(help="A folder from `rescore train`.")],
     source: Annotated[str, typer.Option(help="The sentences that the lists translate.")],
     nbest: NBestOption,
@@ -115,8 +109,7 @@ def score(
     ] = None,
     output: Annotated[str, typer.Option(help="Where to write the lists.")] = "-",
     work_folder: WorkFolderOption = None,
-    device: DeviceOption = "auto",
-    threads: ThreadsOption = None,
+    hardware: Hardware,
 ) -> None:
     """Append features to n-best lists, and keep the rest of each line.
 
@@ -127,7 +120,7 @@ def score(
     list_format = ListFormat(nbest_format, list_size, subwords)
     names = None if features is None else features.replace(",", " ").split()
     refuse_clashes([models, source], [output])
-    chosen = start_torch(device, threads)
+    chosen = hardware.start()
     from mt_torch.rescore.rescorer import Rescorer
     from mt_torch.rescore.streaming import score_file
 

@@ -14,13 +14,13 @@ from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.corpus_counts import CountedNGrams, count_ngrams
 from mt_torch.lm.model import NGramModel
 from mt_torch.lm.ngrams import END, LOG_ZERO, START, UNKNOWN, NGrams, NGramTable, count_references
+from mt_torch.lm.settings import MAX_ORDER
 from mt_torch.tensors.ragged import Ragged, enclose, offsets_of
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
-MAX_ORDER = 64
 MAX_TOKENS = 2**31 - 1
 FALLBACK_DISCOUNTS = (0.5, 1.0, 1.5)
 _UNKNOWN_ID, _START_ID, _END_ID = range(3)

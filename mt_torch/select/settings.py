@@ -1,10 +1,9 @@
 """How a pool is ranked and cut. Importing this does not load torch."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from mt_torch.errors import InputError
-from mt_torch.settings import require_choice
+from mt_torch.settings import MAX_SEED, Settings, setting
 
 Method = Literal["perplexity", "cross-entropy", "random"]
 Side = Literal["source", "target"]
@@ -14,19 +13,18 @@ Unit = Literal["sentences", "tokens"]
 CURVE_SHARES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 
 
-@dataclass(frozen=True)
-class RankingSettings:
-    method: Method = "perplexity"
-    sides: Sides = "target"
-    order: int = 5  # of the language models
-    seed: int = 0  # of the random method, and of the sample that stands for the pool
-    # A side with a language is raw text, which is tokenized and lowercased for scoring.
-    source_language: str | None = None
-    target_language: str | None = None
+class RankingSettings(Settings):
+    """How the lines of a pool are scored. A side with a language is raw text."""
 
-    def __post_init__(self) -> None:
-        require_choice("method", self.method, Method)
-        require_choice("side", self.sides, Sides)
+    method: Method = setting("perplexity", "cross-entropy is Moore and Lewis's difference.")
+    sides: Sides = setting("target", "What is scored.", flag="--side")
+    order: int = setting(5, "The order of the language models.", ge=1)
+    # It decides the random method, and the sample that stands for the pool.
+    seed: int = setting(0, "Makes a run repeatable.", ge=0, le=MAX_SEED)
+    source_language: str | None = setting(None, "As --target-lang.", flag="--source-lang")
+    target_language: str | None = setting(
+        None, "Tokenize and lowercase this language for scoring.", flag="--target-lang"
+    )
 
     @property
     def scored_sides(self) -> tuple[Side, ...]:
@@ -34,16 +32,14 @@ class RankingSettings:
         return ("source", "target") if self.sides == "both" else (self.sides,)
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(Settings):
     """How much of a ranked pool to keep. The default share is the FBK paper's."""
 
     share: float = 0.3
-    unit: Unit = "sentences"
-    per_corpus: bool = False  # the share of each corpus, instead of the whole pool's
+    unit: Unit = setting("sentences", "What the share counts.")
+    per_corpus: bool = setting(False, "Keep the share of each corpus, not of the whole pool.")
 
-    def __post_init__(self) -> None:
-        require_choice("unit", self.unit, Unit)
+    def check(self) -> None:
         if not 0 < self.share <= 1:
             raise InputError(
                 f"a share is above 0 and at most 1, as in 0.3 or 30%, not {self.share:g}"

@@ -1,17 +1,17 @@
 """How a system is trained. Importing this does not load torch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-from mt_torch.align.settings import DEFAULT_HEURISTIC, AlignerSettings, Heuristic
+from mt_torch.align.settings import DEFAULT_HEURISTIC, LONGEST_SENTENCE, AlignerSettings, Heuristic
 from mt_torch.corpus.filtering import MAX_LENGTH
-from mt_torch.decode.settings import SearchSettings
-from mt_torch.errors import InputError, StrPath
+from mt_torch.decode.settings import BTG_BEAM, SearchSettings
+from mt_torch.errors import StrPath
 from mt_torch.languages import find_language
+from mt_torch.lm.settings import MAX_ORDER
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.preprocess.morphology.settings import MorphologySettings
-from mt_torch.settings import require_choice
+from mt_torch.settings import Settings, setting
 from mt_torch.tune.settings import TuningSettings
 
 Variant = Literal["constant", "bound", "lar", "bracket"]
@@ -32,36 +32,60 @@ def default_search(source_language: str) -> SearchSettings:
     return SearchSettings(**find_language(source_language).search)
 
 
-@dataclass(frozen=True)
-class TrainingSettings:
-    source_language: str
-    target_language: str
-    tokenized: bool = False  # The system then reads and writes tokens.
-    casing: Literal["lower", "truecase", "keep"] | None = None  # keep if tokenized, else lower
-    max_length: int = MAX_LENGTH  # tokens a side, in a pair that the table learns from
-    aligner: AlignerSettings = field(default_factory=AlignerSettings)
-    heuristics: tuple[str, ...] = (DEFAULT_HEURISTIC.value,)  # one table from all (I2R 5.4.2)
-    independent_heuristics: tuple[str, ...] = ()  # more, on a second aligner without agreement
-    phrases: PhraseSettings = DEFAULT_PHRASES
-    lm_order: int = 5
-    strip_markers: bool = False  # Drop literal <s> and </s> from the LM's text; else an error.
-    search: SearchSettings = _SEARCH_OF_THE_LANGUAGE
-    variant: Variant = "bound"  # the BTG decoder's reordering model
-    parser: str | None = None  # the spaCy pipeline that gives trees where no file does
-    tuning: TuningSettings = field(default_factory=TuningSettings)
-    add_dev: bool = False  # After tuning, train again with the dev set (I2R 5.4.1).
-    morphology: MorphologySettings = field(default_factory=MorphologySettings)  # of the source
-    combine_tables: TableCombination = "either"  # those of the in-domain and background corpora
-    combine_lms: LMCombination | None = None  # None: linear, but log-linear for ready LMs
+class TrainingSettings(Settings):
+    """How a system is trained. `mt-torch train` and `Translator.fit` take these as options."""
 
-    def __post_init__(self) -> None:
-        require_choice("combination", self.combine_tables, TableCombination)
-        require_choice("combination", self.combine_lms or "linear", LMCombination)
-        require_choice("variant", self.variant, Variant)
-        if not self.heuristics:
-            raise InputError("training needs at least one alignment heuristic")
-        for name in (*self.heuristics, *self.independent_heuristics):
-            Heuristic(name)
+    source_language: str = setting(..., "Language code, such as en.", flag="--source-lang")
+    target_language: str = setting(..., "Language code, such as fr.", flag="--target-lang")
+    tokenized: bool = setting(False, "The text is tokens, now and in translation.")
+    casing: Literal["lower", "truecase", "keep"] | None = setting(
+        None, "The models' casing.", shown="lower; keep if tokenized"
+    )
+    max_length: int = setting(
+        MAX_LENGTH, "Skip pairs with more tokens on a side.", ge=1, le=LONGEST_SENTENCE
+    )
+    aligner: AlignerSettings = setting(AlignerSettings(), "How words are aligned.", flag=False)
+    # All the heuristics' links give one table (I2R 5.4.2).
+    heuristics: tuple[Heuristic, ...] = setting(
+        (DEFAULT_HEURISTIC,),
+        "How links are chosen; repeat to combine.",
+        flag="--heuristic",
+        min_length=1,
+    )
+    independent_heuristics: tuple[Heuristic, ...] = setting(
+        (), "More of them, on a second aligner without agreement.", flag=False
+    )
+    phrases: PhraseSettings = setting(
+        DEFAULT_PHRASES,
+        "How the table is built.",
+        options={"max_length": "--max-phrase-length", "smoothing": None},
+    )
+    lm_order: int = setting(5, "The length of the LM's longest n-grams.", ge=1, le=MAX_ORDER)
+    strip_markers: bool = setting(False, "Keep literal <s> and </s> out of the LM.")
+    search: SearchSettings = setting(
+        _SEARCH_OF_THE_LANGUAGE,
+        "The system's search. The default depends on the source language.",
+        options=dict.fromkeys(["decoder", "distortion_limit", "drop_unknown"]),
+    )
+    variant: Variant = setting("bound", "The BTG decoder's reordering model.")
+    parser: str | None = setting(None, "A spaCy pipeline that makes source trees.")
+    tuning: TuningSettings = setting(
+        TuningSettings(), "How weights are tuned.", options={"metric": None, "seed": None}
+    )
+    add_dev: bool = setting(False, "After tuning, add the dev set to training.")  # I2R 5.4.1
+    morphology: MorphologySettings = setting(MorphologySettings(), "How source words are split.")
+    combine_tables: TableCombination = setting("either", "How the corpora's tables combine.")
+    combine_lms: LMCombination | None = setting(
+        None, "How their LMs combine.", shown="linear; log-linear for ready LMs"
+    )
+
+    def group_default(self, name: str, changes: Mapping[str, Any]) -> Settings:
+        if name != "search":
+            return super().group_default(name, changes)
+        usual = default_search(self.source_language)
+        return usual.updated(beam=BTG_BEAM) if changes.get("decoder") == "btg" else usual
+
+    def check(self) -> None:
         self.source_morphology()
         if self.search is _SEARCH_OF_THE_LANGUAGE:
             object.__setattr__(self, "search", default_search(self.source_language))
@@ -72,13 +96,18 @@ class TrainingSettings:
         return self.morphology.resolve(self.source_language, self.tokenized, takes_lattices)
 
 
-@dataclass(frozen=True)
-class Ingredients:
+class Ingredients(Settings):
     """Ready parts, each of which takes the place of a stage."""
 
-    alignments: Sequence[StrPath] = ()  # of the tokenized corpus
-    language_models: Sequence[StrPath] = ()  # over the system's tokens
-    weights: dict[str, list[float]] | None = None
-    maxent: StrPath | None = None  # a reordering model for the BTG decoder
-    trees: StrPath | None = None  # of the source, over the system's tokens
-    dev_trees: StrPath | None = None
+    alignments: Sequence[StrPath] = setting(
+        (), "Ready links of a tokenized corpus; repeat to combine.", flag="--alignment"
+    )
+    language_models: Sequence[StrPath] = setting(
+        (), "A ready LM over the system's tokens; repeat for more.", flag="--lm"
+    )
+    weights: dict[str, list[float]] | None = setting(
+        None, "Keep these instead of tuning.", flag=False
+    )
+    maxent: StrPath | None = setting(None, "A ready reordering model, from `maxent train`.")
+    trees: StrPath | None = setting(None, "Source trees, for the lar and bracket variants.")
+    dev_trees: StrPath | None = setting(None, "The dev set's trees.")

@@ -6,34 +6,39 @@ from typing import Literal
 
 from mt_torch.errors import InputError
 from mt_torch.metrics.settings import TunedMetric
-from mt_torch.settings import require_choice
+from mt_torch.settings import MAX_SEED, Settings, require_choice, setting
 
 
-@dataclass(frozen=True)
-class TuningSettings:
-    iterations: int = 6  # the most times that weights are optimized and decoded again
-    seed: int = 0
-    # Features that keep their weights. `UnknownWordPenalty0` may be named even where it is absent.
-    frozen: tuple[str, ...] = ("UnknownWordPenalty0",)
-    restarts: int = 16  # searches side by side, whose optima are averaged
-    directions: int = 2  # line searches per restart and weight, in each iteration
-    radius: float = 0.5  # the furthest that one iteration moves, relative to the weights' size
-    regularization: float = 2.0  # BLEU per squared distance from the starting weights
-    length_margin: float = 0.01  # tune as if the references were longer by this share
-    hypotheses: int = 150  # per sentence, the most that one optimization looks at
-    metric: TunedMetric = "bleu"
+class TuningSettings(Settings):
+    """How a decoder's weights are tuned on a dev set."""
 
-    def __post_init__(self) -> None:
-        require_choice("metric", self.metric, TunedMetric)
-        for name in "iterations", "restarts", "directions", "radius", "hypotheses":
-            if not 0 < getattr(self, name) < float("inf"):
-                raise InputError(f"tuning needs {name} above 0, not {getattr(self, name)}")
-        if not 0 <= self.regularization < float("inf"):
-            raise InputError(f"tuning needs regularization from 0 up, not {self.regularization}")
-        if not -0.5 <= self.length_margin <= 0.5:
-            raise InputError(f"length_margin is a share such as 0.01, not {self.length_margin}")
-        if isinstance(self.frozen, str):
-            raise TypeError("expected a tuple of frozen features, not one string")
+    iterations: int = setting(6, "The most rounds of decoding and optimizing.", ge=1)
+    seed: int = setting(0, "Makes a run repeatable.", ge=0, le=MAX_SEED)
+    # `UnknownWordPenalty0` may be named even where it is absent.
+    frozen: tuple[str, ...] = setting(
+        ("UnknownWordPenalty0",),
+        "A feature that keeps its weights; repeat for more.",
+        flag="--freeze",
+    )
+    restarts: int = setting(
+        16, "Searches side by side, whose optima are averaged.", flag=False, ge=1
+    )
+    directions: int = setting(
+        2, "Line searches per restart and weight, in each iteration.", flag=False, ge=1
+    )
+    radius: float = setting(
+        0.5, "The furthest that a round moves, relative to the weights.", flag=False, gt=0
+    )
+    regularization: float = setting(
+        2.0, "BLEU per squared distance from the starting weights.", flag=False, ge=0
+    )
+    length_margin: float = setting(
+        0.01, "Tune as if references were longer by this share.", flag=False, ge=-0.5, le=0.5
+    )
+    hypotheses: int = setting(
+        150, "The most per sentence that one optimization looks at.", flag=False, ge=1
+    )
+    metric: TunedMetric = setting("bleu", "What the weights are tuned for.")
 
 
 Method = Literal["expected-bleu", "mert"]

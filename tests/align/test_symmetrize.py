@@ -1,3 +1,5 @@
+from typing import get_args
+
 import pytest
 import torch
 from hypothesis import given
@@ -61,7 +63,7 @@ def test_heuristics_equal_their_definitions(device, sentences):
         chosen = dict(enumerate(targets)) | {s: t for t, s in sorted(forward) if t in agreeing}
         directions.append((forward, {(t, s) for s, t in chosen.items() if t is not None}))
     posteriors = posteriors_of(directions, device)
-    for heuristic in set(Heuristic) - {Heuristic.POSTERIOR}:
+    for heuristic in set(get_args(Heuristic)) - {"posterior"}:
         expected = [sorted([s, t] for t, s in on_sets(*pair, heuristic)) for pair in directions]
         assert posteriors.links(heuristic).tolist() == expected, heuristic
 

@@ -1,5 +1,7 @@
 """Word alignment: error rate, time and memory, beside eflomal."""
 
+from typing import get_args
+
 import torch
 
 from mt_torch.align.aligner import Aligner
@@ -54,11 +56,11 @@ def _print_error_rates(bench, paths, eflomal):
     texts = [text.to(bench.device) for text in read_parallel_text(*paths)]
     gold = read_gold(bench.data("data/alignment-en-fr/gold.txt"))
     ours = Aligner.fit_with_posteriors(*texts)[1]
-    alignments = {heuristic.value: ours.links(heuristic) for heuristic in Heuristic}
+    alignments = {heuristic: ours.links(heuristic) for heuristic in get_args(Heuristic)}
     if eflomal:
         stem = bench.folder / "Hansards and Europarl"
         theirs = _joined(*(read_links(f"{stem}.{end}", *texts) for end in ("forward", "reverse")))
-        for heuristic in Heuristic.INTERSECTION, Heuristic.GROW_DIAG_FINAL_AND:
+        for heuristic in "intersection", "grow-diag-final-and":
             alignments[f"eflomal, {heuristic}"] = theirs.links(heuristic)
     rows = []
     for name, links in alignments.items():

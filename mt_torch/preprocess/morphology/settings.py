@@ -1,11 +1,11 @@
 """What can be chosen about morphology. Importing this does not load torch."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from mt_torch.errors import InputError, StrPath
 from mt_torch.languages import find_language
-from mt_torch.settings import require_choice
+from mt_torch.settings import Settings, setting
 
 LatticeWeight = Literal["mert", "sweep"]
 
@@ -30,18 +30,20 @@ def notation_name(language: str, analysed: bool) -> str | None:
     return "marked" if analysed and own != "turkish" else own
 
 
-@dataclass(frozen=True)
-class MorphologySettings:
-    schemes: tuple[str, ...] = ()  # Several make a lattice, "none" is off, and () the default.
-    analysed: bool = False  # The text comes in Oflazer's notation (Turkish) or with cuts marked.
-    treebank: StrPath | None = None  # Arabic CoNLL-U, for a tagger in place of the corpus' stems
-    approximate: bool = True  # Offer similar training words in place of an unknown one.
-    lattice_weight: LatticeWeight = "mert"
+class MorphologySettings(Settings):
+    """How the words of a Turkish or Arabic source are split."""
 
-    def __post_init__(self) -> None:
-        if isinstance(self.schemes, str):
-            raise TypeError("expected a tuple of schemes, not one string")
-        require_choice("lattice weight", self.lattice_weight, LatticeWeight)
+    schemes: tuple[str, ...] = setting(
+        (),
+        f"How source words are split; repeat for a lattice. Turkish: "
+        f"{', '.join(SCHEMES['turkish'])}. Arabic: {', '.join(SCHEMES['arabic'])}. Or none.",
+        flag="--scheme",
+        shown="the language's",
+    )
+    analysed: bool = setting(False, "The source is in Oflazer's notation, or has + at its cuts.")
+    treebank: StrPath | None = setting(None, "Arabic CoNLL-U, to train a clitic tagger on.")
+    approximate: bool = setting(True, "Offer similar words for an unknown Turkish or Arabic one.")
+    lattice_weight: LatticeWeight = setting("mert", "How the weight of the schemes is found.")
 
     def resolve(
         self, language: str, tokenized: bool = False, lattices: bool = True

@@ -1,0 +1,311 @@
+"""The commands that turn each line of text into other text, a lattice or a tree."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated, Literal
+
+import typer
+
+from mt_torch.cli.commands import Commands, Offer
+from mt_torch.cli.options import (
+    CpuOnly,
+    Hardware,
+    InputKind,
+    InputOption,
+    OutputOption,
+)
+from mt_torch.corpus.lines import BLOCK_BYTES, open_output, read_blocks, read_lines
+from mt_torch.errors import InputError
+from mt_torch.jobs.writing import atomic_folder, refuse_clashes
+from mt_torch.languages import base_language, find_language
+from mt_torch.preprocess import casing, detokenizer, tokenizer
+from mt_torch.preprocess.casing import CaptionState
+from mt_torch.preprocess.morphology.settings import MorphologySettings
+from mt_torch.preprocess.processes import usable_processes
+from mt_torch.preprocess.tokenizer import MIN_MARK_PROBABILITY, load_jieba
+
+app = Commands()
+
+LangOption = Annotated[str, typer.Option("--lang", help="Language code, such as en.")]
+
+
+def convert_lines(
+    source: str, output: str, convert: Callable[[list[str]], list[str]], size: int = BLOCK_BYTES
+) -> None:
+    """Stream in blocks of `size` bytes. A pipe's lines are answered as they arrive."""
+    with open_output(output) as stream:
+        for block in read_blocks(source, size):
+            stream.write("\n".join([*convert(block.lines()), ""]).encode())
+            stream.flush()
+
+
+@app.command()
+def tokenize(
+    *,
+    lang: LangOption,
+    input: InputOption = "-",
+    output: OutputOption = "-",
+    lowercase: Annotated[bool, typer.Option("--lowercase", help="Also lowercase.")] = False,
+    hardware: CpuOnly,
+) -> None:
+    """Tokenize raw text by Moses' rules, without XML escapes.
+
+    \b
+    Example:
+      mt-torch tokenize --lang fr --lowercase --input train.fr.gz > train.tok.fr
+    """
+    language, processes = base_language(lang), usable_processes(hardware.threads)
+
+    def convert(lines: list[str]) -> list[str]:
+        tokens = tokenizer.tokenize(lines, language, processes=processes)
+        return [casing.lowercase(line, language) for line in tokens] if lowercase else tokens
+
+    convert_lines(input, output, convert, 2 * processes * tokenizer.CHARACTERS_PER_PROCESS)
+
+
+@app.command()
+def detokenize(
+    *,
+    lang: LangOption,
+    input: InputOption = "-",
+    output: OutputOption = "-",
+    hardware: CpuOnly,
+) -> None:
+    """Turn tokens into ordinary text.
+
+    \b
+    Example:
+      echo "C' est loin , non ?" | mt-torch detokenize --lang fr
+    """
+    processes = usable_processes(hardware.threads)
+    convert = partial(detokenizer.detokenize, language=base_language(lang), processes=processes)
+    convert_lines(input, output, convert, 2 * processes * detokenizer.CHARACTERS_PER_PROCESS)
+
+
+@app.command()
+def segment(
+    *,
+    lang: Annotated[str | None, typer.Option(help="tr, ar or zh; any with --analysed.")] = None,
+    settings: Annotated[
+        MorphologySettings, Offer(dict.fromkeys(["schemes", "analysed", "treebank"]))
+    ],
+    input: InputOption = "-",
+    output: OutputOption = "-",
+    analyse_only: Annotated[
+        bool, typer.Option("--analyse-only", help="Write Turkish analyses, for --analysed.")
+    ] = False,
+    corpus: Annotated[
+        str | None, typer.Option(help="Arabic text to learn stems from.", show_default="the input")
+    ] = None,
+    system: Annotated[str | None, typer.Option(help="Segment as this system does.")] = None,
+    hardware: Hardware,
+) -> None:
+    """Split Turkish or Arabic words, or find Chinese ones. Several schemes give PLF lattices.
+
+    \b
+    Examples:
+      echo Odamdayım. | mt-torch segment --lang tr --scheme ms11
+      mt-torch segment --lang ar --input test.ar --corpus train.ar
+      echo 我想预订一个房间。 | mt-torch segment --lang zh
+    """
+    is_plain = not (settings.analysed or analyse_only or corpus or settings.treebank)
+    if (lang is None) == (system is None):
+        raise InputError("give either --lang or --system")
+    if system and not is_plain:
+        raise InputError("--system goes with no other way to segment, apart from --scheme")
+    refuse_clashes([system, corpus, settings.treebank], [output])
+    if lang and find_language(lang).segmenter and is_plain and not settings.schemes:
+        segmenter = load_jieba()
+        convert_lines(input, output, lambda lines: list(map(segmenter, lines)))
+        return
+    chosen = hardware.start()
+    from mt_torch.preprocess.morphology import files
+
+    if lang:
+        files.segment_file(lang, settings, input, output, corpus, analyse_only, chosen)
+    elif system:
+        from mt_torch.system.folder import read_system
+
+        pipeline = files.with_schemes(read_system(system).source, settings.schemes)
+        files.write_segments(pipeline, files.read_in_blocks(input), output)
+
+
+@app.command()
+def lattice(
+    *,
+    input: Annotated[str, typer.Option(help="The lattices.")] = "-",
+    output: OutputOption = "-",
+    kind: Annotated[InputKind, Offer(defaults=InputKind("plf"))],
+    output_format: Annotated[
+        Literal["plf", "confusion", "text", "dot"],
+        typer.Option(help="text is each best path, and dot a Graphviz drawing."),
+    ] = "plf",
+    write_log_scores: Annotated[
+        bool, typer.Option("--write-log-scores", help="Write natural logs, not probabilities.")
+    ] = False,
+    hardware: CpuOnly,
+) -> None:
+    """Check, convert or draw word lattices and confusion networks.
+
+    \b
+    Example:
+      head -1 speech.plf | mt-torch lattice --output-format dot | dot -Tsvg > first.svg
+    """
+    refuse_clashes([input if output_format in ("text", "dot") else None], [output])
+    hardware.start()
+    from mt_torch.lattice.batch import read_lattices
+    from mt_torch.lattice.formats import write_lattices
+
+    parts = read_lattices(input, kind.input_format, kind.log_scores)
+    write_lattices(parts, output, output_format, write_log_scores)
+
+
+@app.command()
+def parse(
+    *,
+    pipeline: Annotated[str, typer.Argument(help="An installed spaCy pipeline, or its folder.")],
+    input_path: Annotated[
+        str, typer.Option("--input", help="Tokenized text, one sentence per line.")
+    ] = "-",
+    output: Annotated[str, typer.Option(help="The CoNLL-U file to write.")] = "-",
+    hardware: Hardware,
+) -> None:
+    """Parse tokenized text with spaCy and write CoNLL-U.
+
+    \b
+    Example:
+      mt-torch parse zh_core_web_sm --input train.zh --output train.conllu
+    """
+    refuse_clashes([input_path], [output])
+    chosen = hardware.start()
+    from mt_torch.corpus.lines import read_lines, write_lines
+    from mt_torch.syntax.parser import SpacyParser
+
+    lines = read_lines(input_path)
+    write_lines(output, SpacyParser(pipeline, chosen).conllu(lines))
+
+
+recase = Commands(
+    "Restore the case of lowercase text.",
+    "mt-torch recase train train.tok.fr --lang fr --output case",
+)
+
+_NAME = "recaser"
+
+
+@recase.command("train")
+def train_recaser(
+    *,
+    text: Annotated[str, typer.Argument(help="Cased, tokenized text.")],
+    lang: LangOption,
+    output: Annotated[str, typer.Option("--output", help="A new folder for the model.")],
+    hardware: Hardware,
+) -> None:
+    """Learn a language model over cased forms.
+
+    \b
+    Example:
+      mt-torch tokenize --lang fr --input train.fr | mt-torch recase train - --lang fr --output case
+    """
+    from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
+
+    settings = TextSettings(lang, tokenized=True, casing="lower", side="target")
+    with atomic_folder(output) as folder:
+        pipeline, _ = TextPipeline.fit(read_lines(text), settings, hardware.start())
+        if pipeline.recaser is None:
+            raise InputError("has no capital letters to learn from", text)
+        pipeline.write_into(folder, _NAME)
+
+
+@recase.command("apply")
+def apply_recaser(
+    *,
+    model: Annotated[str, typer.Argument(help="The folder that `recase train` wrote.")],
+    input: InputOption = "-",
+    output: OutputOption = "-",
+    captions: Annotated[
+        bool,
+        typer.Option("--captions", help="Capitalize a line only if the last ended a sentence."),
+    ] = False,
+    hardware: Hardware,
+) -> None:
+    """Recase tokenized text.
+
+    \b
+    Example:
+      echo "nous allons à paris ." | mt-torch recase apply case
+    """
+    refuse_clashes([model], [output])
+    from mt_torch.corpus.json_files import settings_path
+    from mt_torch.preprocess.pipeline import TextPipeline
+
+    settings_path(model, f"{_NAME}.json", "make a recaser with `recase train`")
+    pipeline = TextPipeline.read_from(model, _NAME, hardware.start())
+    state = CaptionState() if captions else None
+    convert_lines(
+        input, output, lambda lines: pipeline.decode(pipeline.encode(lines), lines, state)
+    )
+
+
+punctuate = Commands(
+    "Offer punctuation for speech, as confusion networks.",
+    "mt-torch punctuate train train.en --lang en --output marks",
+)
+
+
+@punctuate.command("train")
+def train_punctuator(
+    *,
+    text: Annotated[str, typer.Argument(help="Punctuated text, such as a corpus' source side.")],
+    lang: LangOption,
+    output: Annotated[str, typer.Option("--output", help="The model's file.")],
+    tokenized: Annotated[
+        bool, typer.Option("--tokenized", help="This text and all later input are tokens.")
+    ] = False,
+    hardware: Hardware,
+) -> None:
+    """Learn which mark follows a word, given the words around it.
+
+    \b
+    Example:
+      mt-torch punctuate train train.en --lang en --output marks
+    """
+    refuse_clashes([text], [output])
+    chosen = hardware.start()
+    from mt_torch.jobs.storage import refuse_replacing
+    from mt_torch.preprocess.punctuation import KIND, Punctuator
+
+    refuse_replacing(output, KIND)
+    Punctuator.fit(text, lang, tokenized=tokenized, device=chosen).save(output, overwrite=True)
+
+
+@punctuate.command("apply")
+def apply_punctuator(
+    *,
+    model: Annotated[str, typer.Argument(help="The file that `punctuate train` wrote.")],
+    input: InputOption = "-",
+    output: Annotated[str, typer.Option("--output", help="Where to write the networks.")] = "-",
+    min_probability: Annotated[
+        float, typer.Option(min=0, max=1, help="Of a choice on offer; 1 leaves only the likeliest.")
+    ] = MIN_MARK_PROBABILITY,
+    hardware: Hardware,
+) -> None:
+    """Turn each line into a confusion network of its words and marks.
+
+    \b
+    Example:
+      mt-torch punctuate apply marks --input speech.en --output speech.cn
+      mt-torch translate en-fr --input speech.cn --input-format confusion
+    """
+    refuse_clashes([model, input], [output])
+    chosen = hardware.start()
+    from mt_torch.lattice.formats import write_lattices
+    from mt_torch.preprocess.punctuation import Punctuator
+
+    punctuator = Punctuator.load(model, chosen)
+    networks = (punctuator(block.lines(), min_probability) for block in read_blocks(input))
+    write_lattices(networks, output, "confusion")
+
+
+app.add_typer(recase, name="recase")
+app.add_typer(punctuate, name="punctuate")

@@ -126,7 +126,7 @@ def bind_on_cpu(kernel, arguments, device):
 
 @contextmanager
 def pretend_gpu():
-    from mt_torch.maxent.training import _build_trainer
+    from mt_torch.maxent.module import _build_trainer
 
     replacements = {
         "numba.cuda.dispatcher.get_current_device": lambda: mock.Mock(
@@ -146,7 +146,7 @@ def pretend_gpu():
         "mt_torch.kernels.threads.available_threads": lambda: (
             1
         ),  # A mode holds for one thread only.
-        "mt_torch.maxent.training._build_trainer": lambda settings, _, callbacks: _build_trainer(
+        "mt_torch.maxent.module._build_trainer": lambda settings, _, callbacks: _build_trainer(
             settings, CPU, callbacks
         ),
     }

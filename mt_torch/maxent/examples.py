@@ -4,13 +4,23 @@ A block is a source span and a target span that share links and have none leavin
 here count through the whole corpus, and a span's end is one past its last word.
 """
 
+from collections.abc import Iterator
+from os import PathLike
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from mt_torch.align.links import parse_links
+from mt_torch.corpus.arguments import TextLike
+from mt_torch.corpus.parallel import require_parallel
+from mt_torch.corpus.tokenized import as_text
+from mt_torch.errors import InputError, StrPath
+from mt_torch.kernels.devices import CPU, Device
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.maxent.settings import ExampleSettings
+from mt_torch.syntax.reading import read_trees
+from mt_torch.syntax.trees import Trees
 from mt_torch.tensors.hashing import mix
 from mt_torch.tensors.ragged import Ragged, Spans, list_spans, offsets_of
 from mt_torch.tensors.text import Text
@@ -18,6 +28,46 @@ from mt_torch.tensors.text import Text
 ORDERS = ("straight", "inverted")
 BRACKETINGS = ("unbracketable", "bracketable")
 _UNLINKED = 1 << 62
+_SPELLED_AT_ONCE = 1 << 16
+
+
+class AlignedCorpus(NamedTuple):
+    source: Text
+    target: Text
+    links: Ragged
+    trees: Trees | None = None
+
+    @staticmethod
+    def gather(
+        source: Text | TextLike,
+        target: Text | TextLike,
+        alignment: Ragged | TextLike,
+        trees: Trees | StrPath | None = None,
+        device: Device = CPU,
+        head_rules: StrPath | None = None,
+    ) -> "AlignedCorpus":
+        """Each part is a file's name, tokenized lines, or already tensors."""
+        names = _name(source, "the source"), _name(target, "the target")
+        sides = as_text(source, names[0]).to(device), as_text(target, names[1]).to(device)
+        require_parallel(names[0], len(sides[0]), names[1], len(sides[1]))
+        if not isinstance(alignment, Ragged):
+            name = _name(alignment, "the alignment")
+            alignment = parse_links(as_text(alignment, name), *sides, name)
+        if isinstance(trees, str | PathLike):
+            trees = read_trees(trees, sides[0], head_rules)
+        elif trees is not None:
+            trees = trees.to(device)
+            if not trees.words.ids.offsets.equal(sides[0].ids.offsets):
+                raise InputError("the trees belong to another text than the source")
+        return AlignedCorpus(*sides, alignment.to(device), trees)
+
+    def batches(self, size: int) -> Iterator["AlignedCorpus"]:
+        for rows in torch.arange(len(self.source), device=self.source.device).split(size):
+            yield AlignedCorpus._make(None if part is None else part.select(rows) for part in self)
+
+
+def _name(text: object, otherwise: str) -> str:
+    return str(text) if isinstance(text, str | PathLike) else otherwise
 
 
 class BlockPairs(NamedTuple):
@@ -26,8 +76,8 @@ class BlockPairs(NamedTuple):
     sentences: Array  # [N] int64
     source: Array  # [N, 3] int64: the left block's start, the gap, and the right block's end
     target: Array  # [N, 4] int64: start and end of the left block, then of the right block
-    labels: Array  # [N] int64 positions in ORDERS
-    weights: Array  # [N] float32
+    labels: Array = None  # [N] int64 positions in ORDERS
+    weights: Array = None  # [N] float32
 
 
 class _Links(NamedTuple):
@@ -70,6 +120,19 @@ def extract_bracketings(
     labels = torch.empty_like(spans.starts)
     _label_spans(len(labels), index, spans.starts, spans.ends, labels)
     return spans, labels
+
+
+def spell_blocks(source: Text, target: Text, pairs: BlockPairs) -> Iterator[tuple[str, ...]]:
+    """Of each pair, the left block's source and target phrase and then the right block's."""
+    edges = pairs.source[:, :2], pairs.target[:, :2], pairs.source[:, 1:], pairs.target[:, 2:]
+    for spans in zip(*(edge.split(_SPELLED_AT_ONCE) for edge in edges), strict=True):
+        phrases = (
+            text.vocabulary.decode(
+                Ragged.from_slices(text.ids.values, span[:, 0], span.diff()[:, 0])
+            )
+            for text, span in zip((source, target) * 2, spans, strict=True)
+        )
+        yield from zip(*phrases, strict=True)
 
 
 def _index_links(source: Text, target: Text, links: Ragged) -> _Links:

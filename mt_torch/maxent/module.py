@@ -1,20 +1,37 @@
-"""The MaxEnt objective as a `LightningModule`, and its `LightningDataModule`."""
+"""Trains a MaxEnt model with Lightning. Scoring never imports this module."""
 
+import logging
 import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningDataModule, LightningModule
+from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
+from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.io import CheckpointIO
+from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset
 
 from mt_torch.errors import InputError
-from mt_torch.maxent.events import Events
+from mt_torch.jobs.progress import progress
+from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.maxent.model import MaxEntModel
-from mt_torch.maxent.settings import TrainingSettings
+from mt_torch.maxent.settings import MaxEntSettings
+from mt_torch.maxent.sparse import Events
+
+logger = logging.getLogger(__name__)
 
 ITERATIONS_PER_EPOCH = 10
+_KIND = "MaxEnt checkpoint"
 _HISTORY = 6
 _ADAGRAD_RATE = 0.3
 _BIAS_VARIANCE = 1e4  # As good as no prior, yet a class without examples gets a finite bias.
@@ -22,12 +39,15 @@ _SCALING_POWER = -0.25  # Features overlap, so the Hessian's own -0.5 takes twic
 
 
 class MaxEntModule(LightningModule):
-    """Minimizes the weighted negative log-likelihood plus |w|^2 / (2 variance)."""
+    """Minimizes the weighted negative log-likelihood plus |w|^2 / (2 variance).
+
+    After each epoch it logs the `objective`, and given held-out events the `held_out_log_loss`.
+    """
 
     scales: Tensor
 
     def __init__(
-        self, events: Events, settings: TrainingSettings, held_out: Events | None = None
+        self, events: Events, settings: MaxEntSettings, held_out: Events | None = None
     ) -> None:
         super().__init__()
         self.settings, self.classes, self.held_out = settings, events.classes, held_out
@@ -55,7 +75,7 @@ class MaxEntModule(LightningModule):
         """The current weights, as a model that needs no Lightning."""
         weights = self.scaled.detach() * self.scales
         shares = self.shares.to(weights.device)
-        return MaxEntModel(self.classes, weights[:-1].clone(), weights[-1].clone(), shares)
+        return MaxEntModel(self.classes, weights[:-1], weights[-1], shares)
 
     def forward(self, events: Events) -> Tensor:
         """The events' weighted negative log-likelihood."""
@@ -90,15 +110,13 @@ class MaxEntModule(LightningModule):
             raise InputError("training overflowed; scale the features' values down")
         if not self.settings.batch_size:
             gain = float(objectives[0]) - objective
-            self.trainer.should_stop = gain <= self.settings.tolerance * objective
-        if self.logger:
-            curves = {"objective": objective}
-            if self.held_out:
-                with torch.no_grad():
-                    held_out = self.held_out.to(self.device)
-                    curves["held_out_log_loss"] = float(self(held_out) / held_out.weights.sum())
-            self.logger.log_metrics(curves, self.current_epoch + 1)
-            self.logger.save()
+            self.trainer.should_stop |= gain <= self.settings.tolerance * objective
+        self.log("objective", objective, prog_bar=True, sync_dist=True)
+        if self.held_out:
+            self.held_out = self.held_out.to(self.device)
+            with torch.no_grad():
+                loss = self(self.held_out) / self.held_out.weights.sum()
+            self.log("held_out_log_loss", loss, prog_bar=True, sync_dist=True)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         if self.settings.batch_size:
@@ -133,25 +151,172 @@ class EventData(LightningDataModule):
         assert self.trainer is not None
         rank, processes = self.trainer.global_rank, self.trainer.world_size
         events, count = self.events, len(self.events)
+        generator = torch.Generator()  # A loader would otherwise draw from the global one.
         if self.batch_size is None:
             if processes > 1:
                 events = events.select(torch.arange(count, device=events.device)[rank::processes])
-            whole: Any = [events.to(self.trainer.strategy.root_device)]
-            return DataLoader(whole, batch_size=None, collate_fn=lambda batch: batch)
+            events = events.to(self.trainer.strategy.root_device)
+        batches = _Batches(events, self.batch_size, self.trainer)
+        return DataLoader(batches, batch_size=None, collate_fn=lambda x: x, generator=generator)
+
+
+@dataclass
+class _Batches(IterableDataset):
+    """Shuffled anew in each epoch. Being iterable, it gets no sampler from Lightning."""
+
+    events: Events
+    size: int | None
+    trainer: Trainer
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.events) / self.size) if self.size else 1
+
+    def __iter__(self) -> Iterator[Events]:
+        if self.size is None:
+            yield self.events
+            return
         generator = torch.Generator().manual_seed(self.trainer.current_epoch)
-        order = torch.randperm(count, generator=generator, device="cpu").to(events.device)
-        batches: Any = order.tensor_split(math.ceil(count / self.batch_size))
-
-        def load(rows: Any) -> Events:
-            return events.select(rows[rank::processes])
-
-        return DataLoader(batches, batch_size=None, collate_fn=load)
+        order = torch.randperm(len(self.events), generator=generator, device="cpu")
+        for rows in order.to(self.events.device).tensor_split(len(self)):
+            yield self.events.select(rows[self.trainer.global_rank :: self.trainer.world_size])
 
 
-def _fingerprint(events: Events, settings: TrainingSettings) -> list:
+def _fingerprint(events: Events, settings: MaxEntSettings) -> list:
     """Enough of the problem to tell that a checkpoint belongs to another."""
     columns = events.features.columns
     sample = columns.values[:: 1 + len(columns.values) // 100_003]
     sizes = [len(events), events.features.width, len(columns.values), int(sample.sum())]
     labels = int((events.labels * columns.offsets[1:]).sum())
     return [*sizes, labels, settings.variance, settings.batch_size]
+
+
+def train_maxent(
+    events: Events,
+    settings: MaxEntSettings | None = None,
+    device: Device = "auto",
+    held_out: Events | None = None,
+    trainer: Trainer | None = None,
+) -> MaxEntModel:
+    """Fit all features to all of `events`; `Events.split` applies a cut-off and holds some out.
+
+    `held_out` only adds a curve. A user's `trainer` brings its own devices, loggers and callbacks.
+    The model comes back on the events' device.
+    """
+    settings = settings or MaxEntSettings()
+    if len(events) == 0:
+        raise InputError("there are no examples to train on")
+    # Lightning would seed the global generators again after a user's `seed_everything`.
+    with isolate_rng(torch.cuda.is_initialized()), torch.enable_grad():
+        module, data = (
+            MaxEntModule(events, settings, held_out),
+            EventData(events, settings.batch_size),
+        )
+        if trainer is None:
+            _run_own_trainer(module, data, choose_device(device))
+        elif trainer.global_step:
+            raise InputError("this Trainer has trained already; make a new one")
+        elif settings.run_folder or settings.epochs or settings.processes > 1:
+            raise InputError("with your own Trainer, set epochs, processes and folders on it")
+        else:
+            trainer.fit(module, data)
+        return module.fitted().to(events.device)
+
+
+def _run_own_trainer(module: MaxEntModule, data: EventData, device: torch.device) -> None:
+    settings = module.settings
+    if device.type == "cuda" and settings.processes > torch.cuda.device_count():
+        raise InputError(f"{settings.processes} processes need as many GPUs")
+    checkpoint = _LastCheckpoint(settings.run_folder) if settings.run_folder else None
+    resumed = checkpoint.path if checkpoint and checkpoint.path.exists() else None
+    if resumed:
+        logger.info("Resuming from %s.", resumed)
+    with _quiet_lightning(), progress("Training epochs") as advance:
+        bar = LambdaCallback(on_train_epoch_end=lambda *_: advance(1))
+        trainer = _build_trainer(settings, device, [bar, checkpoint] if checkpoint else [bar])
+        trainer.fit(module, data, ckpt_path=resumed)
+    if not (settings.batch_size or trainer.should_stop) and trainer.is_global_zero:
+        logger.warning("Stopped short of the optimum after %d epochs.", settings.max_epochs)
+
+
+def _build_trainer(
+    settings: MaxEntSettings, device: torch.device, callbacks: list[Callback]
+) -> Trainer:
+    one_gpu, folder = device.type == "cuda" and settings.processes == 1, settings.run_folder
+    return Trainer(
+        accelerator=device.type,
+        devices=[device.index] if one_gpu else settings.processes,
+        strategy="ddp" if settings.processes > 1 else "auto",
+        max_epochs=settings.max_epochs,
+        callbacks=callbacks,
+        plugins=[_SafetensorsIO(), LightningEnvironment()],  # Even within a SLURM job.
+        logger=CSVLogger(folder, "curves", flush_logs_every_n_steps=1) if folder else False,
+        enable_checkpointing=bool(folder),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+    )
+
+
+@contextmanager
+def _quiet_lightning() -> Iterator[None]:
+    """Hide Lightning's banners and its advice on data loaders, which suits neural networks."""
+    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
+    levels = [item.level for item in loggers]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"lightning\.")
+        try:
+            for item in loggers:
+                item.setLevel(logging.WARNING)
+            yield
+        finally:
+            for item, level in zip(loggers, levels, strict=True):
+                item.setLevel(level)
+
+
+class _LastCheckpoint(ModelCheckpoint):
+    """Rewrites one file after each epoch."""
+
+    FILE_EXTENSION = ".safetensors"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, "checkpoint", enable_version_counter=False)
+        self.path = folder / f"checkpoint{self.FILE_EXTENSION}"
+
+
+class _SafetensorsIO(CheckpointIO):
+    """Checkpoints without pickle: tensors in safetensors, and the rest as JSON."""
+
+    def save_checkpoint(self, checkpoint: dict, path: Any, storage_options: Any = None) -> None:
+        tensors: dict[str, Tensor] = {}
+        outline = _take_tensors(checkpoint, tensors)
+        save_tensors(path, _KIND, tensors, outline)
+
+    def load_checkpoint(
+        self, path: Any, map_location: Any = None, weights_only: bool | None = None
+    ) -> dict:
+        tensors, outline = load_tensors(path, _KIND)
+        return _put_tensors(outline, tensors)
+
+    def remove_checkpoint(self, path: Any) -> None:
+        Path(path).unlink(missing_ok=True)
+
+
+def _take_tensors(value: Any, tensors: dict[str, Tensor]) -> Any:
+    if isinstance(value, Tensor):
+        name = str(len(tensors))
+        tensors[name] = value.detach().clone()
+        return {"tensor": name}
+    if isinstance(value, dict):  # As pairs, since JSON has no integer keys.
+        return {"pairs": [[key, _take_tensors(item, tensors)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        return [_take_tensors(item, tensors) for item in value]
+    return value
+
+
+def _put_tensors(value: Any, tensors: dict[str, Tensor]) -> Any:
+    if isinstance(value, list):
+        return [_put_tensors(item, tensors) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "tensor" in value:
+        return tensors[value["tensor"]].clone()
+    return {key: _put_tensors(item, tensors) for key, item in value["pairs"]}

@@ -1,51 +1,67 @@
 """The MaxEnt reordering models of Tranyu (Duan et al. 2009, section 2.2): Bound, LAR, UniBrack.
 
 The logit of inversion is a sum of parts that a decoder can look up: a bias, one weight for each
-of the eight boundary words, and in LAR one score for each of the three source spans.
+of the eight boundary words and for the classes of those that meet, and in LAR one score for each
+of the three source spans.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from mt_torch.corpus.arguments import TextLike
+from mt_torch.corpus.lines import read_blocks
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.kernels.devices import CPU, Device, choose_device
 from mt_torch.kernels.launch import Array
-from mt_torch.maxent import features
-from mt_torch.maxent.aligned import AlignedCorpus, LinksLike, TextLike, TreesLike
-from mt_torch.maxent.events import hold_out
 from mt_torch.maxent.examples import (
     BRACKETINGS,
     ORDERS,
+    AlignedCorpus,
     BlockPairs,
     extract_block_pairs,
     extract_bracketings,
+    spell_blocks,
 )
-from mt_torch.maxent.features import EDGES, NODES, Lexicon
 from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
-from mt_torch.maxent.report import Report
-from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
+from mt_torch.maxent.model import Report
+from mt_torch.maxent.settings import ExampleSettings, Kind, ReorderingSettings
+from mt_torch.maxent.sparse import Events, hold_out
+from mt_torch.maxent.templates import (
+    EDGES,
+    NODES,
+    SIDES,
+    Functions,
+    Lexicon,
+    boundary_keys,
+    syntax_keys,
+)
 from mt_torch.settings import require_choice
 from mt_torch.syntax.trees import Trees
-from mt_torch.tensors.ragged import list_spans
+from mt_torch.tensors.ragged import Ragged, list_spans
 from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import split_words
 from mt_torch.tensors.vocabulary import Vocabulary
 
+if TYPE_CHECKING:
+    from lightning.pytorch import Trainer
+
 FILE_KIND = "reordering model"
-_VOCABULARIES = ("source", "target", "labels")
 _CLASSES = {"order": ORDERS, "bracketing": BRACKETINGS}
+_PAIR_FORMAT = "left source ||| left target ||| right source ||| right target"
+_NO_BLOCKS = "the alignment gives no neighbouring blocks; check that it has links"
+_BATCH_SENTENCES = 2000
 
 
 class BoundaryTables(NamedTuple):
     """What each word adds to the logit of inversion. Kernels can take it whole.
 
     The columns are the first and last word of the left block, then those of the right block.
-    Left and right refer to the source, also for target words. Unknown words add 0.
+    Left and right refer to the source, also for target words.
     """
 
     source: Array  # [source words, 4] float32
@@ -66,7 +82,7 @@ class SpanScores(NamedTuple):
 
 
 class ReorderingModel(nn.Module):
-    """Gives the probability that two neighbouring blocks swap places in translation."""
+    """Gives the probability that two neighbouring blocks (phrase pairs) swap places."""
 
     def __init__(
         self, kind: Kind, examples: ExampleSettings, lexicon: Lexicon, parts: dict[str, KeyedModel]
@@ -79,55 +95,62 @@ class ReorderingModel(nn.Module):
 
     @staticmethod
     def fit(
-        source: TextLike,
-        target: TextLike,
-        alignment: LinksLike,
-        accelerator: Device = "auto",
+        source: Text | TextLike,
+        target: Text | TextLike,
+        alignment: Ragged | TextLike,
         *,
-        kind: Kind | str = Kind.BOUND,
-        trees: TreesLike = None,
-        examples: ExampleSettings | None = None,
-        training: TrainingSettings | None = None,
+        trees: Trees | StrPath | None = None,
+        templates: Functions = (),
+        trainer: "Trainer | None" = None,
+        device: Device = "auto",
+        accelerator: Device | None = None,
+        **settings: Any,
     ) -> "ReorderingModel":
-        """Train on tokenized text and its "0-0 1-2" links: files, lists of lines, or tensors."""
-        require_choice("kind", kind, Kind)
-        kind = Kind(kind)
-        examples, training = examples or ExampleSettings(), training or TrainingSettings()
-        device = choose_device("cuda" if accelerator == "gpu" else accelerator)
+        """Train on tokenized text and its "0-0 1-2" links: files, lines or columns.
+
+        `settings` are those of `ReorderingSettings`. Each of `templates` is a function of one word,
+        or of a pair's four phrases, whose result is a feature. Your `trainer` runs the training of
+        the order model. `accelerator` is Lightning's name for `device`.
+        """
+        chosen = ReorderingSettings.of(**settings)
+        training = chosen.training
+        device = choose_device("cuda" if accelerator == "gpu" else accelerator or device)
         # Examples that are too many for one batch, or for one GPU, wait in main memory.
         home = CPU if training.batch_size or training.processes > 1 else device
         corpus = AlignedCorpus.gather(source, target, alignment, trees, home)
-        labels = corpus.trees.labels if corpus.trees is not None else Vocabulary.from_words([])
-        lexicon = Lexicon(corpus.source.vocabulary, corpus.target.vocabulary, labels)
-        parts, reports = {}, {}
-        for name, sentences, found in _find_examples(kind, examples, lexicon, corpus):
-            folder = training.run_folder and Path(training.run_folder, name)
-            is_held_out = hold_out(sentences, training.held_out)
-            settings = replace(training, run_folder=folder)
-            parts[name], held_out = KeyedModel.fit(found, is_held_out, settings, device)
-            if len(held_out):
-                reports[name] = parts[name].report(held_out, lexicon.spell)
-        model = ReorderingModel(kind, examples, lexicon, parts)
-        model.held_out = reports
+        _require_trees(chosen.kind, corpus)
+        if len(corpus.links.values) == 0:
+            raise InputError(_NO_BLOCKS)
+        is_held_out = hold_out(torch.arange(len(corpus.source), device=home), training.held_out)
+        lexicon = Lexicon.fit(corpus, (~is_held_out).nonzero()[:, 0], chosen.back_off, templates)
+        parts, held_out = {}, {}
+        for name in _part_names(chosen.kind):
+            sentences, found = _find(name, chosen.kind, chosen.examples, lexicon, corpus, True)
+            own = training.updated(run_folder=training.run_folder and training.run_folder / name)
+            parts[name], held_out[name] = KeyedModel.fit(
+                found, is_held_out[sentences], own, device, trainer if name == "order" else None
+            )
+        model = ReorderingModel(chosen.kind, chosen.examples, lexicon, parts)
+        model.held_out = {name: model._report(some) for name, some in held_out.items() if some}
         return model.to(device) if training.processes == 1 else model
 
     @staticmethod
-    def load(path: StrPath, device: Device = "cpu") -> "ReorderingModel":
+    def load(
+        path: StrPath, device: Device = "auto", *, templates: Functions = ()
+    ) -> "ReorderingModel":
+        """A file holds no code. Pass `templates` again for phrases, or for words that it lacks."""
         state, settings = load_tensors(path, FILE_KIND)
-        parts = {
-            name: KeyedModel.from_state(classes, state, f"{name}.")
-            for name, classes in _CLASSES.items()
-            if f"{name}.keys" in state
-        }
-        lexicon = Lexicon(*(Vocabulary(state[name]) for name in _VOCABULARIES))
-        examples = ExampleSettings(**settings["examples"])
-        model = ReorderingModel(Kind(settings["kind"]), examples, lexicon, parts)
+        kind, lexicon = Kind(settings["kind"]), Lexicon.from_state(state, templates)
+        for name in lexicon.functions:
+            if name not in (*lexicon.word_templates, *lexicon.phrase_templates):
+                raise InputError(f"was trained without a template called '{name}'", path)
+        parts = {n: KeyedModel.from_state(_CLASSES[n], state, f"{n}.") for n in _part_names(kind)}
+        model = ReorderingModel(kind, ExampleSettings(**settings["examples"]), lexicon, parts)
         return model.to(choose_device(device))
 
-    def save(self, path: StrPath) -> None:
-        spellings = {name: getattr(self.lexicon, name).spellings for name in _VOCABULARIES}
+    def save(self, path: StrPath, overwrite: bool = False) -> None:
         settings = {"kind": self.kind, "examples": asdict(self.examples)}
-        save_tensors(path, FILE_KIND, self.state_dict() | spellings, settings)
+        save_tensors(path, FILE_KIND, self.state_dict(), settings, overwrite)
 
     @property
     def device(self) -> torch.device:
@@ -137,105 +160,196 @@ class ReorderingModel(nn.Module):
     def needs_trees(self) -> bool:
         return self.kind is not Kind.BOUND
 
-    def weight_lines(self) -> Iterator[str]:
-        """All weights as text: feature, class and weight between tabs."""
-        for part in filter(None, (self.order, self.bracketing)):
-            yield from part.maxent.weight_lines(map(self.lexicon.spell, part.keys.tolist()))
-
-    def evaluate(
-        self, source: TextLike, target: TextLike, alignment: LinksLike, trees: TreesLike = None
-    ) -> dict[str, Report]:
-        """A report on the "order" model, and for UniBrack on the "bracketing" model."""
+    def events(
+        self,
+        source: Text | TextLike,
+        target: Text | TextLike,
+        alignment: Ragged | TextLike,
+        trees: Trees | StrPath | None = None,
+        part: str = "order",
+    ) -> Events:
+        """The examples of an aligned corpus under this model's features, for `loss`."""
+        require_choice("part", part, _part_names(self.kind))
         corpus = AlignedCorpus.gather(source, target, alignment, trees, self.device)
-        reports = {}
-        for name, _, found in _find_examples(self.kind, self.examples, self.lexicon, corpus):
-            part = getattr(self, name)
-            reports[name] = part.report(part.events(found), self.lexicon.spell)
-        return reports
+        _require_trees(self.kind, corpus)
+        return getattr(self, part).events(
+            _find(part, self.kind, self.examples, self.lexicon, corpus)[1]
+        )
 
-    def forward(
-        self, source: Text, target: Text, pairs: BlockPairs, trees: Trees | None = None
-    ) -> Tensor:
-        """The probability of inversion for pairs of blocks within these texts: [N]."""
-        trees = _require(trees, self.kind) if self.kind is Kind.LAR else None
-        keys = features.block_pair_keys(self.lexicon, source, target, pairs, trees)
-        return self.order(keys)[:, 1].exp()
+    def forward(self, examples: Events | Iterable[Sequence[str]]) -> Tensor:
+        """The log probabilities of straight and of inverted order [N, 2], with their gradient.
 
-    def predict(self, pairs: Sequence[Sequence[str]]) -> Tensor:
+        `examples` come from `events`, or are pairs as `predict` takes them.
+        """
+        if isinstance(examples, Events):
+            return self._part(examples).maxent(examples.features)
+        if self.kind is Kind.LAR:
+            raise InputError("a lar model needs whole sentences with their alignment and trees")
+        keys = self.lexicon.block_pair_keys(*_lay_out(examples, self.device), uses_trees=False)
+        return self.order.maxent(self.order.features(keys))
+
+    def loss(self, events: Events) -> Tensor:
+        """The weighted mean log-loss, which is differentiable."""
+        return self._part(events).maxent.loss(events)
+
+    @torch.no_grad()
+    def predict(self, pairs: Iterable[Sequence[str]]) -> Tensor:
         """The probability of inversion [N], from tokenized phrases without their sentences.
 
         A pair is the left block's source and target, then the right block's source and target.
         """
+        return self(pairs)[:, 1].exp()
+
+    def evaluate(
+        self,
+        source: Text | TextLike,
+        target: Text | TextLike,
+        alignment: Ragged | TextLike,
+        trees: Trees | StrPath | None = None,
+    ) -> dict[str, Report]:
+        """A report on the "order" model, and for UniBrack on the "bracketing" model."""
+        corpus = AlignedCorpus.gather(source, target, alignment, trees, self.device)
+        return {name: self._report(self.events(*corpus, name)) for name in _part_names(self.kind)}
+
+    def weight_lines(self) -> Iterator[str]:
+        """All weights as text: feature, class and weight between tabs."""
+        for part in filter(None, (self.order, self.bracketing)):
+            yield from part.maxent.weight_lines(self.lexicon.spell(part.keys))
+
+    def score_pairs(self, corpus: AlignedCorpus, pairs: BlockPairs) -> Tensor:
+        """The log probabilities of both orders for pairs of blocks within a corpus: [N, 2]."""
         if self.kind is Kind.LAR:
-            raise InputError("a lar model needs whole sentences with their alignment and trees")
-        if any(
-            len(pair) != 4 or not all(phrase.strip(" \t\r\n") for phrase in pair) for pair in pairs
-        ):
-            raise InputError("a pair of blocks needs four phrases, none of them empty")
-        columns: list[Tensor] = []
-        for first, side in enumerate(("source", "target")):
-            phrases = Text.from_lines(phrase for pair in pairs for phrase in pair[first::2])
-            ids, offsets = phrases.ids_in(getattr(self.lexicon, side)).to(self.device)
-            edges = torch.stack([offsets[:-1], offsets[1:] - 1], 1).view(-1, len(EDGES))
-            columns += features.boundary_keys(side, ids[edges].unbind(1))
-        return self.order(columns)[:, 1].exp()
+            _require_trees(self.kind, corpus)
+        return self.order(self.lexicon.block_pair_keys(corpus, pairs, self.kind is Kind.LAR))
 
     def boundary_tables(self, source: Vocabulary, target: Vocabulary) -> BoundaryTables:
         """The boundary words' weights under the ids of any two vocabularies."""
         tables = []
-        for side, vocabulary in (("source", source), ("target", target)):
-            ids = vocabulary.ids_in(getattr(self.lexicon, side)).to(self.device)
-            columns = features.boundary_keys(side, [ids] * len(EDGES))
-            tables.append(torch.cat([self.order.contributions([keys]) for keys in columns], 1))
-        return BoundaryTables(tables[0], tables[1], float(self.order.maxent.bias))
+        for side, vocabulary in zip(SIDES, (source, target), strict=True):
+            views = self.lexicon.views(side, vocabulary, self.device)
+            edges = (boundary_keys(side, edge, views) for edge in range(len(EDGES)))
+            tables.append(torch.stack([self.order.contributions(keys) for keys in edges], 1))
+        return BoundaryTables(tables[0], tables[1], self.order.maxent.bias.item())
 
     def span_scores(self, trees: Trees, window: int | None = None) -> SpanScores:
         """Score all spans of a batch of sentences, by default up to the window of training."""
         window, trees = window or self.examples.window, trees.to(self.device)
         spans = list_spans(trees.words.ids, 1, window)
-        annotations = features.annotate(self.lexicon, trees, spans)
+        annotations = self.lexicon.annotate(trees, spans)
         cells = spans.starts, spans.ends - spans.starts - 1
         tables = torch.zeros((4, len(trees.depths), window), device=self.device)
         if self.kind is Kind.LAR:
             for table, node in zip(tables, NODES, strict=False):
-                keys = features.syntax_keys(node, annotations)
-                table[cells] = self.order.contributions(keys)[:, 0]
+                table[cells] = self.order.contributions(syntax_keys(node, annotations))
         scores = SpanScores(*tables)
         if self.bracketing is not None:
-            keys = features.syntax_keys("span", annotations)
-            logits = self.bracketing.maxent.logits(self.bracketing.features(keys))
-            scores.bracket[cells] = logits[:, 0]
+            logits = self.bracketing.contributions(syntax_keys("span", annotations))
+            scores.bracket[cells] = logits + self.bracketing.maxent.bias.detach()
             scores.bracket[:, 0] = 0
         return scores
 
     def extra_repr(self) -> str:
         return f"kind={self.kind}, window={self.examples.window}"
 
+    def _part(self, events: Events) -> KeyedModel:
+        part = self.bracketing if events.classes == BRACKETINGS else self.order
+        if part is None or events.features.width != len(part.keys):
+            raise InputError("these events belong to another model; make them with model.events")
+        return part
 
-def _find_examples(
-    kind: Kind, settings: ExampleSettings, lexicon: Lexicon, corpus: AlignedCorpus
-) -> Iterator[tuple[str, Tensor, KeyedExamples]]:
-    """For each part of a model: its name, the sentence of each example, and the examples."""
-    source, target, links, trees = corpus
-    if kind is not Kind.BOUND:
-        trees = _require(trees, kind)
-    pairs = extract_block_pairs(source, target, links, settings)
-    if len(pairs.labels) == 0:
-        raise InputError("the alignment gives no neighbouring blocks; check that it has links")
-    keys = features.block_pair_keys(
-        lexicon, source, target, pairs, trees if kind is Kind.LAR else None
+    def _report(self, events: Events) -> Report:
+        part = self._part(events)
+        return part.maxent.report(events, lambda ids: self.lexicon.spell(part.keys[ids]))
+
+    def _save_to_state_dict(self, state: dict[str, Any], prefix: str, *_: Any) -> None:
+        state.update({prefix + name: value for name, value in self.lexicon.state().items()})
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        """The keys mean nothing without their lexicon, so it is part of the state."""
+        names = [key for key in state if key.startswith(prefix) and "." not in key[len(prefix) :]]
+        if f"{prefix}source" in names:
+            own = {key[len(prefix) :]: state.pop(key).cpu() for key in names}
+            self.lexicon = Lexicon.from_state(own, self.lexicon.functions)
+        super()._load_from_state_dict(state, prefix, *others)
+
+
+def predict_listed_pairs(model: ReorderingModel, path: StrPath) -> Iterator[str]:
+    """One probability of inversion per line of a file. An empty line stays empty."""
+    for block in read_blocks(path):
+        lines = enumerate(block.lines(), block.first_line)
+        pairs = [_split_pair(line, path, number) for number, line in lines]
+        probabilities = iter(model.predict(filter(None, pairs)).tolist())
+        yield from (f"{next(probabilities):.6f}" if pair else "" for pair in pairs)
+
+
+def predict_corpus_pairs(model: ReorderingModel, corpus: AlignedCorpus) -> Iterator[str]:
+    """For each example: its line, four phrases, order, probability of inversion and weight."""
+    for number, batch in enumerate(corpus.batches(_BATCH_SENTENCES)):
+        pairs = extract_block_pairs(*batch[:3], model.examples)
+        lines = pairs.sentences + number * _BATCH_SENTENCES + 1
+        columns = lines, pairs.labels, model.score_pairs(batch, pairs)[:, 1].exp(), pairs.weights
+        blocks = spell_blocks(batch.source, batch.target, pairs)
+        rows = zip(blocks, *(column.tolist() for column in columns), strict=True)
+        for phrases, line, label, value, weight in rows:
+            yield "\t".join([str(line), *phrases, ORDERS[label], f"{value:.6f}", f"{weight:.6g}"])
+
+
+def _split_pair(line: str, path: StrPath, number: int) -> list[str]:
+    """Tabs may separate the phrases instead, which lets them hold the word |||."""
+    if not split_words(line):
+        return []
+    phrases = line.split("\t")
+    if len(phrases) != 4:
+        phrases = " ".join(split_words(line)).split(" ||| ")
+    if len(phrases) != 4 or not all(map(split_words, phrases)):
+        raise InputError(f"a pair of blocks reads '{_PAIR_FORMAT}'", path, number)
+    return phrases
+
+
+def _lay_out(pairs: Iterable[Sequence[str]], device: Device) -> tuple[AlignedCorpus, BlockPairs]:
+    """Pairs of phrases as a corpus without links, with one block in each line."""
+    rows = [() if isinstance(pair, str) else tuple(pair) for pair in pairs]
+    for row in rows:
+        if len(row) != 4 or not all(isinstance(part, str) and split_words(part) for part in row):
+            raise InputError(
+                "give a list of pairs of blocks, each as four phrases that are not empty: "
+                "[(left source, left target, right source, right target), ...]"
+            )
+    source, target = (
+        Text.from_lines(part for row in rows for part in row[side::2]).to(device) for side in (0, 1)
     )
-    yield "order", pairs.sentences, KeyedExamples(keys, pairs.labels, pairs.weights, ORDERS)
-    if kind is Kind.BRACKET:
-        spans, labels = extract_bracketings(source, target, links, settings.window)
-        keys = features.syntax_keys(
-            "span", features.annotate(lexicon, _require(trees, kind), spans)
-        )
-        weights = 1 / (spans.ends - spans.starts)  # Wide spans overlap, and repeat their evidence.
-        yield "bracketing", spans.sentences, KeyedExamples(keys, labels, weights, BRACKETINGS)
+    lefts = torch.arange(len(rows), device=device) * 2
+    edges = source.ids.offsets[lefts[:, None] + lefts.new_tensor([0, 1, 2])]
+    target_edges = target.ids.offsets[lefts[:, None] + lefts.new_tensor([0, 1, 1, 2])]
+    return AlignedCorpus(source, target, source.ids), BlockPairs(lefts, edges, target_edges)
 
 
-def _require(trees: Trees | None, kind: Kind) -> Trees:
-    if trees is None:
-        raise InputError(f"a {kind} model needs source trees (--trees); mt-torch parse makes them")
-    return trees
+def _part_names(kind: Kind) -> tuple[str, ...]:
+    return ("order", "bracketing") if kind is Kind.BRACKET else ("order",)
+
+
+def _find(
+    part: str,
+    kind: Kind,
+    settings: ExampleSettings,
+    lexicon: Lexicon,
+    corpus: AlignedCorpus,
+    learns: bool = False,
+) -> tuple[Tensor, KeyedExamples]:
+    """The sentence of each example for one part of a model, and the examples."""
+    if part == "order":
+        pairs = extract_block_pairs(*corpus[:3], settings)
+        if len(pairs.labels) == 0:
+            raise InputError(_NO_BLOCKS)
+        keys = lexicon.block_pair_keys(corpus, pairs, kind is Kind.LAR, learns)
+        return pairs.sentences, KeyedExamples(keys, pairs.labels, pairs.weights, ORDERS)
+    assert corpus.trees is not None
+    spans, labels = extract_bracketings(*corpus[:3], settings.window)
+    keys = syntax_keys("span", lexicon.annotate(corpus.trees, spans))
+    weights = 1 / (spans.ends - spans.starts)  # Wide spans overlap, and repeat their evidence.
+    return spans.sentences, KeyedExamples(keys, labels, weights, BRACKETINGS)
+
+
+def _require_trees(kind: Kind, corpus: AlignedCorpus) -> None:
+    if kind is not Kind.BOUND and corpus.trees is None:
+        raise InputError(f"a {kind} model needs source trees; `mt-torch parse` makes them")

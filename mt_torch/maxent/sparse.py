@@ -1,4 +1,4 @@
-"""A sparse matrix of events by features, and its differentiable product with weights."""
+"""What the trainer reads: weighted events, whose sparse features have a differentiable product."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -57,6 +57,13 @@ class SparseMatrix:
         """Move column f to int32 `new_columns[f]`, or drop it if that is ABSENT."""
         moved = self.columns.with_values(new_columns.index_select(0, self.columns.values))
         return SparseMatrix(moved, width, self.values)._without_absent()
+
+    def keep_columns(self, is_kept: Tensor) -> "SparseMatrix":
+        """Only the columns where bool [F] is true."""
+        if is_kept.all():
+            return self
+        new_columns = torch.where(is_kept, is_kept.cumsum(0) - 1, ABSENT).int()
+        return self.renumber(new_columns, int(is_kept.sum()))
 
     def column_counts(self) -> Tensor:
         return torch.bincount(self.columns.values, minlength=self.width)
@@ -137,3 +144,58 @@ def _multiply_rows(row: int, columns: Ragged, values: Array, vector: Array, prod
         total += vector[ids[entry]] * (values[entry] if len(values) else np.float32(1))
         entry += 1
     product[row] = total
+
+
+@dataclass(frozen=True)
+class Events:
+    """N labelled examples. `select(rows)` gives a minibatch."""
+
+    features: SparseMatrix  # [N, F]
+    labels: Tensor  # [N] int64 positions in `classes`
+    weights: Tensor  # [N] float32: how often each event counts
+    classes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def device(self) -> torch.device:
+        return self.labels.device
+
+    @cached_property
+    def signs(self) -> Tensor:
+        """For two classes, 1 for the first and -1 for the second: float32 [N]."""
+        return 1 - 2 * self.labels.float()
+
+    def to(self, device: Device) -> "Events":
+        if torch.device(device) == self.device:
+            return self  # With what it has cached.
+        moved = self.features.to(device), self.labels.to(device), self.weights.to(device)
+        return Events(*moved, self.classes)
+
+    def select(self, rows: Tensor) -> "Events":
+        chosen = self.features.select(rows), self.labels[rows], self.weights[rows]
+        return Events(*chosen, self.classes)
+
+    def class_weights(self) -> Tensor:
+        """The total weight of each class: float64 [C]."""
+        return torch.bincount(self.labels, self.weights.double(), len(self.classes))
+
+    def split(self, is_held_out: Tensor, cutoff: int) -> tuple["Events", "Events", Tensor]:
+        """Training events, held-out events, and the old ids of the features that both now have.
+
+        A feature is kept if the training events have it at least `cutoff` times.
+        """
+        held_out = self.select(is_held_out.nonzero().squeeze(1))
+        training = self.select((~is_held_out).nonzero().squeeze(1)) if len(held_out) else self
+        is_kept = training.features.column_counts() >= cutoff
+        training, held_out = (
+            replace(part, features=part.features.keep_columns(is_kept))
+            for part in (training, held_out)
+        )
+        return training, held_out, is_kept.nonzero().squeeze(1)
+
+
+def hold_out(numbers: Tensor, share: float) -> Tensor:
+    """Pick `share` of the sentence or event numbers, evenly spread and never the first."""
+    return ((numbers + 1).double() * share).floor() > (numbers.double() * share).floor()

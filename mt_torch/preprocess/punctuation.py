@@ -15,7 +15,7 @@ from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.graphs import EPSILON, Arcs
 from mt_torch.lm.classes import cluster_words
 from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
-from mt_torch.maxent.settings import TrainingSettings
+from mt_torch.maxent.settings import MaxEntSettings
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.preprocess.tokenizer import MIN_MARK_PROBABILITY, is_mark
 from mt_torch.tensors.ragged import offsets_of
@@ -26,7 +26,7 @@ MAX_MARKS = 6  # that a model knows: the most frequent ones
 
 KIND = "punctuation model"
 _NOTHING = ""  # the first class
-_TRAINING = TrainingSettings(variance=0.15, cutoff=3, tolerance=3e-3)
+_TRAINING = MaxEntSettings(variance=0.15, cutoff=3, tolerance=3e-3)
 _FIELD_BITS = 19  # A key holds its template's number and up to three fields.
 _EDGE = 0  # what lies beyond a line, in every view
 _CLASS_COUNTS = 128, 32

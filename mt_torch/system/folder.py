@@ -154,7 +154,7 @@ def is_system(path: StrPath) -> bool:
 def _read_maxent(path: Path) -> "ReorderingModel":
     from mt_torch.maxent.reordering import ReorderingModel
 
-    return ReorderingModel.load(path)
+    return ReorderingModel.load(path, "cpu")
 
 
 def _read_pipeline(folder: Path, side: str) -> "TextPipeline":

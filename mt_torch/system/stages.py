@@ -26,8 +26,7 @@ from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.lm.kneser_ney import estimate_kneser_ney, refuse_markers
 from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
-from mt_torch.maxent.settings import ExampleSettings
-from mt_torch.maxent.settings import TrainingSettings as MaxEntSettings
+from mt_torch.maxent.settings import ExampleSettings, MaxEntSettings
 from mt_torch.phrases.scoring import score_phrase_pairs
 from mt_torch.phrases.statistics import count_phrase_pairs
 from mt_torch.phrases.table import PhraseTable
@@ -182,7 +181,7 @@ class Stages:
                 source,
                 target,
                 links[0],
-                self.device,
+                device=self.device,
                 kind=kind,
                 trees=own_trees,
                 examples=examples,

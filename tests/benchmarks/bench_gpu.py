@@ -10,7 +10,7 @@ from mt_torch.corpus.lines import read_blocks, read_lines
 from mt_torch.corpus.parallel import read_parallel
 from mt_torch.decode.settings import BTG_BEAM, SearchSettings
 from mt_torch.kernels.devices import CPU
-from mt_torch.maxent.aligned import AlignedCorpus
+from mt_torch.maxent.examples import AlignedCorpus
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.rescore.streaming import score_file
 from mt_torch.select.pool import Pool
@@ -96,7 +96,7 @@ def selection(bench):
 def maxent(bench):
     files = (bench.data(f"reference/ted-moses/train.{name}.xz") for name in ("en", "fr", "align"))
     corpus = AlignedCorpus.gather(*files, device=bench.device)
-    fit = partial(ReorderingModel.fit, *corpus[:3], bench.device)
+    fit = partial(ReorderingModel.fit, *corpus[:3], device=bench.device)
     return {"MaxEnt reordering on TED": fit}
 
 

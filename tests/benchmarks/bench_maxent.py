@@ -14,13 +14,11 @@ from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 
 from mt_torch import ReorderingModel
-from mt_torch.maxent.aligned import AlignedCorpus
-from mt_torch.maxent.examples import ORDERS, extract_block_pairs
-from mt_torch.maxent.features import Lexicon, block_pair_keys
+from mt_torch.maxent.examples import ORDERS, AlignedCorpus, extract_block_pairs
 from mt_torch.maxent.keyed import KeyedExamples
-from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
-from mt_torch.maxent.training import train_maxent
-from mt_torch.tensors.vocabulary import Vocabulary
+from mt_torch.maxent.module import train_maxent
+from mt_torch.maxent.settings import ExampleSettings, Kind, MaxEntSettings
+from mt_torch.maxent.templates import Lexicon
 from tests.benchmarks.measure import print_table
 
 # Each solver gets about the loosest stopping rule that brings it within 1e-4 of the optimum.
@@ -62,8 +60,7 @@ def extract(corpus):
     """Every pair of blocks, with the boundary words as numbered features."""
     source, target, links, _ = corpus
     pairs = extract_block_pairs(source, target, links, ExampleSettings(per_gap=0))
-    lexicon = Lexicon(source.vocabulary, target.vocabulary, Vocabulary.from_words([]))
-    keys = block_pair_keys(lexicon, source, target, pairs, None)
+    keys = Lexicon.fit(corpus, None, False, ()).block_pair_keys(corpus, pairs, uses_trees=False)
     return KeyedExamples(keys, pairs.labels, pairs.weights, ORDERS).number()[0]
 
 
@@ -104,11 +101,11 @@ def time_fit(peer, matrix, labels):
 
 
 def compare_variants(bench, corpus):
-    rows, training = [], TrainingSettings(held_out=0.1)
+    rows, training = [], MaxEntSettings(held_out=0.1)
     for kind in Kind:
         start = time.perf_counter()
         model = ReorderingModel.fit(
-            *corpus[:3], bench.device, kind=kind, trees=corpus.trees, training=training
+            *corpus[:3], device=bench.device, kind=kind, trees=corpus.trees, training=training
         )
         seconds = time.perf_counter() - start
         part, report = list(model.held_out.items())[-1]

@@ -19,8 +19,8 @@ from mt_torch.corpus.tokenized import read_text
 from mt_torch.lm.classes import cluster_words
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.mixture import estimate_weights, mix_models
-from mt_torch.maxent.aligned import AlignedCorpus
-from mt_torch.maxent.predictions import predict_corpus_pairs
+from mt_torch.maxent.examples import AlignedCorpus
+from mt_torch.maxent.reordering import predict_corpus_pairs
 from mt_torch.metrics.report import evaluate
 from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.scoring import build_phrase_table
@@ -320,7 +320,7 @@ JOBS = [
     Job(
         "maxent train",
         f"{ALIGNED} --output OUT",
-        lambda i: ReorderingModel.fit(*_aligned(i), i.device),
+        lambda i: ReorderingModel.fit(*_aligned(i), device=i.device),
     ),
     Job(
         "maxent evaluate",

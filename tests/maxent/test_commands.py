@@ -1,10 +1,11 @@
+import math
 import socket
 
 import pytest
 import torch
 
 from mt_torch import InputError, ReorderingModel
-from mt_torch.maxent.event_files import EventFile
+from mt_torch.maxent.classifier import EventFile
 
 
 def options(files):
@@ -34,6 +35,17 @@ def test_train_evaluate_predict_export(cli, cli_process, corpus, tmp_path):
         cli("maxent", "predict", model, stdin="\na ||| b ||| c\n")
 
 
+def test_predict_lists_the_examples_that_evaluate_uses(cli, corpus, tmp_path):
+    model = ReorderingModel.fit(**corpus, per_gap=1, variance=0.01)
+    model.save(tmp_path / "model")
+    lines = cli("maxent", "predict", tmp_path / "model", *options(corpus)).splitlines()
+    rows = [(row[5], float(row[6]), float(row[7])) for row in (line.split("\t") for line in lines)]
+    losses = [-weight * math.log(p if order == "inverted" else 1 - p) for order, p, weight in rows]
+    report = model.evaluate(**corpus)["order"]
+    assert len(rows) == report.events
+    assert sum(losses) / sum(row[2] for row in rows) == pytest.approx(report.log_loss, rel=1e-4)
+
+
 def test_two_processes_reach_the_same_model(cli_process, corpus, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
@@ -44,7 +56,7 @@ def test_two_processes_reach_the_same_model(cli_process, corpus, tmp_path):
     result = cli_process("maxent", "train", *options(corpus), *arguments, "--output", path, env=env)
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("Held out: order") == 1
-    alone = ReorderingModel.fit(**corpus, accelerator="cpu", kind="bracket").state_dict()
+    alone = ReorderingModel.fit(**corpus, device="cpu", kind="bracket").state_dict()
     torch.testing.assert_close(ReorderingModel.load(path).state_dict(), alone, atol=0.05, rtol=0)
 
 
@@ -74,7 +86,7 @@ def test_feature_values(tmp_path, device):
     assert read("y w=: :3\nn\n") == (["w=:", ":3"], [[1, 1], [0, 0]])
     assert read("y a b:3\n", True) == (["a", "b"], [[1, 3]])
     assert read("y a b:3\n", False) == (["a", "b:3"], [[1, 1]])
-    with pytest.raises(InputError, match=r"line 2: only some .* --no-values"):
+    with pytest.raises(InputError, match=r"line 2: only some .* values or names"):
         read("y a\nn w=10:30\n")
     with pytest.raises(InputError, match=r"line 1: .* too large"):
         read("y a:1e99\n")

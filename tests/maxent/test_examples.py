@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mt_torch.maxent.aligned import AlignedCorpus
-from mt_torch.maxent.examples import extract_block_pairs, extract_bracketings
+from mt_torch.maxent.examples import AlignedCorpus, extract_block_pairs, extract_bracketings
 from mt_torch.maxent.settings import ExampleSettings
 
 

@@ -2,15 +2,14 @@ import pytest
 import torch
 
 from mt_torch import InputError, ReorderingModel
-from mt_torch.maxent.aligned import AlignedCorpus
-from mt_torch.maxent.examples import extract_block_pairs, extract_bracketings
-from mt_torch.maxent.settings import ExampleSettings, Kind, TrainingSettings
+from mt_torch.maxent.examples import AlignedCorpus, extract_block_pairs, extract_bracketings
+from mt_torch.maxent.settings import ExampleSettings, Kind
 from mt_torch.tensors.text import Text
 
 
 @pytest.fixture(scope="module", params=list(Kind))
 def model(request, corpus, device):
-    return ReorderingModel.fit(**corpus, accelerator=device, kind=request.param)
+    return ReorderingModel.fit(**corpus, device=device, kind=request.param)
 
 
 @pytest.fixture(scope="module")
@@ -40,13 +39,14 @@ def test_the_decoders_tables_add_up_to_the_logit(model, other, device):
         syntax = spans.left[a, b - a - 1] + spans.right[b, c - b - 1] + spans.parent[a, c - a - 1]
         logits.append(tables.bias + words + syntax)
     assert len(logits) == 4
-    torch.testing.assert_close(torch.stack(logits).sigmoid(), model(source, target, pairs, trees))
+    expected = model.score_pairs(other, pairs)[:, 1].exp()
+    torch.testing.assert_close(torch.stack(logits).sigmoid(), expected)
     assert spans.left.any() == (model.kind is Kind.LAR)
     assert not tables.source[source.vocabulary.find(["new"]).item()].any()
 
 
 def test_bracket_scores_give_the_evaluated_log_loss(corpus, other, device):
-    model = ReorderingModel.fit(**corpus, accelerator=device, kind="bracket")
+    model = ReorderingModel.fit(**corpus, device=device, kind="bracket")
     (_, starts, ends), labels = extract_bracketings(*other[:3], window=15)
     logits = model.span_scores(other.trees).bracket[starts, ends - starts - 1]
     weights = 1 / (ends - starts)
@@ -73,7 +73,7 @@ def test_exported_weights_explain_a_prediction(corpus):
 
 
 def test_a_corpus_without_inversions_or_features():
-    model = ReorderingModel.fit(["a b"], ["A B"], ["0-0 1-1"], training=TrainingSettings(cutoff=2))
+    model = ReorderingModel.fit(["a b"], ["A B"], ["0-0 1-1"], cutoff=2)
     assert 0 < model.predict([("a", "A", "b", "B")]).item() < 0.01
 
 

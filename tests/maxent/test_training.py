@@ -8,11 +8,9 @@ from sklearn.linear_model import LogisticRegression
 
 from mt_torch.errors import InputError
 from mt_torch.kernels.devices import BatchSize
-from mt_torch.maxent.events import Events, hold_out
-from mt_torch.maxent.report import evaluate
-from mt_torch.maxent.settings import TrainingSettings
-from mt_torch.maxent.sparse import SparseMatrix
-from mt_torch.maxent.training import train_maxent
+from mt_torch.maxent.module import train_maxent
+from mt_torch.maxent.settings import MaxEntSettings
+from mt_torch.maxent.sparse import Events, SparseMatrix, hold_out
 from mt_torch.tensors.ragged import Ragged
 
 
@@ -32,8 +30,8 @@ def problem(classes=2, has_values=False, count=1500, width=40):
 
 
 def objective(weight, bias, events, dense, variance=1.0):
-    weight = np.float64(weight)
-    logits = dense @ weight + np.float64(bias)
+    weight, bias = (torch.as_tensor(part).detach().double().numpy() for part in (weight, bias))
+    logits = dense @ weight + bias
     if logits.shape[1] == 1:
         logits = np.hstack([0 * logits, logits])
     losses = np.logaddexp.reduce(logits, 1) - logits[np.arange(len(dense)), events.labels]
@@ -60,14 +58,14 @@ def test_product_and_gradient_equal_the_dense_ones(device, has_values, monkeypat
 @pytest.mark.parametrize(("classes", "has_values", "variance"), [(2, False, 1), (4, True, 0.3)])
 def test_reaches_the_optimum_of_scikit_learn(device, classes, has_values, variance):
     events, dense = problem(classes, has_values)
-    model = train_maxent(events, TrainingSettings(variance), device)
+    model = train_maxent(events, MaxEntSettings(variance), device)
     reached = objective(model.weight, model.bias, events, dense, variance)
     assert reached == pytest.approx(optimum(events, dense, variance), rel=1e-4)
 
 
 def test_minibatches_come_close(device):
     events, dense = problem()
-    model = train_maxent(events, TrainingSettings(batch_size=100), device)
+    model = train_maxent(events, MaxEntSettings(batch_size=100), device)
     reached = objective(model.weight, model.bias, events, dense)
     assert reached == pytest.approx(optimum(events, dense), rel=0.02)
 
@@ -75,7 +73,7 @@ def test_minibatches_come_close(device):
 @pytest.mark.parametrize("batch_size", [None, 500])
 def test_resuming_equals_an_unbroken_run(tmp_path, batch_size):
     def train(epochs, folder, variance=1):
-        settings = TrainingSettings(
+        settings = MaxEntSettings(
             variance, epochs=epochs, tolerance=0, batch_size=batch_size, run_folder=folder
         )
         return train_maxent(events, settings, "cpu", events).weight
@@ -85,7 +83,7 @@ def test_resuming_equals_an_unbroken_run(tmp_path, batch_size):
     assert torch.equal(train(2, tmp_path), train(2, None))
     curves = sorted(tmp_path.glob("curves/*/metrics.csv"))
     rows = [row for path in curves for row in csv.DictReader(path.read_text().splitlines())]
-    assert [row["step"] for row in rows] == ["1", "2"]
+    assert [row["epoch"] for row in rows] == ["0", "1"]
     assert float(rows[1]["objective"]) < float(rows[0]["objective"])
     assert 0 < float(rows[1]["held_out_log_loss"]) < np.log(3)
     with pytest.raises(InputError, match="other data or settings"):
@@ -106,9 +104,9 @@ def test_report_equals_the_metrics_of_scikit_learn():
 
     events, _ = problem(3)
     model = train_maxent(events, device="cpu")
-    report = evaluate(model, events, lambda ids: [f"f{i}" for i in ids])
+    report = model.report(events, lambda ids: [f"f{i}" for i in ids])
     truth, weights = events.labels.numpy(), events.weights.numpy()
-    probabilities = model(events.features).double().softmax(1).numpy()
+    probabilities = model(events.features).detach().double().softmax(1).numpy()
     shares = np.bincount(truth, weights) / weights.sum()
     precision, recall, *_ = precision_recall_fscore_support(
         truth, probabilities.argmax(1), sample_weight=weights

@@ -15,7 +15,7 @@ from mt_torch.corpus.lines import read_lines
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU, Device
 from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
-from mt_torch.maxent.settings import TrainingSettings
+from mt_torch.maxent.settings import MaxEntSettings
 from mt_torch.preprocess.morphology.arabic import (
     ARABIC_WORD,
     ARTICLE,
@@ -43,7 +43,7 @@ _WINDOWS = (
     (-1, _REACH - 1),
     (1 - _REACH, 1),
 )
-_TRAINING = TrainingSettings(variance=10.0, tolerance=1e-3)
+_TRAINING = MaxEntSettings(variance=10.0, tolerance=1e-3)
 _SHORTEST_DEFINITE_STEM = 2
 _LEMMA, _MISC = 2, 9
 _PREFIXES = (*CONJUNCTIONS, *PREPOSITIONS, FUTURE)

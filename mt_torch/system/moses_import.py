@@ -3,7 +3,9 @@
 Whatever would make Moses score differently, and is not implemented, is refused by name.
 """
 
+import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from mt_torch.decode.model import (
@@ -22,6 +24,8 @@ from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY, Weights
 from mt_torch.phrases.moses_format import read_moses_table, unescape
 from mt_torch.system.folder import System
 from mt_torch.system.moses_config import Feature, MosesConfig
+
+logger = logging.getLogger(__name__)
 
 ESCAPED_MARK = "mt_torch: the words in these models are escaped"
 
@@ -44,14 +48,20 @@ _OPTIONS = {
     "real-word-count|oov-feature|per-phrase-table": "0|false",
 }
 _READ_SECTIONS = "feature weight mapping distortion-limit max-phrase-length drop-unknown"
-# These steer only Moses' own pruning, logging and output.
-_IGNORED_SECTIONS = """
+# These steer only Moses' own pruning and logging.
+_SILENT_SECTIONS = """
     beam-threshold stack stack-diversity early-discarding-threshold translation-option-threshold
-    max-trans-opt-per-coverage max-partial-trans-opt cube-pruning-pop-limit cube-pruning-diversity
-    cube-pruning-lazy-scoring threads verbose v n-best-list n-best-factor labeled-n-best-list
-    print-alignment-info print-alignment-info-in-n-best report-segmentation recover-input-path
-    output-hypo-score
+    max-trans-opt-per-coverage max-partial-trans-opt cube-pruning-[a-z-]+ disable-discarding
+    threads verbose v description no-cache time-out segment-time-out
 """
+# These change no score either, but a user would miss what they make Moses read, print or serve.
+_NOTED_SECTIONS = """
+    server[a-z-]* daemon serial session-[a-z-]+ mark-unknown unknown-word-(prefix|suffix) input-file
+    n-best-[a-z-]+ labeled-n-best-list include-[a-z-]+ print-[a-z-]+ report-[a-z-]+ output-[a-z-]+
+    recover-input-path alignment-output-file sort-word-alignment translation-(all-)?details
+    start-translation-id
+"""
+_OLD_SECTIONS = "ttable-file lmodel-file weight-[tldw]"
 _SECTION_VALUES = {
     "input-factors": "0",
     "output-factors": "0",
@@ -83,7 +93,7 @@ def import_moses(path: StrPath) -> System:
         table.name: read_moses_table(files[table.name], reordering, len(weights[table.name]))
         for table in table_features
     }
-    language_models = {lm.name: NGramModel.load(files[lm.name]) for lm in lm_features}
+    language_models = {lm.name: _load_lm(config, lm, files[lm.name]) for lm in lm_features}
     if ESCAPED_MARK in config.comments:
         tables = {name: table.respelled(unescape) for name, table in tables.items()}
         language_models = {
@@ -93,12 +103,23 @@ def import_moses(path: StrPath) -> System:
 
 
 def _check_sections(config: MosesConfig) -> None:
+    def among(patterns: str, name: str) -> bool:
+        return any(re.fullmatch(pattern, name) for pattern in patterns.split())
+
+    if old := next((name for name in config.sections if among(_OLD_SECTIONS, name)), None):
+        raise config.error(
+            f"[{old}] belongs to Moses' old format; convert the file with Moses' "
+            "scripts/training/convert-moses-ini-to-v2.perl",
+            config.sections[old].number,
+        )
     for name, section in config.sections.items():
         if name in _SECTION_VALUES:
             values = [line.text for line in section.lines] or ["true"]
             if not re.fullmatch(_SECTION_VALUES[name], " ".join(values)):
                 raise config.error(f"[{name}] {' '.join(values)} is not supported", section.number)
-        elif name not in (_READ_SECTIONS + _IGNORED_SECTIONS).split():
+        elif among(_NOTED_SECTIONS, name):
+            logger.warning("Passing over [%s], which changes no score.", name)
+        elif not among(_READ_SECTIONS + _SILENT_SECTIONS, name):
             raise config.error(f"the section [{name}] is not supported", section.number)
 
 
@@ -169,6 +190,18 @@ def _read_table_limit(config: MosesConfig, table: Feature) -> int | None:
     text = table.options.get("table-limit", str(DEFAULT_TABLE_LIMIT))
     limit = config.to_integer(text, "table-limit", table.line)
     return limit if limit > 0 else None
+
+
+def _load_lm(config: MosesConfig, feature: Feature, path: Path) -> NGramModel:
+    """SRILM and IRSTLM read no n-grams above `order=`. KenLM ignores that option."""
+    model = NGramModel.load(path, "cpu")
+    order = config.to_integer(feature.options.get("order", "0"), "order", feature.line)
+    if feature.kind == "KENLM" or not 0 < order < model.order:
+        return model
+    table = model.table()
+    *lower, top = table.orders[:order]
+    top = top._replace(backoffs=top.backoffs.new_zeros(len(top.backoffs)))
+    return NGramModel.from_table(replace(table, orders=[*lower, top]))
 
 
 def _needs_file(feature: Feature) -> bool:

@@ -41,12 +41,14 @@ def assert_same_lines(ours, theirs):
 def assert_same_tensors(ours, theirs):
     assert ours.keys() == theirs.keys()
     for name, values in ours.items():
-        expected = theirs[name]
-        if name.endswith("rows") and values.shape == expected.shape:  # An LM's scores, as bits.
-            values, expected = (unpack_scores(rows) for rows in (values, expected))
-        tolerance = TOLERANCE if values.is_floating_point() else 0
-        torch.testing.assert_close(values, expected, rtol=tolerance, atol=tolerance, msg=name)
+        columns = [(values, theirs[name])]
+        if name == "rows" and values.shape == theirs[name].shape:
+            columns = zip(split_automaton(values), split_automaton(theirs[name]), strict=True)
+        for found, expected in columns:
+            tolerance = TOLERANCE if found.is_floating_point() else 0
+            torch.testing.assert_close(found, expected, rtol=tolerance, atol=tolerance, msg=name)
 
 
-def unpack_scores(rows):
-    return rows[:, 1].view(torch.float32).nan_to_num()
+def split_automaton(rows):
+    """An LM's words and next states, and the scores whose bits lie between them."""
+    return rows[:, ::2], rows[:, 1].view(torch.float32).nan_to_num()

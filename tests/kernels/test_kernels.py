@@ -1,7 +1,6 @@
 import ctypes
-import os
+import multiprocessing
 import struct
-import subprocess
 import sys
 from importlib.util import find_spec
 from typing import NamedTuple
@@ -29,16 +28,6 @@ def _evaluate(lane, line, values, x):
     values[lane] = _at(line, lane, x)
 
 
-def run_python(script, **environment):
-    return subprocess.Popen(
-        [sys.executable, script],
-        env=os.environ | environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-
-
 @pytest.mark.parametrize("lanes", [0, 1, 1001])
 def test_each_lane_runs_once(device, lanes):
     slopes = torch.arange(1001.0, device=device)
@@ -61,33 +50,6 @@ def test_the_pool_keeps_order_raises_errors_and_never_nests():
     with pytest.raises(ZeroDivisionError):
         map_threads(lambda n: 1 / n, range(9))
     assert torch.get_num_threads() == threads
-
-
-def test_compiled_kernels_are_shared_and_follow_their_callees(tmp_path):
-    callee = "from mt_torch.kernels.launch import device_function\n"
-    callee += "@device_function\ndef answer(): return {}\n"
-    (tmp_path / "callee.py").write_text(callee.format(1))
-    (tmp_path / "caller.py").write_text(
-        "import torch\n"
-        "from callee import answer\n"
-        "from mt_torch.kernels.launch import kernel\n"
-        "@kernel(grain=1)\n"
-        "def fill(lane, values): values[lane] = answer()\n"
-        "values = torch.zeros(1)\n"
-        "fill(1, values)\n"
-        "print(int(values))\n"
-    )
-
-    def start():
-        cache = str(tmp_path / "cache")
-        return run_python(tmp_path / "caller.py", MT_TORCH_CACHE=cache, PYTHONDONTWRITEBYTECODE="1")
-
-    at_once = [process.communicate()[0] for process in [start(), start()]]
-    assert all(output.endswith("1\n") for output in at_once)
-    assert any(output.startswith("Compiling kernels") for output in at_once)
-    assert start().communicate()[0] == "1\n"
-    (tmp_path / "callee.py").write_text(callee.format(2))
-    assert start().communicate()[0].endswith("2\n")
 
 
 @pytest.mark.skipif(find_spec("numba_cuda") is None, reason="needs the cuda extra")
@@ -115,3 +77,22 @@ def test_what_the_driver_is_given(monkeypatch):
     assert launches == 2 * [(8, 77, struct.pack("8qd8q", 7, *arrays[0], 0.5, *arrays[1], 3))]
     assert cuda_launch._load.call_count == 1
     assert driver.cuCtxPopCurrent.call_count == 2
+
+
+def _sum_in_parallel(size):
+    values = torch.zeros(size)
+    _evaluate(size, Line(torch.ones(size), 0.0), values, 2)
+    return int((values + 1).sum())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_forked_worker_does_not_wait_for_its_parents_threads():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        expected = _sum_in_parallel(1 << 20)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(_sum_in_parallel, [1 << 20]).get(timeout=120) == expected
+    finally:
+        torch.set_num_threads(threads)

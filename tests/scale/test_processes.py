@@ -16,19 +16,21 @@ from tests.scale import worker
 from tests.system.conftest import moses_ini, system, toy  # noqa: F401
 
 
-def run_two(commands, kill_at=""):
+def run_two(arguments, kill_at="", machines=1):
     """Each process's exit status, the parts that it made, and its messages."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
-    shared |= {"WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2, "GROUP_RANK": 0, "KILL_AT": kill_at}
+    shared |= {"WORLD_SIZE": 2, "LOCAL_WORLD_SIZE": 2 // machines, "KILL_AT": kill_at}
+    inherited = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
     processes = []
     for rank in range(2):
         own = {name: str(value) for name, value in shared.items()}
-        own |= dict.fromkeys(["RANK", "LOCAL_RANK"], str(rank))
+        machine, local = divmod(rank, 2 // machines)
+        own |= {"RANK": str(rank), "GROUP_RANK": str(machine), "LOCAL_RANK": str(local)}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        command = [sys.executable, worker.__file__, commands]
-        processes.append(subprocess.Popen(command, env=os.environ | own, **pipes))
+        command = [sys.executable, *arguments]
+        processes.append(subprocess.Popen(command, env=inherited | own, **pipes))
     try:
         outputs = [process.communicate(timeout=600) for process in processes]
     finally:
@@ -71,14 +73,30 @@ def test_two_processes_equal_one_after_a_kill(system, cli, tmp_path, monkeypatch
     for command in commands("one"):
         cli(*command)
     (tmp_path / "commands").write_text(json.dumps(commands("two")))
-    statuses, before, messages = run_two("commands", kill_at="EM-round-5-1")
+    statuses, before, messages = run_two([worker.__file__, "commands"], kill_at="EM-round-5-1")
     assert statuses == [1, -signal.SIGKILL]
     assert "run the job again to resume" in messages
     assert not (tmp_path / "two/links").exists()
 
-    statuses, after, messages = run_two("commands")
+    statuses, after, messages = run_two([worker.__file__, "commands"])
     assert statuses == [0, 0], messages
     assert {"made EM-round-4-1", "made word-grids-1"} <= before[1]
     assert {"made EM-round-5-1", "made translations-1", "made scored-lists-1"} <= after[1]
     assert not (before[0] | before[1]) & (after[0] | after[1])
     assert contents("two") == contents("one")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
+def test_joining_leaves_the_thread_count_alone():
+    """One process on each of two machines, for which torchrun does not set OMP_NUM_THREADS."""
+    script = (
+        "import torch, lightning.fabric.utilities.distributed as fabric\n"
+        "from mt_torch.jobs.processes import join_ranks\n"
+        "fabric._suggested_max_num_threads = lambda processes: 5\n"
+        "torch.set_num_threads(1)\n"
+        "ranks = join_ranks()\n"
+        "print(f'{ranks.own} of {ranks.size}: {torch.get_num_threads()}')\n"
+        "ranks.wait_for_all()"
+    )
+    _, printed, messages = run_two(["-c", script], machines=2)
+    assert printed == [{"0 of 2: 1"}, {"1 of 2: 1"}], messages

@@ -1,4 +1,6 @@
 import gzip
+import math
+import re
 
 import pytest
 import torch
@@ -48,7 +50,8 @@ def test_files_as_other_systems_save_them(moses_ini):
         ("wbe-msd", "hier-mslr", "line 16: type=hier-mslr-bidirectional-fe-allff of Lexical"),
         ("output-factor=0", "output-factor=0,1", "line 14: output-factor=0,1 of Phrase"),
         ("order=3", "oov-feature=1", "line 17: oov-feature=1 of KENLM"),
-        ("[feature]", "[mark-unknown]\n[feature]", r"line 8: the section \[mark-unknown\]"),
+        ("[feature]", "[mira]\n[feature]", r"line 8: the section \[mira\]"),
+        ("[feature]", "[ttable-limit]\n[ttable-file]", "line 9: .* old format; .*ini-to-v2.perl"),
         ("[feature]", "[search-algorithm]\n3\n[feature]", r"line 8: \[search-algorithm\] 3"),
         ("1 T 1", "0 T 1", "line 5: the step '0 T 1'"),
         ("1 T 1\n", "", "line 3: .mapping. must use each of the 2"),
@@ -75,6 +78,33 @@ def test_a_malformed_model_leaves_no_system(moses_ini, cli, tmp_path, file, line
     with pytest.raises(InputError, match=f"{file}, line {line}: "):
         cli("import-moses", moses_ini, "--output", tmp_path / "system")
     assert [path.name for path in tmp_path.iterdir()] == ["moses"]
+
+
+def test_sections_that_change_no_score_are_passed_over_with_a_note(moses_ini, caplog):
+    expected = Translator(import_moses(moses_ini)).nbest(SENTENCES, 3).scores
+    added = "[server]\n[server-port]\n8080\n[mark-unknown]\n1\n[threads]\n4\n"
+    moses_ini.write_text(added + moses_ini.read_text())
+    assert Translator(import_moses(moses_ini)).nbest(SENTENCES, 3).scores.equal(expected)
+    assert re.findall(r"Passing over \[(.*)\]", caplog.text) == [
+        "server",
+        "server-port",
+        "mark-unknown",
+    ]
+
+
+@pytest.mark.parametrize(("kind", "log10"), [("SRILM", -3), ("IRSTLM", -3), ("KENLM", -1.75)])
+def test_only_kenlm_reads_past_the_order_that_is_given(tmp_path, kind, log10):
+    (tmp_path / "table").write_text("a ||| x x ||| 1\n")
+    (tmp_path / "lm").write_text(
+        "\\data\\\nngram 1=4\nngram 2=2\n\n\\1-grams:\n-9\t<unk>\n-99\t<s>\t-0.5\n-1\t</s>\n"
+        "-1\tx\t-0.25\n\n\\2-grams:\n-0.25\t<s> x\n-0.25\tx x\n\n\\end\\\n"
+    )
+    (tmp_path / "moses.ini").write_text(
+        f"[feature]\nPhraseDictionaryMemory name=TM path=table\n{kind} name=LM path=lm order=1\n"
+        "[weight]\nTM= 1\nLM= 1\n"
+    )
+    found = Translator(import_moses(tmp_path / "moses.ini")).nbest(["a"], 1)
+    assert found["LM"].item() == pytest.approx(log10 * math.log(10))
 
 
 def test_nothing_is_overwritten(system, moses_ini, cli):

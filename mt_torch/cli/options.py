@@ -80,7 +80,7 @@ class CpuOnly(Hardware):
 class CorpusReader(Settings):
     """Reads the corpora of one command, such as its training and dev sets, in one format."""
 
-    format: Literal["text", "tsv", "iwslt", "btec", "dataset"] = setting(
+    format: Literal["text", "tsv", "csv", "jsonl", "tmx", "iwslt", "btec", "dataset"] = setting(
         "text", "Corpus format; dataset is Hugging Face's."
     )
     columns: str | None = setting(
@@ -103,7 +103,7 @@ class CorpusReader(Settings):
         self, source: str, targets: Sequence[str] | None, languages: tuple[str, str]
     ) -> ParallelCorpus:
         if self.format != "dataset":
-            return read_parallel(source, targets or (), self.format, self.column_names)
+            return read_parallel(source, targets or (), self.format, self.column_names, languages)
         if targets:
             raise InputError("a data set holds both sides; name no target file", source)
         return load_dataset_corpus(source, *languages, self.column_names, self.part)

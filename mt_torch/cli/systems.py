@@ -153,7 +153,7 @@ def _read_background(
     texts: Sequence[str],
 ) -> list[ParallelCorpus]:
     """The parallel corpora in the reader's format, then the plain texts with empty sources."""
-    holds_both_sides = reader.format in ("tsv", "dataset")
+    holds_both_sides = reader.format not in ("text", "iwslt", "btec")
     if len(targets) != len(sources) and (targets or not holds_both_sides):
         raise InputError(
             "give one --background-target for each --background-source; "

@@ -6,8 +6,9 @@ Only `\\n` ends a line. A byte order mark, CRLF and a missing final newline make
 import codecs
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from weakref import WeakSet
@@ -67,7 +68,11 @@ def clean_block(block: Block, path: StrPath) -> Block:
 
 
 def read_lines(path: StrPath) -> list[str]:
-    return [line for block in read_blocks(path) for line in block.lines()]
+    return list(stream_lines(path))
+
+
+def stream_lines(path: StrPath) -> Iterator[str]:
+    return chain.from_iterable(block.lines() for block in read_blocks(path))
 
 
 def one_line(text: str) -> str:
@@ -91,21 +96,27 @@ def write_lines(path: StrPath, lines: Iterable[str]) -> None:
         stream.writelines(f"{line}\n".encode() for line in lines)
 
 
-def _whole_lines(path: StrPath, size: int) -> Iterator[bytes]:
+@contextmanager
+def open_input(path: StrPath) -> Iterator[BinaryIO]:
+    """Read bytes, decompressed if need be."""
     if path == "-":
         if sys.stdin.buffer in _used_inputs:
             raise InputError("only one file can come from standard input")
         _used_inputs.add(sys.stdin.buffer)
-        yield from _complete_lines(sys.stdin.buffer.read1, sys.stdin.buffer, size)  # type: ignore[union-attr]
+        yield sys.stdin.buffer
         return
     with Path(path).open("rb") as file:
         try:
             with xopen(file, "rb", threads=0) as stream:
-                yield from _complete_lines(stream.read, stream, size)
+                yield stream
+        except InputError:
+            raise
         except Exception as error:  # Each decompressor that xopen may pick has its own class.
             raise InputError(f"is truncated or damaged ({error})", path) from error
 
 
-def _complete_lines(read: Callable[[int], bytes], stream: BinaryIO, size: int) -> Iterator[bytes]:
-    while data := read(size):
-        yield data if data.endswith(b"\n") else data + stream.readline()
+def _whole_lines(path: StrPath, size: int) -> Iterator[bytes]:
+    with open_input(path) as stream:
+        read = stream.read1 if path == "-" else stream.read  # type: ignore[attr-defined]
+        while data := read(size):
+            yield data if data.endswith(b"\n") else data + stream.readline()

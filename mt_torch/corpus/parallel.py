@@ -8,15 +8,15 @@ from itertools import zip_longest
 from os import PathLike
 from typing import Literal
 
-from mt_torch.corpus.btec import read_versions, reference_sets
-from mt_torch.corpus.iwslt import read_talks
+from mt_torch.corpus.iwslt import read_talks, read_versions
 from mt_torch.corpus.lines import read_lines
+from mt_torch.corpus.tables import TABLE_READERS, Columns
 from mt_torch.errors import InputError, StrPath
 from mt_torch.settings import require_choice
 
 logger = logging.getLogger(__name__)
 
-FileFormat = Literal["text", "tsv", "iwslt", "btec"]
+FileFormat = Literal["text", "tsv", "csv", "jsonl", "tmx", "iwslt", "btec"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,12 @@ class ParallelCorpus:
             raise InputError("a parallel corpus needs at least one target side")
         for reference in self.references:
             require_parallel("the source", len(self.source), "a target side", len(reference))
+
+    @staticmethod
+    def of_rows(rows: Iterable[Sequence[str]]) -> "ParallelCorpus":
+        """Each row is a source sentence and its references."""
+        source, *references = list(map(list, zip(*rows, strict=True))) or ([], [])
+        return ParallelCorpus(source, references)
 
     def __len__(self) -> int:
         return len(self.source)
@@ -74,26 +80,24 @@ def read_parallel(
     targets: StrPath | Sequence[StrPath] = (),
     format: FileFormat = "text",
     columns: Sequence[str] = (),
+    languages: Sequence[str] = (),
 ) -> ParallelCorpus:
-    """Read a source file and its reference files, or one tab-separated file of both.
+    """Read a source file and its reference files, or one table that holds both.
 
-    `columns` picks that file's source and reference columns: by number from 1, or by the names in
-    its first line.
+    `columns` picks a table's source and reference columns: by name, or by number from 1. Without
+    it, they are those named after the two `languages`, or the only two of a TSV file.
     """
     require_choice("format", format, FileFormat)
     paths = [targets] if isinstance(targets, str | PathLike) else list(targets)
-    if format == "tsv":
+    if format in TABLE_READERS:
         if paths:
-            raise InputError("a tab-separated file holds both sides; name no target file", source)
-        sentences, *references = _read_columns(source, columns)
-        if not references:
-            raise InputError("needs a source and a target column, separated by a tab", source)
-        if not columns and any(map(any, references[1:])):
-            count = len(references) + 1
-            raise InputError(f"has {count} columns; choose among them, as in --columns 1,2", source)
-        return ParallelCorpus(sentences, references if columns else references[:1])
+            raise InputError(f"a {format} file holds both sides; name no target file", source)
+        if len(columns) == 1:
+            raise InputError("choose a source and a target column, not just one", source)
+        wanted = Columns(list(map(str, columns)), languages)
+        return ParallelCorpus.of_rows(TABLE_READERS[format](source, wanted))
     if columns:
-        raise InputError(f"the {format} format has no columns; did you mean the tsv format?")
+        raise InputError(f"the {format} format has no columns; did you mean tsv or csv?")
     if not paths:
         raise InputError(f"the {format} format needs a target file beside this source", source)
     if format == "btec":
@@ -113,7 +117,9 @@ def read_sentences(path: StrPath, format: FileFormat = "text") -> list[str]:
         return read_talks(path).sentences
     if format == "btec":
         return [texts[0] for texts in read_versions(path).values()]
-    return _read_columns(path, ["1"])[0] if format == "tsv" else read_lines(path)
+    if format in TABLE_READERS:
+        return [row[0] for row in TABLE_READERS[format](path, Columns(["1"]))]
+    return read_lines(path)
 
 
 def read_reference_sets(path: StrPath, format: FileFormat = "text") -> list[list[str]]:
@@ -132,34 +138,6 @@ def require_parallel(name: StrPath, count: int, other_name: StrPath, other_count
         )
 
 
-def _read_columns(path: StrPath, columns: Sequence[str]) -> list[list[str]]:
-    """Only tabs separate: quotation marks are text. A blank line is a pair of empty sentences."""
-    lines = enumerate(read_lines(path), 1)
-    rows = {number: line.split("\t") if line.strip() else [] for number, line in lines}
-    first = next((number for number, row in rows.items() if row), None)
-    if first is None:
-        return [[""] * len(rows) for _ in columns or range(2)]
-    header = [name.strip() for name in rows[first]]
-    for number, row in rows.items():
-        if row and len(row) != len(header):
-            cause = f"has {len(row)} tab-separated columns but line {first} has {len(header)}"
-            raise InputError(cause, path, number)
-    if len(rows) > 1 and all(_is_quoted(field) for row in rows.values() for field in row):
-        raise InputError("has quotes around every field; save it without quoting", path)
-    if all(column.isdecimal() for column in columns):
-        header = [str(number) for number in range(1, len(header) + 1)]
-    else:
-        del rows[first]
-    if missing := [column for column in columns if column not in header]:
-        raise InputError(f"has no column '{missing[0]}', only {', '.join(header)}", path, first)
-    places = [header.index(column) for column in columns or header]
-    return [[row[place] if row else "" for row in rows.values()] for place in places]
-
-
-def _is_quoted(field: str) -> bool:
-    return field.startswith('"') and field.endswith('"')
-
-
 def _read_iwslt(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:
     talks, references = read_talks(source), [read_talks(path) for path in paths]
     for path, reference in zip(paths, references, strict=True):
@@ -174,7 +152,7 @@ def _read_iwslt(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:
 
 
 def _read_btec(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:
-    """Ids are matched by name."""
+    """Ids are matched by name. One with fewer references than another repeats its first."""
     sources = read_versions(source)
     if any(len(texts) > 1 for texts in sources.values()):
         logger.warning("%s has several versions of some sentences; using the first.", source)
@@ -188,5 +166,7 @@ def _read_btec(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:
             )
         for name, texts in versions.items():
             translations[name] += texts
-    references = reference_sets(translations)
+    count = max(map(len, translations.values()), default=1)
+    rows = [texts + texts[:1] * (count - len(texts)) for texts in translations.values()]
+    references = [[row[number] for row in rows] for number in range(count)]
     return ParallelCorpus([texts[0] for texts in sources.values()], references)

@@ -8,11 +8,12 @@ from tempfile import NamedTemporaryFile
 
 import numpy as np
 import torch
+import xxhash
 from torch import Tensor
 
-from mt_torch.corpus.huggingface import DatasetPart, open_dataset, sentence_batches
+from mt_torch.corpus.huggingface import DatasetPart, stream_dataset_corpus
 from mt_torch.corpus.lines import Block, clean_block, open_output, raw_blocks
-from mt_torch.corpus.parallel import require_parallel
+from mt_torch.corpus.parallel import ParallelCorpus, require_parallel
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.writing import atomic_folder
 from mt_torch.select.settings import Side
@@ -87,15 +88,17 @@ class Pool:
     ) -> "Pool":
         """Hugging Face data sets, with the arguments of `load_dataset_corpus`."""
         sides: tuple[list[Lines], list[Lines]] = [], []
+        if columns and len(columns) != 2:
+            raise InputError("a pool needs one source and one target column, as in en,fr")
         for path in paths:
-            dataset, names = open_dataset(path, languages, columns, part)
-            if len(names) != 2:
-                raise InputError("needs one source and one target column, as in en,fr", path)
-            for side, column, language in zip(sides, names, languages, strict=True):
-                batches = partial(sentence_batches, dataset, column, path)
-                name = f"{Path(path).name.partition('.')[0]}.{language}"
-                identity = dataset._fingerprint, column
-                side.append(Lines(path, name, partial(_as_blocks, batches), identity))
+            batches = partial(stream_dataset_corpus, path, *languages, columns, part, True)
+            digest = xxhash.xxh3_64()
+            for batch in batches():
+                digest.update(join_lines(batch.source + batch.target))
+            for side, name, language in zip(sides, ("source", "target"), languages, strict=True):
+                file = f"{Path(path).name.partition('.')[0]}.{language}"
+                identity = digest.hexdigest(), name
+                side.append(Lines(path, file, partial(_as_blocks, batches, name), identity))
         return Pool(sides[1], sides[0])
 
     def side(self, side: Side) -> Sequence[Lines]:
@@ -129,8 +132,8 @@ def _line_ends(block: Block) -> np.ndarray:
     return np.flatnonzero(np.frombuffer(block.data, np.uint8) == NEWLINE)
 
 
-def _as_blocks(batches: Callable[[], Iterator[list[str]]]) -> Iterator[Block]:
+def _as_blocks(batches: Callable[[], Iterator[ParallelCorpus]], side: str) -> Iterator[Block]:
     first_line = 1
-    for lines in batches():
-        yield Block(join_lines(lines), first_line)
-        first_line += len(lines)
+    for batch in batches():
+        yield Block(join_lines(getattr(batch, side)), first_line)
+        first_line += len(batch)

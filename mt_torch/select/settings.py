@@ -16,7 +16,9 @@ CURVE_SHARES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
 class RankingSettings(Settings):
     """How the lines of a pool are scored. A side with a language is raw text."""
 
-    method: Method = setting("perplexity", "cross-entropy is Moore and Lewis's difference.")
+    method: Method = setting(
+        "cross-entropy", "The difference of Moore and Lewis, or another score."
+    )
     sides: Sides = setting("target", "What is scored.", flag="--side")
     order: int = setting(5, "The order of the language models.", ge=1)
     # It decides the random method, and the sample that stands for the pool.
@@ -36,7 +38,7 @@ class Cut(Settings):
     """How much of a ranked pool to keep. The default share is the FBK paper's."""
 
     share: float = 0.3
-    unit: Unit = setting("sentences", "What the share counts.")
+    unit: Unit = setting("tokens", "What the share counts.")
     per_corpus: bool = setting(False, "Keep the share of each corpus, not of the whole pool.")
 
     def check(self) -> None:

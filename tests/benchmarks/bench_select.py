@@ -53,11 +53,25 @@ def speed(bench):
 
         def score(pool=pool, scores=scores):
             nonlocal ranking
-            ranking = rank_pool(Pool.of_files([pool]), _file(bench, "ted"), device=bench.device)
+            ranking = rank_pool(
+                Pool.of_files([pool]),
+                _file(bench, "ted"),
+                RankingSettings("perplexity"),
+                device=bench.device,
+            )
             ranking.write_scores(scores)
 
         api = bench.time_call(score)
-        command = bench.command("select", "--in-domain", "select.ted", "--pool", pool, "--scores")
+        command = bench.command(
+            "select",
+            "--in-domain",
+            "select.ted",
+            "--pool",
+            pool,
+            "--method",
+            "perplexity",
+            "--scores",
+        )
         ours = bench.time_process(command, stdout=scores)
         row = [f"{int(ranking.lengths.sum()):,}", api, *ours]
         rows.append(row + _kenlm(bench, pool, ranking, ours.seconds))

@@ -36,6 +36,7 @@ from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.select.fragments.files import write_fragments
 from mt_torch.select.pool import Pool
 from mt_torch.select.scoring import rank_pool
+from mt_torch.select.settings import RankingSettings
 from mt_torch.syntax.parser import SpacyParser
 from mt_torch.system.demo import train_demo
 from mt_torch.system.extension import add_models
@@ -231,7 +232,12 @@ JOBS = [
     Job(
         "select",
         "--in-domain @train.fr --pool @pool.fr --scores",
-        lambda i: rank_pool(Pool.of_files([i["pool.fr"]]), i["train.fr"], device=i.device),
+        lambda i: rank_pool(
+            Pool.of_files([i["pool.fr"]]),
+            i["train.fr"],
+            RankingSettings("perplexity"),
+            device=i.device,
+        ),
     ),
     Job(
         "fragments",

@@ -78,11 +78,10 @@ def test_table_columns_by_position_number_and_name(file):
     ("content", "columns", "message"),
     [
         ("a\tb\nc\td\te\n", [], "line 2: has 3 .* line 1 has 2"),
-        ("a\tb\tnote\n", [], "--columns"),
-        ('"a"\t"b"\n"c"\t"d"\n', [], "without quoting"),
+        ("a\tb\tnote\n", [], "choose the columns"),
         ("a,b\n", [], "separated by a tab"),
         ("a\tb\n", ["1", "3"], "no column '3'"),
-        ("a\tb\n", ["a", "fr"], "no column 'fr', only a, b"),
+        ("a\tb\n", ["a", "fr"], "no column 'fr'.* among a, b"),
     ],
 )
 def test_bad_tables(file, content, columns, message):
@@ -108,6 +107,21 @@ def test_iwslt_tags_keep_talks_and_drop_metadata(file):
     assert (corpus.source, corpus.document_starts) == (["<3 you", "b", "c"], (0, 2))
     with pytest.raises(InputError, match="starts a talk at sentence 2"):
         read_parallel(file("s", tags), file("t", "a\n<url>u</url>\nb\nc\n"), "iwslt")
+
+
+def test_a_sentence_may_share_its_line_with_iwslts_tags(file):
+    talk = (
+        "<description>Two\nlines</description><url>u</url><transcript>First.\nLast.</transcript>\n"
+    )
+    corpus = read_parallel(file("s", talk * 2), file("t", talk * 2), "iwslt")
+    assert (corpus.source, corpus.document_starts) == (["First.", "Last."] * 2, (0, 2))
+
+
+@pytest.mark.parametrize(("root", "cause"), [("tmx", "tmx format"), ("dataset", "<dataset>")])
+def test_other_xml_is_not_iwslts(file, root, cause):
+    text = f"<?xml version='1.0'?>\n<!-- x -->\n<{root}><seg>Yes</seg><seg>Oui</seg></{root}>"
+    with pytest.raises(InputError, match=cause):
+        read_parallel(file("s", text), file("t", text), "iwslt")
 
 
 def test_btec_matches_ids_and_fills_missing_references(file):

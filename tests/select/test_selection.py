@@ -48,6 +48,7 @@ def files(tmp_path, monkeypatch):
 
 
 ONE_SIDE = ["select", "--in-domain", "in.fr", "--pool", "pool.fr"]
+BY_LINES = ["--unit", "sentences"]
 PAIRS = [*ONE_SIDE, "--in-domain-source", "in.en", "--pool-source", "pool.en"]
 
 
@@ -59,7 +60,9 @@ def test_scores_are_cross_entropies_and_both_sides_add_up(cli, files):
     model = estimate_kneser_ney(Text.from_lines(read_lines("in.fr")), 3)
     expected = -model.score(files) / torch.tensor([len(line.split()) + 1 for line in files])
     for side, factor in {"target": 1, "source": 1, "both": 2}.items():
-        scores = numbers(cli(*PAIRS, "--scores", "--order", 3, "--side", side))
+        scores = numbers(
+            cli(*PAIRS, "--scores", "--method", "perplexity", "--order", 3, "--side", side)
+        )
         assert scores == pytest.approx((factor * expected).tolist(), abs=1e-5)
 
 
@@ -69,7 +72,7 @@ def test_the_domain_comes_first_and_junk_last(files, device, method):
     write_lines("junk.fr", ["", " \t", "zzz", "x y z", "<unk> <unk> <unk>", "<s> <s> <s>", "</s>"])
     pool = Pool.of_files(["pool.fr", "junk.fr"])
     ranking = rank_pool(pool, "in.fr", RankingSettings(method, order=2), device=device)
-    keep, junk = ranking.keep(Cut(20 / 87))
+    keep, junk = ranking.keep(Cut(20 / 87, "sentences"))
     assert keep.tolist() == [number % 4 == 0 for number in range(80)]
     assert ranking.scores[80:].min() > ranking.scores[:80:4].max() + 0.2
     assert not junk.any()
@@ -149,14 +152,21 @@ def test_pairs_stay_aligned_and_byte_for_byte(cli, files, tmp_path):
     (tmp_path / "pool.fr").write_bytes(b"".join(targets))
     (tmp_path / "pool.en.gz").write_bytes(gzip.compress(b"".join(sources)))
     options = ["--pool-source", "pool.en.gz", "--target-lang", "fr", "--share", "25%"]
-    cli(*ONE_SIDE, *options, "--output", "out")
+    cli(*ONE_SIDE, *options, *BY_LINES, "--output", "out")
     assert (tmp_path / "out/pool.fr").read_bytes() == b"".join(targets[::4])
     assert gzip.decompress((tmp_path / "out/pool.en.gz").read_bytes()) == b"".join(sources[::4])
 
 
 def test_files_of_one_name_stay_apart(cli, files):
-    cli(*ONE_SIDE, "--pool", "pool.fr", "--share", 0.25, "--output", "out")
+    cli(*ONE_SIDE, "--pool", "pool.fr", "--share", 0.25, *BY_LINES, "--output", "out")
     assert read_lines("out/1.target.pool.fr") == read_lines("out/2.target.pool.fr") == files[::4]
+
+
+def test_the_default_is_a_share_of_tokens_by_cross_entropy_difference(cli, files):
+    kept = cli(*ONE_SIDE)
+    assert kept == cli(*ONE_SIDE, "--method", "cross-entropy", "--unit", "tokens")
+    assert cli(*ONE_SIDE, "--scores") != cli(*ONE_SIDE, "--scores", "--method", "perplexity")
+    assert 0 <= len(kept.split()) - round(0.3 * len(" ".join(files).split())) < 9
 
 
 def test_saved_scores_give_the_same_cuts(cli, files, tmp_path):
@@ -167,7 +177,7 @@ def test_saved_scores_give_the_same_cuts(cli, files, tmp_path):
 
 
 def test_dev_chooses_the_share_and_the_curve_is_drawn(cli, files, tmp_path):
-    shares = ["--share", "1", "--share", "25%", "--share", "0.6"]
+    shares = ["--share", "1", "--share", "25%", "--share", "0.6", *BY_LINES]
     assert cli(*ONE_SIDE, *shares, "--dev", "dev.fr", "--plot", "c.svg").splitlines() == files[::4]
     assert "Dev perplexity" in (tmp_path / "c.svg").read_text()
 
@@ -179,7 +189,18 @@ def test_a_data_set_is_a_pool(cli, files, monkeypatch, tmp_path):
     rows = ({"translation": {"en": line.upper(), "fr": line}} for line in files)
     write_lines("web.jsonl", map(json.dumps, rows))
     pool = ["--pool-dataset", "web.jsonl", "--source-lang", "en", "--target-lang", "fr"]
-    cli("select", "--in-domain", "in.fr", *pool, "--tokenized", "--share", 0.25, "--output", "out")
+    cli(
+        "select",
+        "--in-domain",
+        "in.fr",
+        *pool,
+        "--tokenized",
+        "--share",
+        0.25,
+        *BY_LINES,
+        "--output",
+        "out",
+    )
     assert read_lines("out/web.fr") == files[::4]
     assert read_lines("out/web.en") == [line.upper() for line in files[::4]]
 
@@ -215,7 +236,9 @@ def test_mistakes_are_explained(cli, files, tmp_path, options, message):
 
 def test_scores_agree_with_kenlm(real_data):
     ted = real_data / "reference/ted-moses"
-    ranking = rank_pool(Pool.of_files([ted / "tst2010.fr"]), ted / "train.fr.xz")
+    ranking = rank_pool(
+        Pool.of_files([ted / "tst2010.fr"]), ted / "train.fr.xz", RankingSettings("perplexity")
+    )
     totals = -ranking.scores * (ranking.lengths + 1)
     assert totals.tolist() == pytest.approx(numbers((ted / "tst2010.kenlm").read_text()), abs=1e-3)
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from mt_torch.align.aligner import Aligner as Aligner
     from mt_torch.combine.combiner import Combiner as Combiner
     from mt_torch.errors import InputError as InputError
+    from mt_torch.features.base import Feature as Feature
     from mt_torch.lattice.batch import Lattices as Lattices
     from mt_torch.lm.model import NGramModel as NGramModel
     from mt_torch.maxent.reordering import ReorderingModel as ReorderingModel

@@ -171,11 +171,12 @@ def fragments(
     chosen = hardware.start()
     from mt_torch.phrases.table import PhraseTable
     from mt_torch.select.fragments.files import Encoders, write_fragments
-    from mt_torch.system.folder import is_system, read_system
+    from mt_torch.system.folder import is_system
+    from mt_torch.system.translator import Translator
 
     encoders = Encoders()
     if is_system(model):
-        system = read_system(model)
+        system = Translator.load(model, "cpu")
         table = next(iter(system.model.tables.values()))
         if system.source and system.target:
             encoders = Encoders(system.source.encode, system.target.encode)

@@ -219,8 +219,8 @@ def translate(
         raise InputError("--lattice-weight needs --input-format plf or confusion")
     refuse_clashes([system, input, trees], [output, nbest_file])
     chosen = hardware.start()
-    from mt_torch.decode.decoder import ListSettings
-    from mt_torch.decode.model import INPUT
+    from mt_torch.decode.settings import ListSettings
+    from mt_torch.features.standard import InputFeature
     from mt_torch.preprocess.casing import CaptionState
     from mt_torch.system.streaming import translate_file
     from mt_torch.system.translator import Translator
@@ -233,7 +233,7 @@ def translate(
     if table_limit is not None:
         translator.model.table_limits = dict.fromkeys(translator.model.tables, table_limit or None)
     if lattice_weight is not None:
-        translator.weights = {INPUT: [lattice_weight]}
+        translator.weights = {InputFeature.name: [lattice_weight]}
     fields = segmentation, alignment, bracketing, kind.input_format != "text"
     lists = ListSettings(nbest, distinct, *fields) if nbest else None
     state = CaptionState() if captions else None
@@ -356,9 +356,8 @@ def import_moses(
     refuse_existing(output)
     hardware.start()
     from mt_torch.system import moses_import
-    from mt_torch.system.translator import Translator
 
-    Translator(moses_import.import_moses(configuration)).save(output)
+    moses_import.import_moses(configuration).save(output)
 
 
 @app.command()
@@ -377,6 +376,6 @@ def export_moses(
     refuse_existing(output)
     hardware.start()
     from mt_torch.system import moses_export
-    from mt_torch.system.folder import read_system
+    from mt_torch.system.translator import Translator
 
-    moses_export.export_moses(read_system(system), output)
+    moses_export.export_moses(Translator.load(system, "cpu"), output)

@@ -124,9 +124,9 @@ def segment(
     if lang:
         files.segment_file(lang, settings, input, output, corpus, analyse_only, chosen)
     elif system:
-        from mt_torch.system.folder import read_system
+        from mt_torch.system.translator import Translator
 
-        pipeline = files.with_schemes(read_system(system).source, settings.schemes)
+        pipeline = files.with_schemes(Translator.load(system, "cpu").source, settings.schemes)
         files.write_segments(pipeline, files.read_in_blocks(input), output)
 
 

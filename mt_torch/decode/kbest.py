@@ -56,7 +56,7 @@ class Hypergraph(NamedTuple):
         )
 
 
-class Derivations(NamedTuple):
+class KBest(NamedTuple):
     """H derivations of B sentences, best first. An empty sentence has one, without edges."""
 
     offsets: Tensor  # [B + 1] int64
@@ -76,7 +76,7 @@ class _Pool(NamedTuple):
 
 def extract_kbest(
     graph: Hypergraph, option_words: Ragged, k: int, distinct: bool, room: Tensor
-) -> Derivations:
+) -> KBest:
     """`room` [B] guesses how many items each sentence needs; it grows if that is too few."""
     best = torch.empty((len(room), k), dtype=torch.int64, device=room.device)
     counts = torch.empty_like(room)
@@ -93,7 +93,7 @@ def extract_kbest(
     edge_offsets = offsets_of(items[found, _SIZE])
     edges = Ragged(room.new_empty(int(edge_offsets[-1])), edge_offsets)
     _list_edges(len(found), items, found, edges)
-    return Derivations(offsets_of(counts), edges, scores[found])
+    return KBest(offsets_of(counts), edges, scores[found])
 
 
 @kernel(grain=8)

@@ -5,15 +5,19 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.decode.model import PHRASE_PENALTY, REORDERING, WORD_PENALTY, LogLinearModel
 from mt_torch.decode.selection import sort_best
+from mt_torch.features.model import LogLinearModel
+from mt_torch.features.standard import (
+    FORWARD,
+    MONOTONE,
+    LexicalReordering,
+    PhrasePenalty,
+    WordPenalty,
+)
 from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.automaton import ROOT, Automaton, walk
 from mt_torch.phrases.pairs import PhrasePairs
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
-
-MONOTONE, SWAP, DISCONTINUOUS = range(3)
-FORWARD = 3  # where the forward scores start among a pair's six
 
 
 class Ranking(NamedTuple):
@@ -40,10 +44,10 @@ def rank_translations(
     candidates = Ragged(expand_ranges(ranges[0], counts)[1], offsets_of(counts))
     weights = _Weights(
         model.weight_tensor(name, pairs.scores.shape[1]),
-        model.weight_tensor(REORDERING, 6),
+        model.weight_tensor(LexicalReordering.name, 6),
         model.lm_weights,
-        model.weight(WORD_PENALTY),
-        model.weight(PHRASE_PENALTY),
+        model.weight(WordPenalty.name),
+        model.weight(PhrasePenalty.name),
     )
     scores = torch.empty_like(candidates.values, dtype=torch.float64)
     _score_in_isolation(

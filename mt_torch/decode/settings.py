@@ -1,4 +1,4 @@
-"""The limits of a search."""
+"""The limits of a search, and what its lists hold."""
 
 from typing import Literal
 
@@ -9,7 +9,7 @@ Decoder = Literal["stack", "btg"]
 DEFAULT_BEAM = 320
 BTG_BEAM = 100
 MAX_SWAP_WINDOW = 100
-MAX_BEAM = 1_000_000
+MAX_BEAM = MAX_LIST_SIZE = 1_000_000
 
 
 class SearchSettings(Settings):
@@ -45,3 +45,14 @@ class SearchSettings(Settings):
     punctuation_restriction: bool = setting(
         True, "No inversion spans a comma, bracket or the like.", flag=False
     )
+
+
+class ListSettings(Settings):
+    """What an n-best list holds."""
+
+    size: int = setting(..., "Translations per input.", flag=False, ge=1, le=MAX_LIST_SIZE)
+    distinct: bool = setting(True, "List each string once.")
+    segmentation: bool = setting(False, "Add phrase spans to the lists.")
+    alignment: bool = setting(False, "Add word links to the lists.")
+    bracketing: bool = setting(False, "Add a BTG system's merges to the lists.")
+    source_paths: bool = False

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.decode.model import LogLinearModel
+from mt_torch.features.model import LogLinearModel
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.lm.automaton import ROOT, Automaton, walk
 from mt_torch.tensors.text import Text

@@ -124,9 +124,9 @@ class ChineseSettings(BtecSettings):
         from mt_torch.experiment.btec_data import ChineseData
         from mt_torch.kernels.devices import CPU
         from mt_torch.lm.classes import MAX_CLASSES
-        from mt_torch.lm.kneser_ney import MAX_ORDER
+        from mt_torch.lm.settings import MAX_ORDER
         from mt_torch.rescore.features import FEATURES
-        from mt_torch.system.source_side import load_parser
+        from mt_torch.system.inputs import load_parser
 
         models = self.rescoring
         if (

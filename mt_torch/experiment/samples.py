@@ -37,8 +37,7 @@ def trace_phrases(
     output: Output, numbers: Sequence[int], device: torch.device
 ) -> list[list[Phrase]]:
     """Decode these sentences again. The source is in the tokens that the decoder chose."""
-    from mt_torch.decode.decoder import ListSettings
-    from mt_torch.system.source_side import encode_chunks
+    from mt_torch.decode.settings import ListSettings
 
     assert output.system is not None
     translator, lattices = output.system.load(device), output.lattices
@@ -49,7 +48,7 @@ def trace_phrases(
             if lattices is None
             else lattices.slice(number, number + 1)
         )
-        (chunk,) = encode_chunks(translator.system, one)
+        (chunk,) = translator.chunks(one)
         best = translator.decode_lists(chunk.inputs, lists, output.beam)
         assert best.segmentation is not None and best.source_paths is not None
         arcs, spellings = chunk.inputs.lattices.arcs(), chunk.inputs.lattices.vocabulary.words

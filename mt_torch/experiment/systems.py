@@ -114,11 +114,10 @@ def translate(
 
     def make(folder: Path) -> None:
         from mt_torch.preprocess.casing import CaptionState
-        from mt_torch.system.source_side import encode_chunks
 
         translator, tokens, sources = system.load(run.device), [], []
         sentences = corpus.source if lattices is None else lattices
-        for chunk in encode_chunks(translator.system, sentences):
+        for chunk in translator.chunks(sentences):
             tokens += translator.decode(chunk.inputs, beam)
             sources += chunk.sentences
         write_lines(folder / "tokens.txt", tokens)
@@ -141,7 +140,8 @@ def full_scores(run: Run, output: Output, scoring: Scoring) -> dict[str, dict[st
     """The fields of each metric's `Score`."""
 
     def compute() -> dict[str, dict[str, Any]]:
-        from mt_torch.metrics.report import EvaluationSettings, evaluate
+        from mt_torch.metrics.report import evaluate
+        from mt_torch.metrics.settings import EvaluationSettings
 
         settings = EvaluationSettings(("bleu", "nist", "ter"), **asdict(scoring))
         scores = evaluate(output.lines, output.corpus.references, settings, run.device)
@@ -159,7 +159,8 @@ def p_value(run: Run, baseline: Output, output: Output, scoring: Scoring = CASEL
     )
 
     def compute() -> float | None:
-        from mt_torch.metrics.report import EvaluationSettings, compare
+        from mt_torch.metrics.report import compare
+        from mt_torch.metrics.settings import EvaluationSettings
 
         settings = EvaluationSettings(("bleu",), **asdict(scoring), seed=seed)
         return compare(lines, references, settings, run.device)[1]["BLEU"].p_value

@@ -15,7 +15,7 @@ from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.paging import map_file
 from mt_torch.jobs.writing import atomic_file, is_stream, refuse_unwritable
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _METADATA = "__metadata__"
 _PIECE_BYTES = 1 << 17  # Linux caches a file in units as large as its writes, and maps them whole.
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from torch import Tensor
 
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.decode.model import INPUT, LogLinearModel, initial_weights
 from mt_torch.errors import StrPath
+from mt_torch.features.model import standard_features
+from mt_torch.features.standard import InputFeature
 from mt_torch.jobs.steps import file_checksum
 from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.nbest.features import Weights
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.background import Domains
-from mt_torch.system.folder import System
 from mt_torch.system.lattice_sweep import tune_by_sweep
 from mt_torch.system.settings import Ingredients
 from mt_torch.system.stages import lines_checksum
@@ -26,7 +26,6 @@ from mt_torch.system.tuning import tune_system
 logger = logging.getLogger(__name__)
 
 _SUSPICIOUS_UNKNOWN_SHARE = 0.1
-_INITIAL_LATTICE_WEIGHT = 0.2
 
 
 class Assembler:
@@ -44,17 +43,15 @@ class Assembler:
         lms, lm_shares = self.domains.language_models(used, self.ready_lms)
         maxent, maxent_name = self._maxent(used)
         search = self.settings.search
-        tables = {f"TranslationModel{n}": table for n, (table, _) in enumerate(named_tables)}
-        language_models = {f"LM{number}": lm for number, (lm, _) in enumerate(lms)}
-        initial = initial_weights(tables, language_models, search.decoder, maxent)
-        for name, share in zip(language_models, lm_shares, strict=True):
-            initial[name][0] *= share * len(lms)
+        tables, language_models = [table for table, _ in named_tables], [lm for lm, _ in lms]
+        features = standard_features(tables, language_models, search.decoder, maxent, lm_shares)
         if self.stages.morphology and search.decoder == "stack":
-            initial[INPUT] = [_INITIAL_LATTICE_WEIGHT]
-        model = LogLinearModel(tables, language_models, initial, maxent=maxent)
-        model.weights = weights or initial
-        system = System(model, search, *self.domains.pipelines(), self.settings.parser)
-        return Translator(system), [maxent_name, *(name for _, name in [*named_tables, *lms])]
+            features.append(InputFeature())
+        translator = Translator(
+            features, None, search, *self.domains.pipelines(), self.settings.parser
+        )
+        translator.model.weights = weights or translator.weights
+        return translator, [maxent_name, *(name for _, name in [*named_tables, *lms])]
 
     def tune(self, used: Tensor, dev: ParallelCorpus, is_held_out: bool) -> tuple[Weights, float]:
         """The best weights and their BLEU. A held-out `dev` is the pairs that are not `used`."""

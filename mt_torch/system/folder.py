@@ -2,79 +2,69 @@
 
 import json
 import shutil
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mt_torch.corpus.json_files import read_settings, settings_path
 from mt_torch.corpus.lines import write_lines
-from mt_torch.decode.model import LogLinearModel
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.errors import InputError, StrPath
+from mt_torch.features.base import Feature
+from mt_torch.features.model import BUILT_IN, LogLinearModel
+from mt_torch.features.standard import InputFeature
 from mt_torch.jobs.storage import FORMAT_VERSION
-from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.features import Weights
-from mt_torch.phrases.table import PhraseTable
-
-if TYPE_CHECKING:
-    from mt_torch.maxent.reordering import ReorderingModel
-    from mt_torch.preprocess.pipeline import TextPipeline
+from mt_torch.preprocess.pipeline import TextPipeline
 
 SETTINGS_FILE = "system.json"
-_MAXENT_FILE = "maxent.safetensors"
+SIDES = "source", "target"
+_USERS_KIND = "user"
 
 
-@dataclass(frozen=True)
-class System:
-    """All that a folder holds. Without pipelines, a system reads and writes tokens."""
-
-    model: LogLinearModel
-    search: SearchSettings
-    source: "TextPipeline | None" = None
-    target: "TextPipeline | None" = None
-    parser: str | None = None  # the spaCy pipeline that gives source trees, where they are needed
-
-
-def write_system(system: System, folder: Path, stored: Mapping[str, Path] | None = None) -> None:
+def write_system(
+    folder: Path,
+    model: LogLinearModel,
+    pipelines: Iterable[TextPipeline | None],
+    settings: Mapping[str, Any],
+    stored: Mapping[str, Path] | None = None,
+) -> None:
     """Fill an empty folder, which the caller then moves into place.
 
     `stored` gives, by feature name, the files of tables and LMs that need not be written again.
     """
-
-    def write(name: str, part: PhraseTable | NGramModel, file: str) -> None:
-        if stored and name in stored:
-            link_file(stored[name], folder / file)
+    features, numbers = {}, Counter[str]()
+    for feature in model.features:
+        path = folder / feature.file_name.format(numbers[feature.file_name])
+        if stored and feature.name in stored:
+            link_file(stored[feature.name], path)
         else:
-            part.save(folder / file)
-
-    model = system.model
-    tables, language_models = {}, {}
-    for number, (name, table) in enumerate(model.tables.items()):
-        file = f"table-{number}.safetensors"
-        write(name, table, file)
-        tables[name] = {"file": file, "limit": model.table_limits[name]}
-    for number, (name, language_model) in enumerate(model.language_models.items()):
-        file = f"lm-{number}.safetensors"
-        write(name, language_model, file)
-        language_models[name] = {"file": file}
-    if model.maxent is not None:
-        model.maxent.save(folder / _MAXENT_FILE)
+            feature.save(path)
+        kind = type(feature).__name__
+        features[feature.name] = {
+            "kind": kind if BUILT_IN.get(kind) is type(feature) else _USERS_KIND
+        }
+        if path.exists():
+            features[feature.name]["file"] = path.name
+            numbers[feature.file_name] += 1
     languages = {}
-    for side, pipeline in (("source", system.source), ("target", system.target)):
+    for side, pipeline in zip(SIDES, pipelines, strict=True):
+        languages[side] = pipeline and pipeline.settings.language
         if pipeline is not None:
             pipeline.write_into(folder, side)
-            languages[side] = pipeline.settings.language
-    settings = {
+    description = {
         "format_version": FORMAT_VERSION,
         "languages": languages,
-        "search": asdict(system.search),
-        "tables": tables,
-        "language_models": language_models,
-        "maxent": None if model.maxent is None else {"file": _MAXENT_FILE, "parser": system.parser},
+        **{n: asdict(v) if isinstance(v, SearchSettings) else v for n, v in settings.items()},
+        "table_limits": model.table_limits,
         "weights": model.weights,
+        "features": features,
+        "files": sorted(file.name for file in folder.iterdir()),
     }
-    _write_settings(folder, settings)
+    _write_description(folder, description)
 
 
 def link_file(file: Path, target: Path) -> None:
@@ -85,88 +75,115 @@ def link_file(file: Path, target: Path) -> None:
         shutil.copyfile(file, target)
 
 
-def read_system(path: StrPath) -> System:
-    """Map a system into the CPU's memory."""
-    folder = Path(path)
-    settings = _read_settings(folder)
-    try:
-        table_files = {name: folder / part["file"] for name, part in settings["tables"].items()}
-        limits = {name: part["limit"] for name, part in settings["tables"].items()}
-        lm_files = {
-            name: folder / part["file"] for name, part in settings["language_models"].items()
+def read_system(path: StrPath, users_features: Iterable[Feature] = ()) -> dict[str, Any]:
+    """Map a system into the CPU's memory: the arguments of its `Translator`."""
+    folder, given = Path(path), {feature.name: feature for feature in users_features}
+    saved = _read_description(folder)
+    with blaming(folder):
+        entries = {
+            name: (entry["kind"], folder / entry["file"] if "file" in entry else None)
+            for name, entry in saved["features"].items()
         }
-        weights = {name: list(values) for name, values in settings["weights"].items()}
-        search = SearchSettings(**settings["search"])
-        maxent_file = settings["maxent"] and folder / settings["maxent"]["file"]
-        parser = settings["maxent"] and settings["maxent"]["parser"]
-        sides = list(settings["languages"])
-    except (KeyError, TypeError, AttributeError, InputError) as error:
-        cause = f"lacks the setting {error}" if isinstance(error, KeyError) else error
-        raise InputError(f"is damaged: {cause}", folder / SETTINGS_FILE) from error
-    tables = {name: PhraseTable.load(file, "cpu") for name, file in table_files.items()}
-    language_models = {name: NGramModel.load(file) for name, file in lm_files.items()}
-    maxent = _read_maxent(maxent_file) if maxent_file else None
-    try:
-        model = LogLinearModel(tables, language_models, weights, limits, maxent)
-    except InputError as error:
-        raise InputError(str(error), folder / SETTINGS_FILE) from error
-    source, target = (
-        _read_pipeline(folder, side) if side in sides else None for side in ("source", "target")
-    )
-    return System(model, search, source, target, parser)
+        arguments = {
+            "weights": {name: list(values) for name, values in saved["weights"].items()},
+            "table_limits": dict(saved["table_limits"]),
+            "search": SearchSettings(**saved["search"]),
+            "parser": saved["parser"],
+        }
+        if unknown := {kind for kind, _ in entries.values()} - {*BUILT_IN, _USERS_KIND}:
+            raise InputError(f"there is no kind of feature called {min(map(str, unknown))}")
+        if unweighted := [name for name in entries if name not in arguments["weights"]]:
+            raise InputError(f"there are no weights for {', '.join(unweighted)}")
+    needed = [name for name, (kind, _) in entries.items() if kind == _USERS_KIND]
+    if missing := [name for name in needed if name not in given]:
+        remedy = "loading runs no code, so pass it again: Translator.load(path, features=[...])"
+        raise InputError(f"has a user's feature, {missing[0]}; {remedy}", path)
+    if extra := [name for name in given if name not in needed]:
+        raise InputError(f"has no user's feature {extra[0]}; add it with add_feature", path)
+    features = []
+    for name, (kind, file) in entries.items():
+        features.append(given[name] if name in given else BUILT_IN[kind].load(name, file))
+        if name in given and file:
+            given[name].restore(file)
+    for side in SIDES:
+        has_side = saved["languages"][side] is not None
+        arguments[side] = TextPipeline.read_from(folder, side) if has_side else None
+    return arguments | {"features": features}
 
 
 def read_weights(path: StrPath) -> Weights:
     """The weights of a saved system, without its models."""
-    weights = _read_settings(Path(path)).get("weights")
-    if not isinstance(weights, dict):
-        raise InputError("is damaged: it has no weights", Path(path, SETTINGS_FILE))
-    return weights
+    saved = _read_description(Path(path))
+    with blaming(path):
+        return dict(saved["weights"])
 
 
 def replace_weights(path: StrPath, weights: Weights) -> None:
-    _write_settings(Path(path), _read_settings(Path(path)) | {"weights": weights})
+    """Tuning on lattices is the one way to gain a feature with its weight."""
+    saved = _read_description(Path(path)) | {"weights": weights}
+    if InputFeature.name in weights:
+        saved["features"][InputFeature.name] = {"kind": InputFeature.__name__}
+    _write_description(Path(path), saved)
 
 
 def system_files(folder: Path) -> list[str]:
-    """The names of the files that a saved system consists of."""
+    """The names of the files that a saved system consists of, if the folder holds one."""
     if not is_system(folder):
         return []
-    settings = _read_settings(folder)
-    parts = [
-        *settings["tables"].values(),
-        *settings["language_models"].values(),
-        settings["maxent"],
-    ]
-    sides = [
-        file.name
-        for side in settings["languages"]
-        for file in folder.glob(f"{side}.*")
-        if file.suffix in (".json", ".safetensors")
-    ]
-    return [SETTINGS_FILE, *(part["file"] for part in parts if part), *sides]
+    saved = _read_description(folder)
+    with blaming(folder):
+        return [SETTINGS_FILE, *map(str, saved["files"])]
 
 
 def is_system(path: StrPath) -> bool:
     return Path(path, SETTINGS_FILE).is_file()
 
 
-def _read_maxent(path: Path) -> "ReorderingModel":
-    from mt_torch.maxent.reordering import ReorderingModel
-
-    return ReorderingModel.load(path, "cpu")
-
-
-def _read_pipeline(folder: Path, side: str) -> "TextPipeline":
-    from mt_torch.preprocess.pipeline import TextPipeline
-
-    return TextPipeline.read_from(folder, side)
+@contextmanager
+def blaming(folder: StrPath) -> Iterator[None]:
+    """Turn what goes wrong with a system's settings into an error that names their file."""
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        cause = f"lacks the setting {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"is damaged: {cause}", Path(folder, SETTINGS_FILE)) from error
 
 
-def _read_settings(folder: Path) -> dict[str, Any]:
+def _read_description(folder: Path) -> dict[str, Any]:
     remedy = "make a system with `train` or `import-moses`"
-    return read_settings(settings_path(folder, SETTINGS_FILE, remedy))
+    saved = read_settings(settings_path(folder, SETTINGS_FILE, remedy))
+    with blaming(folder):
+        saved = _from_version_1(saved, folder) if saved["format_version"] == 1 else saved
+        if missing := [side for side in SIDES if side not in saved["languages"]]:
+            raise KeyError(f"languages.{missing[0]}")
+    return saved
 
 
-def _write_settings(folder: Path, settings: dict[str, Any]) -> None:
-    write_lines(folder / SETTINGS_FILE, [json.dumps(settings, indent=2, ensure_ascii=False)])
+def _from_version_1(old: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Version 1 listed tables, LMs and a MaxEnt model. Any other feature had only its weights."""
+    weights, maxent = {"UnknownWordPenalty0": [1.0]} | old["weights"], old["maxent"] or {}
+    features = {name: {"kind": name.removesuffix("0")} for name in weights}
+    for key, kind in ("language_models", "LanguageModel"), ("tables", "TranslationModel"):
+        for name, part in old[key].items():
+            features.pop(name, None)
+            features[name] = {"kind": kind, "file": part["file"]}
+    if maxent:
+        features["MaxEntReordering0"] = {"kind": "MaxEntReordering", "file": maxent["file"]}
+    endings = "json", "forms.safetensors", "case-lm.safetensors", "clitics.safetensors"
+    files = [entry["file"] for entry in features.values() if "file" in entry]
+    files += [f"{side}.{ending}" for side in old["languages"] for ending in endings]
+    absent = {side: None for side in SIDES if not (folder / f"{side}.json").exists()}
+    return {
+        "format_version": FORMAT_VERSION,
+        "languages": absent | old["languages"],
+        "search": old["search"],
+        "parser": maxent.get("parser"),
+        "table_limits": {name: part["limit"] for name, part in old["tables"].items()},
+        "weights": weights,
+        "features": features,
+        "files": sorted(name for name in files if (folder / name).exists()),
+    }
+
+
+def _write_description(folder: Path, description: dict[str, Any]) -> None:
+    write_lines(folder / SETTINGS_FILE, [json.dumps(description, indent=2, ensure_ascii=False)])

@@ -4,10 +4,9 @@ import logging
 from dataclasses import replace
 
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.decode.model import INPUT
+from mt_torch.features.standard import InputFeature
 from mt_torch.metrics.scoring import make_metric
 from mt_torch.nbest.features import Weights
-from mt_torch.system.source_side import encode_chunks
 from mt_torch.system.translator import Translator
 from mt_torch.system.tuning import tune_system
 from mt_torch.tune.settings import TuningSettings
@@ -28,24 +27,24 @@ def tune_by_sweep(
     source = translator.source
     assert source is not None and source.morphology is not None
     finest = replace(source.morphology, schemes=source.morphology.schemes[-1:], approximate=False)
-    single = Translator(replace(translator.system, source=replace(source, morphology=finest)))
-    single.weights = {INPUT: [0.0]}
+    single = translator.replace(source=replace(source, morphology=finest))
+    single.weights = {InputFeature.name: [0.0]}
     translator.weights = tune_system(single, dev, settings).weights
 
     scores = sweep_lattice_weight(translator, dev)
     best = max(scores, key=scores.__getitem__)
-    translator.weights = {INPUT: [best]}
+    translator.weights = {InputFeature.name: [best]}
     return translator.weights, scores[best]
 
 
 def sweep_lattice_weight(translator: Translator, dev: ParallelCorpus) -> dict[float, float]:
     """BLEU over the model's tokens under each weight, of which the translator keeps the last."""
     assert translator.target is not None
-    chunks = list(encode_chunks(translator.system, dev.source))
+    chunks = list(translator.chunks(dev.source))
     references = [translator.target.encode(lines) for lines in dev.references]
     bleu, scores = make_metric("bleu", references, "none", device=translator.device), {}
     for weight in SWEPT_WEIGHTS:
-        translator.weights = {INPUT: [weight]}
+        translator.weights = {InputFeature.name: [weight]}
         lines = [line for chunk in chunks for line in translator.decode(chunk.inputs)]
         scores[weight] = bleu.corpus_score(lines)
         logger.info("Lattice weight %g: BLEU %.2f.", weight, scores[weight])

@@ -8,22 +8,15 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from mt_torch.decode.model import (
-    DEFAULT_TABLE_LIMIT,
-    DISTORTION,
-    INPUT,
-    PHRASE_PENALTY,
-    REORDERING,
-    WORD_PENALTY,
-    LogLinearModel,
-)
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.errors import StrPath
+from mt_torch.features.model import BUILT_IN, DEFAULT_TABLE_LIMIT
+from mt_torch.features.standard import LanguageModel, MosesFeature, TranslationModel
 from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY, Weights
 from mt_torch.phrases.moses_format import read_moses_table, unescape
-from mt_torch.system.folder import System
 from mt_torch.system.moses_config import Feature, MosesConfig
+from mt_torch.system.translator import Translator
 
 logger = logging.getLogger(__name__)
 
@@ -32,12 +25,9 @@ ESCAPED_MARK = "mt_torch: the words in these models are escaped"
 _TABLES = {"PhraseDictionaryMemory", "PhraseDictionaryBinary"}
 _LANGUAGE_MODELS = {"KENLM", "SRILM", "IRSTLM"}
 _BUILT_IN = {
-    "LexicalReordering": REORDERING,
-    "Distortion": DISTORTION,
-    "WordPenalty": WORD_PENALTY,
-    "PhrasePenalty": PHRASE_PENALTY,
-    "InputFeature": INPUT,
-    "UnknownWordPenalty": UNKNOWN_WORD_PENALTY,
+    name: kind.name
+    for name, kind in BUILT_IN.items()
+    if issubclass(kind, MosesFeature) and kind not in (LanguageModel, TranslationModel)
 }
 # The values that each option of a feature may have.
 _OPTIONS = {
@@ -72,7 +62,7 @@ _SECTION_VALUES = {
 }
 
 
-def import_moses(path: StrPath) -> System:
+def import_moses(path: StrPath) -> Translator:
     """Paths in the configuration are relative to its folder."""
     config = MosesConfig.read(path)
     _check_sections(config)
@@ -99,7 +89,12 @@ def import_moses(path: StrPath) -> System:
         language_models = {
             name: lm.respelled(unescape(lm.vocabulary)) for name, lm in language_models.items()
         }
-    return System(LogLinearModel(tables, language_models, weights, limits), search)
+    parts = [
+        *(BUILT_IN[kind]() for kind, name in _BUILT_IN.items() if name in weights),
+        *(LanguageModel(lm, name) for name, lm in language_models.items()),
+        *(TranslationModel(table, name) for name, table in tables.items()),
+    ]
+    return Translator(parts, weights, search, table_limits=limits)
 
 
 def _check_sections(config: MosesConfig) -> None:

@@ -1,22 +1,21 @@
 """Prunes a table or all tables of a system, or filters them to a text."""
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mt_torch.corpus.lines import read_lines
-from mt_torch.decode.model import LogLinearModel
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.parts import open_job
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
-from mt_torch.jobs.writing import atomic_folder, refuse_existing
+from mt_torch.jobs.writing import atomic_folder, claim_folder, refuse_existing
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.pruning import filter_table, prune_table
 from mt_torch.phrases.scoring import save_table
 from mt_torch.phrases.settings import TableFormat
 from mt_torch.phrases.table import PhraseTable
-from mt_torch.system.folder import is_system, write_system
-from mt_torch.system.source_side import encode_chunks
+from mt_torch.system.extension import change_tables
+from mt_torch.system.folder import is_system
 from mt_torch.system.translator import Translator
 from mt_torch.tensors.text import Text
 
@@ -60,17 +59,15 @@ def shrink_files(
         logger.info("Kept %s phrase pairs.", f"{len(smaller):,}")
         return smaller
 
-    with open_job(output, resources) as job, atomic_folder(output) as folder:
+    with open_job(output, resources) as job, claim_folder(output):
         if not is_system(path):
             text = Text.from_lines(lines)
             table = PhraseTable.load(path, device, text if lines else None)
-            save_table(shrink(table, [Lattices.from_text(text)]), folder, table_format)
+            with atomic_folder(output) as folder:
+                save_table(shrink(table, [Lattices.from_text(text)]), folder, table_format)
             return
         if table_format != "native":
             raise InputError("is a system, which stays one; see `export-moses`", path)
-        system = Translator.load(path, device).system
-        inputs = [chunk.inputs.lattices for chunk in encode_chunks(system, lines)]
-        old = system.model
-        tables = {name: shrink(table, inputs) for name, table in old.tables.items()}
-        new = LogLinearModel(tables, old.language_models, old.weights, old.table_limits, old.maxent)
-        write_system(replace(system, model=new), folder)
+        translator = Translator.load(path, device)
+        inputs = [chunk.inputs.lattices for chunk in translator.chunks(lines)]
+        change_tables(translator, lambda table: shrink(table, inputs)).save(output)

@@ -35,9 +35,9 @@ from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
 from mt_torch.syntax.parser import identify_parser
 from mt_torch.syntax.reading import read_trees
 from mt_torch.syntax.trees import Trees
+from mt_torch.system.inputs import load_parser
 from mt_torch.system.segmented_corpus import segment_corpus
 from mt_torch.system.settings import TrainingSettings
-from mt_torch.system.source_side import load_parser
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.tokens import join_lines

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mt_torch.corpus.lines import open_output, read_blocks, read_lines
-from mt_torch.decode.decoder import ListSettings
+from mt_torch.decode.settings import ListSettings
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.parts import Tensors, open_job
 from mt_torch.jobs.progress import progress
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
 from mt_torch.lattice.batch import read_lattices
 from mt_torch.nbest.moses_format import format_nbest
-from mt_torch.system.source_side import Chunk, chunk_characters, encode_chunks
+from mt_torch.system.inputs import Chunk, chunk_characters
 from mt_torch.system.translator import Translator
 from mt_torch.tensors.tokens import byte_tensor, join_lines
 
@@ -38,15 +38,12 @@ def translate_file(
     shares_stream = lists is not None and lists_output == output
 
     def translate(numbered: tuple[int, Chunk]) -> Tensors:
-        first, (sentences, inputs) = numbered
-        if lists is None:
-            tokens, listed = translator.decode(inputs), b""
-        else:
-            nbest = translator.decode_lists(inputs, lists)
-            tokens, listed = nbest.best(), format_nbest(nbest, first)
-        lines = [] if shares_stream else translator.finish(tokens, sentences, captions)
+        first, chunk = numbered
+        _, lines, nbest = translator.translate_chunk(chunk, lists, captions=captions)
+        listed = b"" if nbest is None else format_nbest(nbest, first)
+        lines = [] if shares_stream else lines
         if advance:
-            advance(len(sentences))
+            advance(len(chunk.sentences))
         return {"lines": byte_tensor(join_lines(lines)), "lists": byte_tensor(listed)}
 
     with open_job(output, resources) as job, ExitStack() as stack:
@@ -98,10 +95,10 @@ def _read_chunks(
     """A pipe's lines are decoded as they arrive. Trees are first checked against the whole text."""
     if input_format != "text":
         for lattices in read_lattices(source, input_format, log_scores):
-            yield from encode_chunks(translator.system, lattices, list_size, trees)
+            yield from translator.chunks(lattices, list_size, trees)
         return
     if trees is not None:
-        yield from encode_chunks(translator.system, read_lines(source), list_size, trees)
+        yield from translator.chunks(read_lines(source), list_size, trees)
         return
     for block in read_blocks(source, chunk_characters(translator.device, list_size)):
-        yield from encode_chunks(translator.system, block.lines(), list_size)
+        yield from translator.chunks(block.lines(), list_size)

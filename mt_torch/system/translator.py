@@ -1,61 +1,100 @@
-"""The Translator: a loaded system that turns sentences into translations."""
+"""The Translator: a system that turns sentences or lattices into translations."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
 from torch import nn
 
-from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
-from mt_torch.decode.inputs import Inputs
-from mt_torch.decode.model import INPUT, LogLinearModel
-from mt_torch.decode.settings import SearchSettings
+from mt_torch.corpus.arguments import TextLike, as_corpus, as_references
+from mt_torch.decode.decoder import decode_best, decode_nbest
+from mt_torch.decode.search import Inputs
+from mt_torch.decode.settings import ListSettings, SearchSettings
 from mt_torch.errors import StrPath
+from mt_torch.features.base import Feature
+from mt_torch.features.model import LogLinearModel
+from mt_torch.features.standard import InputFeature
 from mt_torch.jobs.writing import atomic_folder
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
-from mt_torch.system.folder import System, read_system, system_files, write_system
-from mt_torch.system.lattice_side import with_arc_scores
-from mt_torch.system.source_side import encode_chunks
+from mt_torch.preprocess.casing import CaptionState
+from mt_torch.preprocess.pipeline import TextPipeline
+from mt_torch.syntax.trees import Trees
+from mt_torch.system.folder import blaming, read_system, system_files, write_system
+from mt_torch.system.inputs import Chunk, InputReader
+from mt_torch.system.tuning import tune_on_lattices, tune_system
 from mt_torch.tensors.batching import in_halves
-
-if TYPE_CHECKING:
-    from mt_torch.preprocess.casing import CaptionState
+from mt_torch.tune.loop import TuningResult
+from mt_torch.tune.settings import TuningSettings
 
 Result = TypeVar("Result")
 
+LATTICE_WEIGHT_RATIO = 2.0  # of the arc scores' default weight to the language models'
+
+
+class Translated(NamedTuple):
+    """The best translation of each input of a chunk, and the lists if they were asked for."""
+
+    tokens: list[str]
+    lines: list[str]  # as ordinary text
+    lists: NBest | None
+
 
 class Translator(nn.Module):
-    """Batch size, order and thread count never change a translation."""
+    """A translation system: a list of features with their weights, and the text around them.
 
-    def __init__(self, system: System) -> None:
+    Without `source` and `target` pipelines, it reads and writes tokens. Batch size, order and
+    thread count never change a translation.
+    """
+
+    def __init__(
+        self,
+        features: Iterable[Feature],
+        weights: Mapping[str, Sequence[float]] | None = None,
+        search: SearchSettings | None = None,
+        source: TextPipeline | None = None,
+        target: TextPipeline | None = None,
+        parser: str | None = None,
+        table_limits: Mapping[str, int | None] | None = None,
+    ) -> None:
+        """`parser` names the spaCy pipeline that gives source trees, where a feature needs them."""
         super().__init__()
-        self.model = system.model
-        self.search: SearchSettings = system.search
-        self.source, self.target, self.parser = system.source, system.target, system.parser
-        self.recaser = system.target.recaser if system.target else None  # So that it moves along.
+        self.model = LogLinearModel(features, weights, table_limits)
+        self.search = search or SearchSettings()
+        self.source, self.target, self.parser = source, target, parser
+        self.recaser = target.recaser if target else None  # So that it moves along.
 
-    @staticmethod
-    def load(path: StrPath, device: Device = "auto") -> "Translator":
-        chosen = choose_device(device)
-        return Translator(read_system(path)).to(chosen)
+    @classmethod
+    def load(
+        cls, path: StrPath, device: Device = "auto", *, features: Iterable[Feature] = ()
+    ) -> Self:
+        """Open a system's folder. That runs no code from it, so pass your own `features` again."""
+        chosen, arguments = choose_device(device), read_system(path, features)
+        with blaming(path):
+            translator = cls(**arguments)
+        return translator.to(chosen)
 
-    def save(self, path: StrPath, overwrite: bool = False) -> None:
-        """`overwrite` replaces a system, but never another kind of folder."""
+    def save(
+        self, path: StrPath, overwrite: bool = False, *, stored: Mapping[str, Path] | None = None
+    ) -> None:
+        """Write a folder. `overwrite` replaces a system's own files there, and no others."""
+        settings = {"search": self.search, "parser": self.parser}
         with atomic_folder(path, system_files if overwrite else None) as folder:
-            write_system(self.system, folder)
-
-    @property
-    def system(self) -> System:
-        return System(self.model, self.search, self.source, self.target, self.parser)
+            write_system(folder, self.model, (self.source, self.target), settings, stored)
 
     @property
     def device(self) -> torch.device:
         return self.model.device
+
+    @property
+    def features(self) -> list[Feature]:
+        """The features, in the order of their columns in lists."""
+        return list(self.model.features)
 
     @property
     def weights(self) -> Weights:
@@ -64,30 +103,46 @@ class Translator(nn.Module):
 
     @weights.setter
     def weights(self, weights: Mapping[str, Sequence[float]]) -> None:
-        model = with_arc_scores(self.model) if INPUT in weights else self.model
+        model = self._with_arc_scores() if InputFeature.name in weights else self.model
         model.weights = {**model.weights, **weights}
         self.model = model
 
+    def add_feature(self, feature: Feature) -> Self:
+        """Add a feature under its first weights, and return this translator."""
+        self.model = self.model.with_feature(feature)
+        return self
+
+    def replace(self, **changes: Any) -> Self:
+        """A new translator with other arguments. Features that it shares keep their weights."""
+        features = list(changes.pop("features", self.features))
+        kept = {f.name for f in features if self.model.layout.get(f.name) == f.width}
+        arguments = {
+            "weights": {name: values for name, values in self.weights.items() if name in kept},
+            "table_limits": self.model.table_limits,
+            **{name: getattr(self, name) for name in ("search", "source", "target", "parser")},
+        }
+        return type(self)(features, **arguments | changes).to(self.device)
+
     def translate(
         self,
-        sentences: Iterable[str] | Lattices,
+        sentences: TextLike | Lattices,
         *,
         beam: int | None = None,
         trees: StrPath | None = None,
-        captions: "CaptionState | None" = None,
+        captions: CaptionState | None = None,
     ) -> list[str]:
         """One translation per sentence. With `captions`, case follows on from the line before."""
-        translations = []
-        for chunk in encode_chunks(self.system, sentences, trees=trees):
-            translations += self.finish(self.decode(chunk.inputs, beam), chunk.sentences, captions)
-        return translations
+        chunks = self.chunks(sentences, trees=trees)
+        return [
+            line for c in chunks for line in self.translate_chunk(c, None, beam, captions).lines
+        ]
 
-    def forward(self, sentences: Iterable[str] | Lattices) -> list[str]:
+    def forward(self, sentences: TextLike | Lattices) -> list[str]:
         return self.translate(sentences)
 
     def nbest(
         self,
-        sentences: Iterable[str] | Lattices,
+        sentences: TextLike | Lattices,
         size: int,
         *,
         distinct: bool = True,
@@ -100,8 +155,42 @@ class Translator(nn.Module):
         """Up to `size` translations of each sentence, as the model's tokens, with features."""
         has_paths = isinstance(sentences, Lattices)
         lists = ListSettings(size, distinct, segmentation, alignment, bracketing, has_paths)
-        chunks = encode_chunks(self.system, sentences, size, trees)
+        chunks = self.chunks(sentences, size, trees)
         return NBest.concatenate([self.decode_lists(chunk.inputs, lists, beam) for chunk in chunks])
+
+    def tune(
+        self, source: Any, target: Any = None, *, trees: StrPath | None = None, **settings: Any
+    ) -> TuningResult:
+        """Find the best weights for a dev set of text or lattices, and keep them.
+
+        `target` is one reference or a list of several, and `settings` are `TuningSettings`.
+        """
+        tuning = TuningSettings.of(**settings)
+        if isinstance(source, Lattices):
+            return tune_on_lattices(self, source, as_references(target), tuning)
+        languages = [side.settings.language for side in (self.source, self.target) if side]
+        return tune_system(self, as_corpus(source, target, languages), tuning, trees)
+
+    def chunks(
+        self,
+        sentences: TextLike | Lattices,
+        list_size: int = 1,
+        trees: Trees | StrPath | None = None,
+    ) -> Iterator[Chunk]:
+        """The decoder's inputs, in pieces that fit in memory. They hold under any weights."""
+        reader = InputReader(self.model, self.search, self.source, self.parser)
+        return reader.chunks(sentences, list_size, trees)
+
+    def translate_chunk(
+        self,
+        chunk: Chunk,
+        lists: ListSettings | None = None,
+        beam: int | None = None,
+        captions: CaptionState | None = None,
+    ) -> Translated:
+        nbest = None if lists is None else self.decode_lists(chunk.inputs, lists, beam)
+        tokens = self.decode(chunk.inputs, beam) if nbest is None else nbest.best()
+        return Translated(tokens, self.finish(tokens, chunk.sentences, captions), nbest)
 
     def decode(self, inputs: Inputs, beam: int | None = None) -> list[str]:
         """The best translation of each input, as the model's tokens."""
@@ -117,10 +206,21 @@ class Translator(nn.Module):
         self,
         tokens: Sequence[str],
         sources: Sequence[str] | None = None,
-        captions: "CaptionState | None" = None,
+        captions: CaptionState | None = None,
     ) -> list[str]:
         """The model's tokens as ordinary text. Copied words take their case from `sources`."""
         return self.target.decode(tokens, sources, captions) if self.target else list(tokens)
+
+    def use_arc_scores(self) -> None:
+        """Give the scores of lattice arcs a weight of their own, if they have none yet."""
+        self.model = self._with_arc_scores()
+
+    def _with_arc_scores(self) -> LogLinearModel:
+        model = self.model
+        if InputFeature.name in model.layout:
+            return model
+        weight = LATTICE_WEIGHT_RATIO * sum(abs(model.weight(n)) for n in model.language_models)
+        return model.with_feature(InputFeature(), [weight])
 
     def _run(
         self,
@@ -128,7 +228,7 @@ class Translator(nn.Module):
         inputs: Inputs,
         beam: int | None,
     ) -> list[Result]:
-        model = with_arc_scores(self.model) if inputs.is_scored else self.model
+        model = self._with_arc_scores() if inputs.is_scored else self.model
         search = self.search if beam is None else replace(self.search, beam=beam)
         inputs = inputs.to(self.device)
         return in_halves(

@@ -1,26 +1,28 @@
 """Tunes a loaded system's weights on a dev set."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.decode.decoder import ListSettings
+from mt_torch.decode.settings import ListSettings
 from mt_torch.errors import InputError, StrPath
 from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
 from mt_torch.syntax.trees import Trees
-from mt_torch.system.lattice_side import with_arc_scores
-from mt_torch.system.source_side import Chunk, encode_chunks
-from mt_torch.system.translator import Translator
+from mt_torch.system.inputs import Chunk
 from mt_torch.tune.loop import TuningResult, tune_weights
 from mt_torch.tune.settings import TuningSettings
+
+if TYPE_CHECKING:
+    from mt_torch.system.translator import Translator
 
 LIST_SIZE = 100
 _DEFAULTS = TuningSettings()
 
 
 def tune_system(
-    translator: Translator,
+    translator: "Translator",
     dev: ParallelCorpus,
     settings: TuningSettings = _DEFAULTS,
     trees: Trees | StrPath | None = None,
@@ -28,12 +30,12 @@ def tune_system(
     """Leave the translator with the best weights found. BLEU is over the model's own tokens."""
     if not any(line.strip() for line in dev.source):
         raise InputError("the dev set is empty")
-    chunks = list(encode_chunks(translator.system, dev.source, LIST_SIZE, trees))
+    chunks = list(translator.chunks(dev.source, LIST_SIZE, trees))
     return _tune(translator, chunks, dev.references, settings)
 
 
 def tune_on_lattices(
-    translator: Translator,
+    translator: "Translator",
     lattices: Lattices,
     references: Sequence[Sequence[str]],
     settings: TuningSettings = _DEFAULTS,
@@ -49,13 +51,13 @@ def tune_on_lattices(
                 f"there are {len(lattices):,} lattices, but reference {number} has "
                 f"{len(lines):,} lines; it needs one line per lattice"
             )
-    chunks = list(encode_chunks(translator.system, lattices, LIST_SIZE))
-    translator.model = with_arc_scores(translator.model)
+    chunks = list(translator.chunks(lattices, LIST_SIZE))
+    translator.use_arc_scores()
     return _tune(translator, chunks, references, settings)
 
 
 def _tune(
-    translator: Translator,
+    translator: "Translator",
     chunks: list[Chunk],
     raw_references: Sequence[Sequence[str]],
     settings: TuningSettings,

@@ -19,7 +19,8 @@ from mt_torch.combine.settings import CombinationSettings
 from mt_torch.combine.tuning import tune_combiner
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import read_parallel
-from mt_torch.metrics.report import EvaluationSettings, compare
+from mt_torch.metrics.report import compare
+from mt_torch.metrics.settings import EvaluationSettings
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.tune.reranking import find_oracle, rerank, tune_reranker

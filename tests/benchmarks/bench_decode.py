@@ -10,8 +10,7 @@ from unittest import mock
 from mt_torch import Translator
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.phrasebook import read_phrasebook
-from mt_torch.decode.decoder import ListSettings
-from mt_torch.decode.settings import DEFAULT_BEAM
+from mt_torch.decode.settings import DEFAULT_BEAM, ListSettings
 from mt_torch.system.demo import train_demo
 from mt_torch.system.moses_import import import_moses
 from mt_torch.system.streaming import translate_file
@@ -45,7 +44,7 @@ def run(bench):
     else:
         source = reference / "tst2010.en"
         shutil.rmtree(system, ignore_errors=True)
-        Translator(import_moses(reference / "moses.ini")).save(system)
+        import_moses(reference / "moses.ini").save(system)
         moses2 = Moses2(bench, reference) if Moses2.is_available(bench) else None
     translator = Translator.load(system, bench.device)
     score_against_speed(bench, translator, source, moses2)

@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 
-from mt_torch import NBest, ReorderingModel, Rescorer, Translator
+from mt_torch import NBest, ReorderingModel, Rescorer
 from mt_torch.corpus.lines import read_blocks, read_lines
 from mt_torch.corpus.parallel import read_parallel
 from mt_torch.decode.settings import BTG_BEAM, SearchSettings
@@ -52,7 +52,7 @@ def time_moses2(bench):
 
 def decoding(bench):
     ted = bench.data("reference/ted-moses")
-    translator = Translator(import_moses(ted / "moses.ini")).to(bench.device)
+    translator = import_moses(ted / "moses.ini").to(bench.device)
     lines = read_lines(ted / "tst2010.en")
     return {
         "Decoding tst2010": partial(translator.translate, lines),

@@ -12,7 +12,8 @@ from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.lattice.batch import Arc
 from mt_torch.metrics.recut import without_punctuation
-from mt_torch.metrics.report import EvaluationSettings, compare
+from mt_torch.metrics.report import compare
+from mt_torch.metrics.settings import EvaluationSettings
 from mt_torch.system.moses_export import export_moses
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.streaming import translate_file
@@ -109,7 +110,7 @@ def run_moses(bench, translator, source):
     """The same model. Decoding is timed from its first translation to its last."""
     folder = bench.folder / "moses"
     shutil.rmtree(folder, ignore_errors=True)
-    export_moses(translator.system, folder)
+    export_moses(translator, folder)
     options = f"-f moses.ini -inputtype 2 -s 50 -threads {bench.threads} -output-hypo-score"
     start = time.perf_counter()
     with (

@@ -196,12 +196,12 @@ JOBS = [
     Job(
         "import-moses",
         "@moses/moses.ini --output OUT",
-        lambda i: Translator(import_moses(i["moses/moses.ini"])).save(i.output),
+        lambda i: import_moses(i["moses/moses.ini"]).save(i.output),
     ),
     Job(
         "export-moses",
         "@imported --output OUT",
-        lambda i: export_moses(Translator.load(i["imported"], "cpu").system, i.output),
+        lambda i: export_moses(Translator.load(i["imported"], "cpu"), i.output),
     ),
     Job("align", "@train.en @train.fr", _align),
     Job("extract", "@train.en @train.fr @train.align --output OUT", _extract),

@@ -6,12 +6,11 @@ from functools import cache
 import pytest
 import torch
 
-from mt_torch.decode import batching
-from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
-from mt_torch.decode.inputs import Inputs
-from mt_torch.decode.model import LogLinearModel
-from mt_torch.decode.settings import SearchSettings
+from mt_torch.decode.decoder import decode_best, decode_nbest
+from mt_torch.decode.search import Inputs
+from mt_torch.decode.settings import ListSettings, SearchSettings
 from mt_torch.errors import InputError
+from mt_torch.features.maxent import MaxEntReordering
 from mt_torch.lattice.batch import Arc, Lattices
 from mt_torch.maxent.reordering import BoundaryTables, SpanScores
 from mt_torch.tensors.text import Text
@@ -61,11 +60,7 @@ def btg_toy(seed, folder, **sizes):
     toy = ToyModel.random(seed, **sizes)
     del toy.weights["LexicalReordering0"], toy.weights["Distortion0"]
     toy.weights |= {"MaxEntReordering0": [0.7, 0.4], "Inversion0": [0.3], "Bracketing0": [0.2]}
-    plain = toy.build(folder)
-    limits = plain.table_limits
-    return toy, LogLinearModel(
-        plain.tables, plain.language_models, toy.weights, limits, ToyMaxEnt()
-    )
+    return toy, toy.build(folder, others=[MaxEntReordering(ToyMaxEnt())])
 
 
 def with_trees(sentences, device="cpu"):
@@ -172,7 +167,7 @@ def test_pruned_search_ignores_batching_and_device(device, tmp_path, monkeypatch
     singles = (with_trees([one], device) for one in sentences)
     alone = [decode_nbest(model.to(device), one, search, ListSettings(4)) for one in singles]
     for budget in (1, 1 << 30):
-        monkeypatch.setattr(batching, "CPU_BATCH_BYTES", budget)
+        monkeypatch.setattr("mt_torch.decode.search.CPU_BATCH_BYTES", budget)
         inputs = with_trees(sentences, device)
         together = decode_nbest(model.to(device), inputs, search, ListSettings(4))
         torch.testing.assert_close(together.scores.cpu(), expected, atol=1e-5, rtol=0)

@@ -3,10 +3,10 @@ import random
 import pytest
 import torch
 
-from mt_torch.decode.decoder import ListSettings, decode_nbest
-from mt_torch.decode.inputs import Inputs
+from mt_torch.decode.decoder import decode_nbest
 from mt_torch.decode.options import build_options
-from mt_torch.decode.settings import SearchSettings
+from mt_torch.decode.search import Inputs
+from mt_torch.decode.settings import ListSettings, SearchSettings
 from mt_torch.lattice.batch import Arc, Lattices
 from mt_torch.phrases import lookup
 from tests.decode.test_stack_search import NO_PRUNING, as_inputs, assert_lists_match

@@ -4,10 +4,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from mt_torch.decode import batching
-from mt_torch.decode.decoder import ListSettings, decode_best, decode_nbest
-from mt_torch.decode.inputs import Inputs
-from mt_torch.decode.settings import SearchSettings
+from mt_torch.decode.decoder import decode_best, decode_nbest
+from mt_torch.decode.search import Inputs
+from mt_torch.decode.settings import ListSettings, SearchSettings
 from mt_torch.errors import InputError
 from mt_torch.lattice.batch import Lattices
 from mt_torch.tensors.text import Text
@@ -89,7 +88,7 @@ def test_pruned_search_ignores_batching_and_device(device, tmp_path, monkeypatch
     alone = [decode_nbest(model, as_inputs([one]), search, lists) for one in sentences]
     model.to(device)
     for budget in (1, 1 << 30):
-        monkeypatch.setattr(batching, "CPU_BATCH_BYTES", budget)
+        monkeypatch.setattr("mt_torch.decode.search.CPU_BATCH_BYTES", budget)
         together = decode_nbest(model, as_inputs(sentences, device), search, lists)
         expected = torch.cat([nbest.scores for nbest in alone])
         torch.testing.assert_close(together.scores.cpu(), expected, atol=1e-6, rtol=0)
@@ -186,5 +185,5 @@ def test_searches_past_the_limits_are_refused(tmp_path):
         decode_best(model, lattices, search)
     with pytest.raises(InputError, match="needs a narrower beam"):
         decode_best(model, lattices, replace(search, distortion_limit=6, beam=100_000))
-    with pytest.raises(InputError, match="beam must be a whole number"):
+    with pytest.raises(InputError, match="beam must be at least 1"):
         SearchSettings(beam=0)

@@ -3,10 +3,11 @@
 import itertools
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
-from mt_torch.decode.model import LogLinearModel
+from mt_torch.features.model import BUILT_IN, LogLinearModel
+from mt_torch.features.standard import LanguageModel, TranslationModel
 from mt_torch.lattice.batch import Arc
 from mt_torch.lm.model import NGramModel
 from mt_torch.phrases.moses_format import read_moses_table
@@ -61,6 +62,7 @@ class ToyModel:
     reordering: dict  # (source words, target words) -> six probabilities
     lms: dict
     weights: dict
+    extras: dict = field(default_factory=dict)  # name -> function of the spans and their targets
 
     @staticmethod
     def random(seed, table_count=1, lm_count=1, translations=2):
@@ -106,11 +108,15 @@ class ToyModel:
         for name, lm in self.lms.items():
             (folder / name).write_text(lm.arpa())
 
-    def build(self, folder, table_limit=None):
+    def build(self, folder, table_limit=None, others=()):
         self.write(folder)
         tables = {n: read_moses_table(folder / n, folder / "reordering") for n in self.tables}
         lms = {name: NGramModel.load(folder / name) for name in self.lms}
-        return LogLinearModel(tables, lms, self.weights, dict.fromkeys(tables, table_limit))
+        features = [TranslationModel(table, name) for name, table in tables.items()]
+        features += [*(LanguageModel(lm, name) for name, lm in lms.items()), *others]
+        named = {feature.name for feature in features}
+        features += [BUILT_IN[name[:-1]]() for name in self.weights if name not in named]
+        return LogLinearModel(features, self.weights, dict.fromkeys(tables, table_limit))
 
     def total(self, features):
         values = (
@@ -168,7 +174,9 @@ class ToyModel:
             features["LexicalReordering0"][turn] += math.log(scores[turn])
             features["LexicalReordering0"][3 + turn] += math.log(previous_scores[3 + turn])
             previous, previous_scores = (start, end), scores
-        return features
+        targets = [target for target, _, _ in chosen]
+        features |= {name: compute(spans, targets) for name, compute in self.extras.items()}
+        return {name: features[name] for name in self.weights}
 
 
 def chain(sentence):

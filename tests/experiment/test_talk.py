@@ -1,7 +1,6 @@
 import json
 import runpy
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,7 +12,6 @@ from mt_torch import InputError, Translator
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook
-from mt_torch.decode.model import LogLinearModel
 from mt_torch.experiment.launch import parse_command
 from mt_torch.experiment.run import run_recipe
 from mt_torch.experiment.talk.settings import TalkSettings
@@ -21,7 +19,7 @@ from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.punctuation import strip_punctuation
 from mt_torch.preprocess.tokenizer import tokenize
-from mt_torch.system.folder import read_system
+from mt_torch.system.extension import change_tables
 from mt_torch.system.training import train_system
 from tests.experiment.recipes import kinds, results, steps, translations
 
@@ -123,11 +121,9 @@ def test_cutting_the_interpolated_tables_changes_no_translation(toy, data):
     weights = [json.loads(f.read_text()) for f in (toy / "steps").glob("mixture-w*/value.json")]
     (weights,) = [found for found in weights if len(found) == 3]
     whole = mix_tables([table(name) for name in ("TED", "FIRST", "SECOND")], weights)
-    system = read_system(step("system-LI-LLI-*") / "system")
-    cut = system.model
-    assert len(cut.tables["TranslationModel0"]) < len(whole) / 2
-    model = LogLinearModel({"TranslationModel0": whole}, cut.language_models, cut.weights)
-    translator = Translator(replace(system, model=model))
+    cut = Translator.load(step("system-LI-LLI-*") / "system", "cpu")
+    assert len(cut.model.tables["TranslationModel0"]) < len(whole) / 2
+    translator = change_tables(cut, lambda _: whole)
     assert translator.translate(data.test.source) == output_of(toy, "li-lli-test")
     assert not (toy / "systems/li-lli").exists()
 

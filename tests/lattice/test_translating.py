@@ -7,13 +7,12 @@ import torch
 
 from mt_torch import InputError, Lattices, NBest, Translator
 from mt_torch.corpus.lines import read_lines, write_lines
-from mt_torch.decode.model import LogLinearModel, initial_weights
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.features.model import standard_features
 from mt_torch.kernels.devices import BatchSize
 from mt_torch.lattice.batch import Arc
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
-from mt_torch.system import source_side
-from mt_torch.system.folder import System
+from mt_torch.system import inputs
 from mt_torch.system.moses_import import import_moses
 from tests.decode.toy_models import ToyModel
 
@@ -30,10 +29,9 @@ def translator(tmp_path):
     toy.lms["LM0"].ngrams = {(w,): (-1, 0) for w in [*"wxyz.", "<s>", "</s>", "<unk>"]}
     toy.lms["LM0"].order = 1
     parts = toy.build(tmp_path)
-    weights = initial_weights(parts.tables, parts.language_models)
-    model = LogLinearModel(parts.tables, parts.language_models, weights)
+    features = standard_features([*parts.tables.values()], [*parts.language_models.values()])
     target, _ = TextPipeline.fit(["X y z.", "Y x z."], TextSettings("en", side="target"))
-    return Translator(System(model, SearchSettings(), TextPipeline(TextSettings("en")), target))
+    return Translator(features, source=TextPipeline(TextSettings("en")), target=target)
 
 
 @pytest.fixture
@@ -48,7 +46,7 @@ def test_one_path_equals_raw_text(translator, device, monkeypatch):
     expected = translator.to(device).translate(sentences)
     assert expected[0] == "X y z Zürich."
     assert translator.translate(lattices) == expected
-    monkeypatch.setattr(source_side, "_CHUNK_CHARACTERS", BatchSize(10, 10))
+    monkeypatch.setattr(inputs, "_CHUNK_CHARACTERS", BatchSize(10, 10))
     assert translator.nbest(lattices, 3).tolist() == translator.nbest(sentences, 3).tolist()
 
 
@@ -95,10 +93,9 @@ def test_options_that_do_not_fit_are_refused(translator, system, cli):
     with pytest.raises(InputError, match="--log-scores needs --input-format"):
         cli("translate", system, "--log-scores")
     model = translator.model
-    weights = initial_weights(model.tables, model.language_models, "btg")
-    btg = LogLinearModel(model.tables, model.language_models, weights)
+    btg = standard_features([*model.tables.values()], [*model.language_models.values()], "btg")
     with pytest.raises(InputError, match="lattices need the stack decoder"):
-        Translator(System(btg, SearchSettings(decoder="btg"))).translate(
+        Translator(btg, search=SearchSettings(decoder="btg")).translate(
             Lattices.from_arcs([[[Arc("a", -1)]]])
         )
 
@@ -108,7 +105,7 @@ def test_moses_regression_suite(real_data, tmp_path):
     (tmp_path / "moses.ini").write_text(
         (test / "moses.ini").read_text().replace("${TEST_PATH}", str(test))
     )
-    translator = Translator(import_moses(tmp_path / "moses.ini"))
+    translator = import_moses(tmp_path / "moses.ini")
     found = translator.nbest(Lattices.read(test / "to-translate.txt"), 10, distinct=False)
     truth = (test / "truth/results.txt").read_text()
     assert found.best() == re.findall(r"TRANSLATION_\d=.* \|\|\| (.*) ", truth)

@@ -7,7 +7,8 @@ from sacrebleu.significance import PairedTest
 
 from mt_torch import InputError
 from mt_torch.corpus.lines import write_lines
-from mt_torch.metrics.report import EvaluationSettings, compare, evaluate
+from mt_torch.metrics.report import compare, evaluate
+from mt_torch.metrics.settings import EvaluationSettings
 from tests.metrics.samples import HYPOTHESES, REFERENCES
 
 

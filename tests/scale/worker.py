@@ -15,11 +15,11 @@ from mt_torch.cli.main import app
 from mt_torch.jobs import parts
 from mt_torch.kernels.devices import BatchSize
 from mt_torch.rescore import streaming as list_streaming
-from mt_torch.system import source_side
+from mt_torch.system import inputs
 
 SMALL_PARTS = [
     (grids, "_BATCH_CELLS", 500),
-    (source_side, "_CHUNK_CHARACTERS", 60),
+    (inputs, "_CHUNK_CHARACTERS", 60),
     (list_streaming, "_BLOCK_BYTES", 400),
 ]
 

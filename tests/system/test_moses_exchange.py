@@ -24,7 +24,7 @@ def test_an_imported_system_scores_as_its_files_say(system, toy):
 def test_export_and_import_change_nothing(system, cli, tmp_path):
     cli("export-moses", system, "--output", tmp_path / "exported")
     before = Translator.load(system)
-    after = Translator(import_moses(tmp_path / "exported/moses.ini")).to(before.device)
+    after = import_moses(tmp_path / "exported/moses.ini").to(before.device)
     assert (after.weights, after.search) == (before.weights, before.search)
     assert after.model.table_limits == {"TM0": 20, "TM1": None}
     old, new = (translator.nbest(SENTENCES, 10, alignment=True) for translator in (before, after))
@@ -33,13 +33,13 @@ def test_export_and_import_change_nothing(system, cli, tmp_path):
 
 
 def test_files_as_other_systems_save_them(moses_ini):
-    expected = Translator(import_moses(moses_ini)).nbest(SENTENCES, 3).scores
+    expected = import_moses(moses_ini).nbest(SENTENCES, 3).scores
     for path in list(moses_ini.parent.iterdir()):
         path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n").rstrip())
     table = moses_ini.with_name("TM0")
     table.with_suffix(".gz").write_bytes(gzip.compress(table.read_bytes()))
     table.unlink()
-    assert Translator(import_moses(moses_ini)).nbest(SENTENCES, 3).scores.equal(expected)
+    assert import_moses(moses_ini).nbest(SENTENCES, 3).scores.equal(expected)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from mt_torch import NBest, Translator
+from mt_torch import NBest
 from mt_torch.corpus.lines import read_lines
 from mt_torch.system.moses_import import import_moses
 
@@ -14,7 +14,7 @@ from mt_torch.system.moses_import import import_moses
 @pytest.fixture(scope="module")
 def ted(real_data):
     folder = real_data / "reference/ted-moses"
-    return Translator(import_moses(folder / "moses.ini")), folder
+    return import_moses(folder / "moses.ini"), folder
 
 
 def test_unpruned_lists_equal_moses(ted):
@@ -43,7 +43,7 @@ def test_regression_suite_with_lexicalized_reordering(real_data, tmp_path):
     test = suite / "tests/phrase.lexicalized-reordering"
     configuration = (test / "moses.ini").read_text().replace("${MODEL_PATH}", str(suite / "models"))
     (tmp_path / "moses.ini").write_text(configuration)
-    translator = Translator(import_moses(tmp_path / "moses.ini"))
+    translator = import_moses(tmp_path / "moses.ini")
     translator.search = replace(translator.search, beam=5000)
     found = translator.nbest(read_lines(test / "to-translate.txt"), 1)
     truth = (test / "truth/results.txt").read_text()

@@ -9,7 +9,7 @@ import torch
 
 from mt_torch import InputError, NBest, Translator
 from mt_torch.kernels.devices import BatchSize
-from mt_torch.system import source_side
+from mt_torch.system import inputs
 
 SENTENCES = [" ".join(random.Random(n).choices("abcdu", k=n % 13)) for n in range(60)]
 INPUT = "".join(f"{sentence}\n" for sentence in SENTENCES)
@@ -20,14 +20,14 @@ def test_chunks_order_threads_and_device_change_nothing(device, system, cli, mon
     translator = Translator.load(system, device)
     assert translator(SENTENCES[::-1]) == expected[::-1]
     assert translator.translate([]) == translator.nbest([], 5).best() == []
-    monkeypatch.setattr(source_side, "_CHUNK_CHARACTERS", BatchSize(200, 200))
+    monkeypatch.setattr(inputs, "_CHUNK_CHARACTERS", BatchSize(200, 200))
     assert translator.nbest(iter(SENTENCES), 3).best() == expected
     output = cli("translate", system, "--threads", 1, "--device", device, stdin=INPUT)
     assert output.split("\n")[:-1] == expected
 
 
 def test_lists_are_written_beside_the_translations(system, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(source_side, "_CHUNK_CHARACTERS", BatchSize(200, 200))
+    monkeypatch.setattr(inputs, "_CHUNK_CHARACTERS", BatchSize(200, 200))
     options = ["--nbest", 4, "--segmentation", "--alignment", "--nbest-file"]
     output = cli("translate", system, *options, tmp_path / "lists", stdin=INPUT)
     written = NBest.read(tmp_path / "lists")
@@ -99,8 +99,10 @@ def test_an_error_is_one_line(cli_process, tmp_path):
         ({"format_version": 99}, "newer format version 99"),
         ({"search": {"beam": "wide"}}, "beam must be a whole number"),
         ({"search": {"bean": 5}}, "bean"),
-        ({"tables": {"TM0": {}}}, "lacks the setting 'file'"),
-        ({"weights": {"TM0": [1]}}, "no weights for LM0"),
+        ({"features": {"TM0": {}}}, "lacks the setting 'kind'"),
+        ({"features": {"TM0": {"kind": "os.system"}}}, "no kind of feature called os.system"),
+        ({"languages": {"target": None}}, "lacks the setting 'languages.source'"),
+        ({"weights": {"TM0": [1]}}, "no weights for .*LM0"),
     ],
 )
 def test_damaged_settings_are_refused(system, change, message):

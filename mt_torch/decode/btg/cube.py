@@ -1,7 +1,6 @@
 """Fills a cell by cube pruning (Chiang 2007): take the best candidate, then try its neighbours."""
 
-from mt_torch.decode.btg.items import describe_item, fingerprint
-from mt_torch.decode.btg.rules import score_rule
+from mt_torch.decode.btg.rules import describe_item, fingerprint, score_rule
 from mt_torch.decode.btg.state import (
     INVERTED,
     LEFT,
@@ -20,8 +19,7 @@ from mt_torch.decode.btg.state import (
     is_whole,
 )
 from mt_torch.decode.kbest import NONE
-from mt_torch.decode.recombination import recombine
-from mt_torch.decode.selection import pop_least, push, sort_best
+from mt_torch.decode.selection import pop_least, push, recombine, sort_best
 from mt_torch.kernels.launch import Array, device_function, kernel
 
 

@@ -5,11 +5,13 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid, pad
 
 from mt_torch.decode.btg.state import BRACKET, Grammar
-from mt_torch.decode.inputs import Inputs
-from mt_torch.decode.model import BRACKETING, INVERSION, MAXENT_ORDER, LogLinearModel
-from mt_torch.decode.options import Options
+from mt_torch.decode.search import Inputs
 from mt_torch.decode.settings import SearchSettings
+from mt_torch.decode.targets import Targets
 from mt_torch.errors import InputError
+from mt_torch.features.maxent import Bracketing, Inversion, MaxEntReordering
+from mt_torch.features.model import LogLinearModel
+from mt_torch.features.phrases import Options
 from mt_torch.tensors.ragged import offsets_of
 
 # No inversion may span one of these: the paper's marks, in their Chinese and other spellings.
@@ -17,7 +19,11 @@ PUNCTUATION = frozenset("，、：；「」《》（）“”" + ',:;()"«»،؛
 
 
 def build_grammar(
-    model: LogLinearModel, inputs: Inputs, options: Options, settings: SearchSettings
+    model: LogLinearModel,
+    inputs: Inputs,
+    options: Options,
+    targets: Targets,
+    settings: SearchSettings,
 ) -> Grammar:
     lattices, device = inputs.lattices, inputs.lattices.device
     starts = lattices.starts()
@@ -46,10 +52,10 @@ def build_grammar(
         planes = model.maxent.span_scores(inputs.trees, settings.swap_window)
         spans = torch.stack([by_node(plane) for plane in planes])
         spans[BRACKET, :, 1:] = logsigmoid(spans[BRACKET, :, 1:].double())
-    straight, inverted = model.weights.get(MAXENT_ORDER, [0.0, 0.0])
+    straight, inverted = model.weights.get(MaxEntReordering.name, [0.0, 0.0])
     return Grammar(
         options.matches,
-        options.targets,
+        targets,
         options.text.ids.values,
         options.scores,
         offsets_of(marks),
@@ -58,6 +64,6 @@ def build_grammar(
         spans,
         bias,
         (straight, inverted),
-        model.weight(INVERSION),
-        model.weight(BRACKETING),
+        model.weight(Inversion.name),
+        model.weight(Bracketing.name),
     )

@@ -1,64 +1,50 @@
 """The CKY search: one loop over span widths, each step of which covers a whole batch."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from mt_torch.decode.batching import search_in_batches
 from mt_torch.decode.btg.cube import fill_cells
 from mt_torch.decode.btg.grammar import build_grammar
 from mt_torch.decode.btg.state import BRACKET, INVERTED, LEXICAL, Agenda, Cells, Edges, Items
-from mt_torch.decode.derivations import Translations
-from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.kbest import ITEM_BYTES, NONE, Hypergraph, extract_kbest
-from mt_torch.decode.model import BRACKETING, INVERSION, MAXENT_ORDER, LogLinearModel
-from mt_torch.decode.options import Options
-from mt_torch.decode.recombination import TABLE_CELLS
+from mt_torch.decode.search import Found, Inputs, Search
+from mt_torch.decode.selection import TABLE_CELLS
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.targets import Walks
+from mt_torch.features.maxent import Bracketing, Inversion, MaxEntReordering
+from mt_torch.features.model import LogLinearModel
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.tensors.sorting import sort_keys
 
+MERGES = " merges"  # recorded as int32 [n, 3]: source start, source stop, and whether inverted
 _EDGE_BYTES, _ITEM_BYTES, _LEAD_BYTES, _AGENDA_BYTES = 37, 28, 16, 112
 
 
-class BtgSearch:
-    """The search for one batch of sentences and their options.
-
-    The details of its translations are their merges, as int32 [n, 3] (source start, source stop,
-    inverted), and the values of its own features at each rule, as float64 [n, 4].
-    """
-
-    def __init__(
-        self, model: LogLinearModel, inputs: Inputs, options: Options, settings: SearchSettings
-    ) -> None:
-        self.lattices, self.options = inputs.lattices, options
-        self.grammar = build_grammar(model, inputs, options, settings)
+class BtgSearch(Search):
+    def __init__(self, model: LogLinearModel, inputs: Inputs, settings: SearchSettings) -> None:
+        longest = min(settings.max_phrase_length, settings.swap_window)
+        super().__init__(model, inputs, replace(settings, max_phrase_length=longest))
+        self.grammar = build_grammar(model, inputs, self.options, self.targets, settings)
         self.beam, self.window = settings.beam, settings.swap_window
         self.cell_size = -(-settings.beam // 2)
         self.lead_size = max(1, *(lm.order - 1 for lm in model.language_models.values()))
 
-    def run(self, k: int, distinct: bool) -> Translations:
-        """The `k` best translations of each sentence, in the sentences' order."""
-        lengths, lm_count = self.lattices.lengths, len(self.options.targets.automata)
+    def count_bytes(self, k: int) -> Tensor:
+        lengths, lm_count = self.lattices.lengths, len(self.targets.automata)
         item_bytes = _ITEM_BYTES + lm_count * self.lead_size * _LEAD_BYTES
         cell_bytes = self.beam * _EDGE_BYTES + self.cell_size * item_bytes
         cell_counts = lengths * ((lengths + 1) // 2).clamp(max=self.window + 1)
         costs = cell_counts * cell_bytes + lengths * self.beam * _AGENDA_BYTES
-        costs += self._room(lengths, k) * ITEM_BYTES
-        return search_in_batches(lengths, costs, lambda some: self._search(some, k, distinct))
-
-    def order_features(self, translations: Translations) -> dict[str, Tensor]:
-        """The values of the features that depend on the bracketing."""
-        values = translations.details[1].sum()
-        return {MAXENT_ORDER: values[:, :2], INVERSION: values[:, 2], BRACKETING: values[:, 3]}
+        return costs + self._room(lengths, k) * ITEM_BYTES
 
     def _room(self, lengths: Tensor, k: int) -> Tensor:
         """A guess at how many items k-best extraction needs."""
         return self.beam + (lengths + 1) * (32 + 16 * k)
 
-    def _search(self, sentences: Tensor, k: int, distinct: bool) -> Translations:
+    def search(self, sentences: Tensor, k: int, distinct: bool) -> Found:
         cells, steps = self._list_cells(sentences)
         widest_step = max((stop - first for first, stop in pairwise(steps)), default=0)
         items, edges, agenda = self._allocate(cells, widest_step)
@@ -71,10 +57,10 @@ class BtgSearch:
         used = best.edges.values
         is_phrase = edges.rules[used] == LEXICAL
         phrases = torch.stack([edges.matches[used], edges.graph.options[used]], 1)
-        merges, values = self._describe_rules(cells, edges, best.edges)
-        details = (merges.filter(~is_phrase), values)
+        merges, recorded = self._describe_rules(cells, edges, best.edges)
+        recorded[MERGES] = merges.filter(~is_phrase)
         rows = best.edges.with_values(phrases).filter(is_phrase)
-        return Translations(best.offsets, rows, best.scores, details)
+        return Found(best.offsets, rows, best.scores, recorded)
 
     def _list_cells(self, sentences: Tensor) -> tuple[Cells, list[int]]:
         """The cells of some sentences, and where those of each width begin."""
@@ -109,7 +95,7 @@ class BtgSearch:
         def empty(*shape: int, dtype: torch.dtype = torch.int32) -> Tensor:
             return cells.starts.new_empty(shape, dtype=dtype)
 
-        lms, beam = len(self.options.targets.automata), self.beam
+        lms, beam = len(self.targets.automata), self.beam
         size, edge_count = len(cells.starts) * self.cell_size, len(cells.starts) * beam
         leads = (lms, size * self.lead_size)
         items = Items(
@@ -142,7 +128,9 @@ class BtgSearch:
         )
         return items, edges, agenda
 
-    def _describe_rules(self, cells: Cells, edges: Edges, used: Ragged) -> tuple[Ragged, Ragged]:
+    def _describe_rules(
+        self, cells: Cells, edges: Edges, used: Ragged
+    ) -> tuple[Ragged, dict[str, Ragged]]:
         """Each used edge's span and direction, and the values of its features."""
         owners = used.values // self.beam
         starts, ends = cells.starts[owners], cells.ends[owners]
@@ -154,5 +142,10 @@ class BtgSearch:
             BRACKET, starts, (ends - starts).clamp(max=self.window) - 1
         ]
         brackets = brackets.where(ends - starts <= self.window, 0)
-        values = torch.stack([order * ~is_inverted, order * is_inverted, is_inverted, brackets], 1)
-        return used.with_values(spans), used.with_values(values)
+        values = {
+            MaxEntReordering.name: torch.stack([order * ~is_inverted, order * is_inverted], 1),
+            Inversion.name: is_inverted,
+            Bracketing.name: brackets,
+        }
+        recorded = {name: used.with_values(own.double()) for name, own in values.items()}
+        return used.with_values(spans), recorded

@@ -7,8 +7,8 @@ An item is a translation of a cell. Of its words it keeps only what later merges
 from typing import NamedTuple
 
 from mt_torch.decode.kbest import Hypergraph
-from mt_torch.decode.options import Matches
 from mt_torch.decode.targets import Targets, Walks
+from mt_torch.features.phrases import Matches
 from mt_torch.kernels.launch import Array, device_function
 
 LEXICAL, STRAIGHT, INVERTED = -1, 0, 1

@@ -5,24 +5,26 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mt_torch.decode.batching import search_in_batches
-from mt_torch.decode.derivations import Translations
-from mt_torch.decode.inputs import Inputs
 from mt_torch.decode.kbest import ITEM_BYTES, NONE, Hypergraph, extract_kbest
-from mt_torch.decode.model import DISTORTION, INPUT, REORDERING, LogLinearModel
-from mt_torch.decode.options import Options
-from mt_torch.decode.ranking import FORWARD, MONOTONE
-from mt_torch.decode.recombination import TABLE_CELLS
+from mt_torch.decode.search import Found, Inputs, Search
+from mt_torch.decode.selection import TABLE_CELLS
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.stack.expand import expand_stack
-from mt_torch.decode.stack.features import order_features
-from mt_torch.decode.stack.merge import Scratch, merge_stack
-from mt_torch.decode.stack.score import hash_forward_scores, score_candidates
+from mt_torch.decode.stack.score import Scratch, hash_forward_scores, merge_stack, score_candidates
 from mt_torch.decode.stack.spans import FAR, measure_spans
 from mt_torch.decode.stack.state import Batch, Candidates, Hypotheses, Problem, Scored
+from mt_torch.decode.stack.stateful import StatefulScorer
+from mt_torch.features.model import LogLinearModel
+from mt_torch.features.standard import (
+    FORWARD,
+    MONOTONE,
+    Distortion,
+    InputFeature,
+    LexicalReordering,
+)
 from mt_torch.tensors.ragged import offsets_of
 
-_EDGE_BYTES, _CANDIDATE_BYTES, _HYPOTHESIS_BYTES = 24, 20, 64
+_EDGE_BYTES, _CANDIDATE_BYTES, _HYPOTHESIS_BYTES = 29, 20, 64
 
 
 @dataclass(frozen=True)
@@ -52,18 +54,20 @@ class _Sizes:
         return self.ring * (self.capacity * _CANDIDATE_BYTES + hypotheses)
 
 
-class StackSearch:
-    """The search for one batch of lattices and their options."""
-
-    def __init__(
-        self, model: LogLinearModel, inputs: Inputs, options: Options, settings: SearchSettings
-    ) -> None:
-        self.lattices, self.options = inputs.lattices, options
+class StackSearch(Search):
+    def __init__(self, model: LogLinearModel, inputs: Inputs, settings: SearchSettings) -> None:
+        super().__init__(model, inputs, settings)
+        self.stateful = [
+            (feature, model.weight_tensor(feature.name, feature.width))
+            for feature in model.features
+            if feature.has_state
+        ]
+        options = self.options
         matches, reordering = options.matches, options.reordering
         estimates = reordering[:, :FORWARD] + reordering[:, FORWARD + MONOTONE, None]
         estimates += options.scores[:, None]
         match_scores = estimates[matches.options[:, 0], MONOTONE]
-        match_scores += model.weight(INPUT) * matches.input_scores
+        match_scores += model.weight(InputFeature.name) * matches.input_scores
         forward_hashes = torch.empty_like(options.scores, dtype=torch.int64)
         hash_forward_scores(len(forward_hashes), reordering, forward_hashes)
         limit = settings.distortion_limit
@@ -74,27 +78,22 @@ class StackSearch:
             reordering,
             estimates,
             forward_hashes,
-            REORDERING in model.layout,
-            model.weight(INPUT),
-            model.weight(DISTORTION),
-            max(model.weight(DISTORTION), 0.0),
+            LexicalReordering.name in model.layout,
+            model.weight(InputFeature.name),
+            model.weight(Distortion.name),
+            max(model.weight(Distortion.name), 0.0),
             FAR - 1 if limit is None else min(limit, FAR - 1),
             min(settings.ibm_window or FAR, FAR),
         )
         self.sizes = self._measure(settings.beam)
 
-    def run(self, k: int, distinct: bool) -> Translations:
-        """The `k` best translations of each lattice, in the lattices' order."""
+    def count_bytes(self, k: int) -> Tensor:
         lengths, sizes = self.lattices.lengths, self.sizes
         distinct_lengths, rows = lengths.unique(return_inverse=True)
         rings = [sizes.within(length).ring_bytes for length in distinct_lengths.tolist()]
-        costs = lengths.new_tensor(rings)[rows] + lengths * sizes.beam * _EDGE_BYTES
-        costs += self._room(lengths, k) * ITEM_BYTES
-        return search_in_batches(lengths, costs, lambda some: self._search(some, k, distinct))
-
-    def order_features(self, translations: Translations) -> dict[str, Tensor]:
-        """The values of the features that depend on the order of the phrases."""
-        return order_features(self.lattices, self.options, self.problem.spans, translations)
+        edge = _EDGE_BYTES + sum(8 * (f.width + len(f.initial_state)) for f, _ in self.stateful)
+        costs = lengths.new_tensor(rings)[rows] + lengths * sizes.beam * edge
+        return costs + self._room(lengths, k) * ITEM_BYTES
 
     def _measure(self, beam: int) -> _Sizes:
         matches, horizons = self.problem.matches, self.problem.spans.horizons
@@ -106,7 +105,7 @@ class StackSearch:
         """A guess at how many items k-best extraction needs."""
         return self.sizes.beam + (lengths + 1) * (8 + 4 * k)
 
-    def _search(self, sentences: Tensor, k: int, distinct: bool) -> Translations:
+    def search(self, sentences: Tensor, k: int, distinct: bool) -> Found:
         lengths = self.lattices.lengths[sentences]
         sizes = self.sizes.within(int(lengths[0]))
         edge_offsets = offsets_of(lengths * sizes.beam)
@@ -119,8 +118,13 @@ class StackSearch:
             sizes.ring,
         )
         hypotheses = self._start_hypotheses(batch, sizes)
-        candidates, scored, scratch = self._allocate(batch, sizes, int(edge_offsets[-1]))
-        problem, targets = self.problem, self.options.targets
+        edge_count = int(edge_offsets[-1])
+        candidates, scored, scratch = self._allocate(batch, sizes, edge_count)
+        scorers = [
+            StatefulScorer(feature, weights, self.options, self.prepared[feature.name], edge_count)
+            for feature, weights in self.stateful
+        ]
+        problem, targets = self.problem, self.targets
         expand = expand_stack.bind(problem, batch, hypotheses, candidates)
         score = score_candidates.bind(problem, targets, batch, hypotheses, candidates, scored)
         merge = merge_stack.bind(problem, batch, hypotheses, candidates, scored, scratch)
@@ -131,18 +135,25 @@ class StackSearch:
                 unfinished.pop()
             expand(len(unfinished), stack - 1)
             score(len(unfinished) * sizes.beam, stack)
+            for scorer in scorers:
+                scorer.score(batch, candidates, scored, len(unfinished), stack)
             merge(len(unfinished), stack)
 
         graph, words = scored.graph, self.options.text.ids
         best = extract_kbest(graph, words, k, distinct, self._room(lengths, k))
-        steps = torch.stack(
-            [scored.edge_matches[best.edges.values], graph.options[best.edges.values]], 1
-        )
-        return Translations(best.offsets, best.edges.with_values(steps), best.scores)
+        edges = best.edges.values
+        steps = torch.stack([scored.edge_matches[edges], graph.options[edges]], 1)
+        noted = {
+            Distortion.name: -scored.jumps[edges].double(),
+            LexicalReordering.name: scored.orientations[edges],
+            **{scorer.feature.name: scorer.values[edges] for scorer in scorers},
+        }
+        recorded = {name: best.edges.with_values(values) for name, values in noted.items()}
+        return Found(best.offsets, best.edges.with_values(steps), best.scores, recorded)
 
     def _start_hypotheses(self, batch: Batch, sizes: _Sizes) -> Hypotheses:
         """Stack 0 holds one hypothesis, whose one gap is the whole lattice."""
-        automata, lengths = self.options.targets.automata, batch.lengths
+        automata, lengths = self.targets.automata, batch.lengths
         per_sentence = sizes.ring * sizes.stack_size
         size = len(lengths) * per_sentence
         hypotheses = Hypotheses(
@@ -184,7 +195,9 @@ class StackSearch:
         scored = Scored(
             Hypergraph.allocate(edges, 1, sentences, batch.lengths.device),
             edge_matches=empty(edges),
-            lm_states=empty(sentences * beam, len(self.options.targets.automata)),
+            jumps=empty(edges),
+            orientations=empty(edges, dtype=torch.int8),
+            lm_states=empty(sentences * beam, len(self.targets.automata)),
             fingerprints=empty(sentences * beam, dtype=torch.int64),
         )
         scratch = Scratch(

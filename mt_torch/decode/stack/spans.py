@@ -10,8 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.decode.options import Matches
 from mt_torch.errors import InputError
+from mt_torch.features.phrases import Matches
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.lattice.batch import Lattices
 from mt_torch.tensors.ragged import Ragged, offsets_of
@@ -20,7 +20,7 @@ FAR = 1 << 29  # the distance between nodes that no path joins, or that lie outs
 MAX_SPANS = 200_000_000
 
 
-class Spans(NamedTuple):
+class SpanCosts(NamedTuple):
     """The span from node s to node e is entry `offsets[e] + e - s` of the S entries."""
 
     horizons: Array  # [nodes] int64: no later node is within the distortion limit
@@ -31,7 +31,7 @@ class Spans(NamedTuple):
 
 def measure_spans(
     lattices: Lattices, matches: Matches, match_scores: Tensor, limit: int | None
-) -> Spans:
+) -> SpanCosts:
     """`match_scores` [M] is what the best option of each match is expected to score."""
     horizons = _find_horizons(lattices, limit)
     nodes = torch.arange(lattices.node_count, device=lattices.device)
@@ -43,19 +43,19 @@ def measure_spans(
         longest = int(lattices.lengths.max())
         raise InputError(f"an input of {longest:,} words needs a lower distortion limit")
     distances = torch.empty(size, dtype=torch.int32, device=lattices.device)
-    spans = Spans(horizons, offsets, match_scores.new_empty(size), distances)
+    spans = SpanCosts(horizons, offsets, match_scores.new_empty(size), distances)
     arcs = Ragged(lattices.ends, lattices.arc_offsets)
     _fill_spans_ending_at(len(nodes), arcs, matches, match_scores, spans)
     return spans
 
 
 @device_function
-def future(spans: Spans, start: int, end: int) -> float:
+def future(spans: SpanCosts, start: int, end: int) -> float:
     return spans.futures[spans.offsets[end] + end - start]
 
 
 @device_function
-def distance(spans: Spans, node: int, other: int) -> int:
+def distance(spans: SpanCosts, node: int, other: int) -> int:
     """The length of a jump, in whichever direction runs forward."""
     end = max(node, other)
     entry = spans.offsets[end] + abs(node - other)
@@ -74,7 +74,7 @@ def _find_horizons(lattices: Lattices, limit: int | None) -> Tensor:
 
 @kernel(grain=1024)
 def _fill_spans_ending_at(
-    end: int, arcs: Ragged, matches: Matches, match_scores: Array, spans: Spans
+    end: int, arcs: Ragged, matches: Matches, match_scores: Array, spans: SpanCosts
 ) -> None:
     row = spans.offsets[end]
     spans.futures[row], spans.distances[row] = 0.0, 0

@@ -7,9 +7,9 @@ stacks ahead, so each sentence reuses a ring of R stacks. With B sentences there
 from typing import NamedTuple
 
 from mt_torch.decode.kbest import Hypergraph
-from mt_torch.decode.options import Matches
-from mt_torch.decode.ranking import DISCONTINUOUS, MONOTONE, SWAP
-from mt_torch.decode.stack.spans import Spans
+from mt_torch.decode.stack.spans import SpanCosts
+from mt_torch.features.phrases import Matches
+from mt_torch.features.standard import DISCONTINUOUS, MONOTONE, SWAP
 from mt_torch.kernels.launch import Array, device_function
 
 PARENT, MATCH, OPTION = range(3)
@@ -19,7 +19,7 @@ class Problem(NamedTuple):
     """What is fixed during a search. All scores are weighted float64."""
 
     matches: Matches
-    spans: Spans
+    spans: SpanCosts
     option_scores: Array  # [O] in isolation
     reordering: Array  # [O, 6]
     estimates: Array  # [O, 3]: by orientation, with a monotone next phrase
@@ -58,6 +58,8 @@ class Scored(NamedTuple):
 
     graph: Hypergraph
     edge_matches: Array  # [E] int32
+    jumps: Array  # [E] int32: from the phrase before
+    orientations: Array  # [E] int8
     lm_states: Array  # [B * beam, LMs] int32
     fingerprints: Array  # [B * beam] int64: a hash of all that affects later scores
 

@@ -1,19 +1,17 @@
 """Figure 2: how good an LM of the talks and of a selected share of the pool is."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple, get_args
 
-from mt_torch.decode.model import LogLinearModel
 from mt_torch.experiment.systems import Trained
 from mt_torch.experiment.talk.models import Models
 from mt_torch.experiment.talk.parts import Part
+from mt_torch.features.standard import LanguageModel
 from mt_torch.jobs.parts import open_job
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
 from mt_torch.metrics.scoring import Bleu
 from mt_torch.select.settings import Method
-from mt_torch.system.source_side import encode_chunks
 from mt_torch.system.translator import Translator
 from mt_torch.tensors.text import Text
 
@@ -62,7 +60,7 @@ def _measure(models: Models, system: Trained, part: Part) -> Point:
             translator = _with_language_model(system.load(run.device), lm)
             scores = []
             for corpus in data.dev, data.test:
-                chunks = encode_chunks(translator.system, corpus.source)
+                chunks = translator.chunks(corpus.source)
                 tokens = [line for chunk in chunks for line in translator.decode(chunk.inputs)]
                 references = [models.encode(lines, "target") for lines in corpus.references]
                 scores.append(Bleu(references, "none", device=run.device).corpus_score(tokens))
@@ -74,10 +72,11 @@ def _measure(models: Models, system: Trained, part: Part) -> Point:
 
 
 def _with_language_model(translator: Translator, lm: NGramModel) -> Translator:
-    old = translator.model
-    (name,) = old.language_models
-    model = LogLinearModel(old.tables, {name: lm}, old.weights, old.table_limits)
-    return Translator(replace(translator.system, model=model))
+    features = [
+        LanguageModel(lm, f.name) if isinstance(f, LanguageModel) else f
+        for f in translator.features
+    ]
+    return translator.replace(features=features)
 
 
 def _perplexity(lm: NGramModel, models: Models) -> float:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.decode.model import LogLinearModel, initial_weights
 from mt_torch.errors import InputError
 from mt_torch.experiment.fingerprint import fingerprint
 from mt_torch.experiment.run import Run
@@ -16,6 +15,8 @@ from mt_torch.experiment.talk.corpora import Corpora
 from mt_torch.experiment.talk.data import TalkData
 from mt_torch.experiment.talk.parts import TALKS, Combination, Fragments, Interpolation, Part
 from mt_torch.experiment.talk.settings import TalkSettings
+from mt_torch.features.base import Feature
+from mt_torch.features.model import standard_features
 from mt_torch.jobs.paging import limit_pages
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lm.mixture import estimate_weights, mix_models
@@ -25,7 +26,6 @@ from mt_torch.phrases.pruning import filter_table
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.pipeline import Casing, Side, TextPipeline, TextSettings
 from mt_torch.select.fragments.files import extract_fragments
-from mt_torch.system.folder import System, write_system
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.stages import STEP_FILE
 from mt_torch.system.translator import Translator
@@ -71,12 +71,12 @@ class Models:
         corpora, training = self._corpora[is_in_domain], self.training
 
         def make(folder: Path) -> None:
-            model = self._assemble(tables, lms)
-            translator = Translator(System(model, training.search, *corpora.pipelines()))
+            features = self._assemble(tables, lms)
+            translator = Translator(features, None, training.search, *corpora.pipelines())
             tune_system(translator.to(self.run.device), self.data.dev, training.tuning)
-            (folder / "system").mkdir()
+            model = translator.model
             stored = zip([*model.tables, *model.language_models], [*tables, *lms], strict=True)
-            write_system(translator.system, folder / "system", dict(stored))
+            translator.save(folder / "system", stored=dict(stored))
 
         settings = training.search, training.tuning
         inputs = (tables, lms, self._checksums[is_in_domain], self.data.dev, settings)
@@ -141,14 +141,11 @@ class Models:
         with limit_pages(self.resources.memory):
             return self.run.steps.folder / self.run.value(name, inputs, make) / STEP_FILE
 
-    def _assemble(self, table_files: list[Path], lm_files: list[Path]) -> LogLinearModel:
+    def _assemble(self, table_files: list[Path], lm_files: list[Path]) -> list[Feature]:
         """With Moses' initial weights, of which the LMs share theirs as EM suggests."""
-        tables = {f"TranslationModel{n}": self._load_table(f) for n, f in enumerate(table_files)}
-        lms = {f"LM{n}": NGramModel.load(f, self.run.device) for n, f in enumerate(lm_files)}
-        weights = initial_weights(tables, lms)
-        for name, share in zip(lms, self._weigh(lm_files), strict=True):
-            weights[name][0] *= share * len(lms)
-        return LogLinearModel(tables, lms, weights)
+        lms = [NGramModel.load(file, self.run.device) for file in lm_files]
+        tables = list(map(self._load_table, table_files))
+        return standard_features(tables, lms, lm_shares=self._weigh(lm_files))
 
     def _load_table(self, file: Path) -> PhraseTable:
         return PhraseTable.load(file, self.run.device)

@@ -5,8 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from mt_torch.align.expectation import Counts, emissions_of, sum_by
-from mt_torch.align.grids import Grid, Grids
+from mt_torch.align.grids import Counts, Grid, Grids, emissions_of, sum_by
 from mt_torch.align.settings import AlignerSettings
 from mt_torch.align.table import TranslationTable
 from mt_torch.errors import InputError

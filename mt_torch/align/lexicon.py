@@ -16,7 +16,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.align.expectation import ONE_COUNT, sum_by
+from mt_torch.align.grids import ONE_COUNT, sum_by
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.tensors.sorting import group_keys
 from mt_torch.tensors.vocabulary import Vocabulary

@@ -60,7 +60,7 @@ def train(
     """
     resources = job_resources(work_folder, memory)
     chosen = hardware.start()
-    from mt_torch.lm.training import train_lm
+    from mt_torch.lm.kneser_ney import train_lm
 
     train_lm(text, output, settings, chosen, resources)
 
@@ -87,12 +87,11 @@ def score(
     if per_word and perplexity:
         raise InputError("choose either --per-word or --perplexity")
     chosen = hardware.start()
-    from mt_torch.lm.evaluation import measure_perplexity, write_scores
-    from mt_torch.lm.model import NGramModel
+    from mt_torch.lm.model import NGramModel, write_scores
 
     loaded = NGramModel.load(model, chosen)
     if perplexity:
-        print(measure_perplexity(loaded, text))
+        print(loaded.perplexity(text))
     else:
         write_scores(loaded, text, per_word=per_word)
 

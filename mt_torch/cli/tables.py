@@ -52,7 +52,7 @@ def align(
         raise InputError("--threshold applies only to --heuristic posterior")
     resources = job_resources(work_folder, memory)
     chosen = hardware.start()
-    from mt_torch.align.files import align_files
+    from mt_torch.align.aligner import align_files
 
     align_files(source, target, output, model or settings, links, save_model, chosen, resources)
 

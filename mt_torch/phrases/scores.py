@@ -17,7 +17,7 @@ from torch import Tensor
 
 from mt_torch.jobs.parts import Tensors
 from mt_torch.kernels.launch import Array, device_function, kernel
-from mt_torch.lm.kneser_ney import FALLBACK_DISCOUNTS, estimate_discounts
+from mt_torch.lm.estimation import FALLBACK_DISCOUNTS, estimate_discounts
 from mt_torch.phrases.marginals import Columns, Marginals, exchange_sums
 from mt_torch.phrases.pairs import (
     LOG_FLOOR,

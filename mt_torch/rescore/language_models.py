@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mt_torch.align.hill_climbing import NULL
+from mt_torch.align.ibm3 import NULL
 from mt_torch.align.table import pair_keys
 from mt_torch.lm import kneser_ney
 from mt_torch.lm.classes import cluster_words

@@ -65,7 +65,7 @@ class Model(nn.Module):
     def load(cls, folder: Path, vocabularies: Vocabularies) -> Self:
         tensors, settings = load_tensors(folder / f"{cls.name}.safetensors", f"{cls.name} model")
         numbers = range(settings["language_models"])
-        models = [NGramModel.load(folder / f"{cls.name}-{n}.safetensors") for n in numbers]
+        models = [NGramModel.load(folder / f"{cls.name}-{n}.safetensors", "cpu") for n in numbers]
         return cls(vocabularies, tensors, models)
 
 

@@ -9,7 +9,7 @@ from enum import IntEnum
 import torch
 from torch import Tensor
 
-from mt_torch.align.hill_climbing import NULL
+from mt_torch.align.ibm3 import NULL
 from mt_torch.rescore.batch import Batch
 from mt_torch.rescore.model import PairModel, TrainingPairs
 from mt_torch.rescore.word_translation import IBM3

@@ -81,7 +81,8 @@ class Rescorer(nn.Module):
         """Train all models. Ready `language_models` add columns to `WordLM`, and need no corpus."""
         chosen = choose_device(device)
         ready = [
-            lm if isinstance(lm, NGramModel) else NGramModel.load(lm) for lm in language_models
+            lm if isinstance(lm, NGramModel) else NGramModel.load(lm, "cpu")
+            for lm in language_models
         ]
         return Rescorer(settings, *train_models(corpus, settings, ready, chosen)).to(chosen)
 

@@ -23,7 +23,8 @@ from mt_torch.jobs.parts import open_job
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
 from mt_torch.jobs.steps import Steps, file_checksum
 from mt_torch.jobs.storage import load_tensors, save_tensors
-from mt_torch.lm.kneser_ney import estimate_kneser_ney, refuse_markers
+from mt_torch.lm.estimation import refuse_markers
+from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.maxent.settings import ExampleSettings, MaxEntSettings

@@ -112,7 +112,7 @@ def test_corpora_with_next_to_nothing(aligner):
     assert Aligner.fit(*one).align(*one).tolist() == [[[0, 0]]]
     with pytest.raises(InputError, match="no sentence pair to train on"):
         Aligner.fit(Text.from_lines([""]), one[1])
-    with pytest.raises(InputError, match="300 sentences and the target 1"):
+    with pytest.raises(InputError, match="300 sentences but the target has 1"):
         Aligner.fit(SOURCE, one[1])
 
 
@@ -140,7 +140,7 @@ def test_the_command_saves_and_reuses_a_model(cli, files, tmp_path, aligner):
         (["--model", "m", "--independent"], "keeps its settings"),
         (["--heuristic", "union", "--threshold", "0.7"], "applies only"),
         (["--heuristic", "posterior", "--threshold", "30"], "below 1"),
-        (["--max-length", "5000"], "from 1 to 1000"),
+        (["--max-length", "5000"], "at most 1000"),
         (["--hmm-iterations", "0"], "at least 1"),
         (["--output", "target"], "would be overwritten"),
         (["--model", "target"], "not an mt_torch word aligner"),

@@ -2,8 +2,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mt_torch.align.batches import plan_batches
-from mt_torch.align.grids import Grids
+from mt_torch.align.grids import Grids, plan_batches
 from mt_torch.tensors.text import Text
 
 SENTENCES = st.lists(st.sampled_from("abcdefg"), max_size=6).map(" ".join)

@@ -4,7 +4,7 @@ from math import prod
 import pytest
 import torch
 
-from mt_torch.align.hmm import hmm_posteriors
+from mt_torch.align.training import hmm_posteriors
 
 
 def enumerate_paths(emissions, jumps):

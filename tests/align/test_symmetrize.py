@@ -74,5 +74,5 @@ def test_the_threshold_applies_to_the_geometric_mean():
     assert posteriors.links("posterior", 0.31).tolist() == [[[0, 0]]]
     with pytest.raises(InputError, match="threshold"):
         posteriors.links("posterior", float("nan"))
-    with pytest.raises(InputError, match="use one of posterior"):
+    with pytest.raises(InputError, match="use posterior"):
         posteriors.links("gdfa")

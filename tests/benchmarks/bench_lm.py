@@ -6,8 +6,8 @@ import shlex
 from mt_torch import NGramModel
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.tokenized import read_text
-from mt_torch.lm.evaluation import write_scores
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
+from mt_torch.lm.model import write_scores
 from tests.benchmarks.measure import print_table
 
 

@@ -3,13 +3,13 @@ import gzip
 import pytest
 
 from mt_torch import InputError, NGramModel
-from mt_torch.lm import arpa_reading
+from mt_torch.lm import arpa
 from tests.lm.oracles import SMALL_ARPA, SMALL_LINES, SMALL_SCORES
 
 
 @pytest.fixture(params=[20, 1 << 20], ids=["tiny blocks", "one block"])
 def scores(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(arpa_reading, "_BLOCK_BYTES", request.param)
+    monkeypatch.setattr(arpa, "_BLOCK_BYTES", request.param)
 
     def score(text, lines=SMALL_LINES):
         (tmp_path / "lm.arpa").write_bytes(text.encode())

@@ -2,12 +2,11 @@ import pytest
 
 from mt_torch import InputError
 from mt_torch.kernels.devices import BatchSize
-from mt_torch.lm import evaluation
 from tests.lm.oracles import kneser_ney, parse_arpa
 
 
 def test_score_prints_a_line_for_each_line(cli, small_arpa, tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluation, "_BLOCK_BYTES", BatchSize(16, 16))
+    monkeypatch.setattr("mt_torch.lm.model._BLOCK_BYTES", BatchSize(16, 16))
     (tmp_path / "text").write_bytes(b"a b\r\na  z\n\n" * 30 + b"a b")
     assert (
         cli("lm", "score", small_arpa, tmp_path / "text") == "-1.1\n-4.85\n-1.5\n" * 30 + "-1.1\n"
@@ -51,7 +50,7 @@ def test_failed_training_writes_nothing(cli, tmp_path):
     text.write_text("a\n<s> b\n")
     for options, cause in [
         (["-o", tmp_path / "lm"], "line 2"),
-        (["-o", tmp_path / "lm", "--prune", "x"], "counts such as"),
+        (["-o", tmp_path / "lm", "--prune", "x"], "--prune must be a whole number"),
         (["-o", text, "--strip-markers"], "is named twice"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -6,9 +6,10 @@ import torch
 
 from mt_torch import InputError
 from mt_torch.corpus.tokenized import read_text
-from mt_torch.lm import corpus_counts
-from mt_torch.lm.arpa_reading import read_arpa
-from mt_torch.lm.kneser_ney import estimate_kneser_ney, estimate_table
+from mt_torch.lm import NGramSettings, estimation
+from mt_torch.lm.arpa import read_arpa
+from mt_torch.lm.estimation import estimate_table
+from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
 from tests.lm.oracles import kneser_ney, parse_arpa
@@ -33,7 +34,7 @@ def assert_normalized(model, histories):
     "thresholds", [[0], [0, 0], [0, 0, 0], [0, 0, 1, 1], [1, 2, 2], [0, 999], [0] * 13]
 )
 def test_estimates_equal_the_textbook_formulas(device, tmp_path, monkeypatch, thresholds):
-    monkeypatch.setattr(corpus_counts, "_CPU_SHARD_POSITIONS", 100)
+    monkeypatch.setattr(estimation, "_CPU_SHARD_POSITIONS", 100)
     lines, order = zipf_lines(120, 90), len(thresholds)
     model = estimate_kneser_ney(Text.from_lines(lines).to(device), order, thresholds[:3])
     assert model.device == device
@@ -77,8 +78,8 @@ def test_markers_empty_lines_and_unused_words_leave_no_trace():
     [
         ([], 3, [], "no words"),
         (["", " "], 3, [], "no words"),
-        (["a"], 0, [], "between 1 and 64"),
-        (["a"], 10**9, [], "between 1 and 64"),
+        (["a"], 0, [], "order must be at least 1"),
+        (["a"], 10**9, [], "order must be at most 64"),
         (["a"], 2, [0, 0, 1], "3 pruning counts"),
         (["a"], 3, [0, 2, 1], "fall as the order rises"),
     ],
@@ -90,6 +91,9 @@ def test_impossible_requests_are_refused(lines, order, prune, cause):
 
 def test_estimates_equal_lmplzs(real_data):
     ted = real_data / "reference/ted-moses"
-    ours, theirs = estimate_table(read_text(ted / "train.fr.xz"), 5), read_arpa(ted / "lm.arpa.gz")
+    ours, theirs = (
+        estimate_table(read_text(ted / "train.fr.xz"), NGramSettings()),
+        read_arpa(ted / "lm.arpa.gz"),
+    )
     assert ours.vocabulary.words == theirs.vocabulary.words
     torch.testing.assert_close(ours.orders, theirs.orders, atol=1e-4, rtol=0)

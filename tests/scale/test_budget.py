@@ -11,7 +11,7 @@ from mt_torch.align.settings import AlignerSettings
 from mt_torch.jobs import parts
 from mt_torch.jobs.parts import ONE_PROCESS, Job
 from mt_torch.kernels.devices import BatchSize
-from mt_torch.lm import corpus_counts
+from mt_torch.lm import estimation
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.phrases import linked_corpus
 from mt_torch.phrases.scores import score_pairs
@@ -41,7 +41,7 @@ def test_language_model(order, prune, device, tmp_path, monkeypatch):
     text = random_text(0, device)
     whole = estimate_kneser_ney(text, order, prune)
     monkeypatch.setattr(parts, "_RUN_ROWS", 100)
-    monkeypatch.setattr(corpus_counts, "_CPU_SHARD_POSITIONS", 64)
+    monkeypatch.setattr(estimation, "_CPU_SHARD_POSITIONS", 64)
     in_parts = estimate_kneser_ney(text, order, prune, job=Job(tmp_path, 25_000))
     assert count_files(tmp_path, "1-grams") > 3
     assert_same(in_parts.rows, whole.rows)

@@ -153,7 +153,7 @@ def test_failure_is_never_reported_as_success(caplog):
         tune_weights(lambda _: nbest, START | {"Good": [1]}, references, QUICK)
     with pytest.raises(InputError, match="cannot freeze LM0"):
         tune_weights(reranker(nbest), START, references, TuningSettings(frozen=("LM0",)))
-    with pytest.raises(InputError, match="restarts above 0"):
+    with pytest.raises(InputError, match="restarts must be at least 1"):
         TuningSettings(restarts=0)
 
 

@@ -1,8 +1,9 @@
-"""Reads ARPA files as KenLM, SRILM and IRSTLM write them."""
+"""Writes ARPA files, and reads them as KenLM, SRILM and IRSTLM write them."""
 
 import logging
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple, NoReturn
@@ -10,7 +11,7 @@ from typing import NamedTuple, NoReturn
 import torch
 from torch import Tensor
 
-from mt_torch.corpus.lines import Block, read_blocks
+from mt_torch.corpus.lines import Block, open_output, read_blocks
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
 from mt_torch.kernels.threads import stream_threads
@@ -24,8 +25,9 @@ from mt_torch.lm.ngrams import (
     RepeatedNGramError,
 )
 from mt_torch.tensors.hashing import ABSENT
-from mt_torch.tensors.numbers import parse_floats
-from mt_torch.tensors.tokens import Tokens, byte_tensor
+from mt_torch.tensors.numbers import format_floats, parse_floats
+from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.tokens import TAB, Tokens, byte_tensor
 from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -33,6 +35,8 @@ logger = logging.getLogger(__name__)
 MISSING_WORD_SCORE = -100.0  # as in KenLM
 _MAX_MAGNITUDE = 1e6  # Sums of scores must stay finite.
 _BLOCK_BYTES = 1 << 20
+_BLOCK_NGRAMS = 1 << 15
+_DECIMALS = 7
 _HEADING = re.compile(rb"\\(?:data\\|end\\|\d+-grams:)(?=[ \t]*\n)")
 _COUNT = re.compile(r"ngram\s+(\d{1,9})\s*=\s*(\d{1,18})")
 _DATA, _END = "\\data\\", "\\end\\"
@@ -226,3 +230,36 @@ def _clamp_positive_scores(lists: list[ListedNGrams], path: StrPath) -> None:
         logger.warning("%s has %d positive log probabilities, which are read as 0.", path, count)
         for listed in lists:
             listed.scores.clamp_(max=0)
+
+
+def write_arpa(table: NGramTable, path: StrPath) -> None:
+    """Write a model, compressed if the name says so."""
+    counts = [len(ngrams.words) for ngrams in table.orders]
+    with open_output(path) as stream:
+        stream.write(b"\\data\\\n")
+        stream.writelines(b"ngram %d=%d\n" % pair for pair in enumerate(counts, 1))
+        for order, count in enumerate(counts, 1):
+            stream.write(b"\n\\%d-grams:\n" % order)
+            firsts = range(0, count, _BLOCK_NGRAMS)
+            stream.writelines(stream_threads(partial(_format_block, table, order), firsts))
+        stream.write(b"\n\\end\\\n")
+
+
+def _format_block(table: NGramTable, order: int, first: int) -> bytes:
+    ngrams = table.orders[order - 1]
+    stop, device = min(first + _BLOCK_NGRAMS, len(ngrams.words)), ngrams.words.device
+    words = table.spell_out(order, torch.arange(first, stop, device=device))
+    rows = Ragged(words.view(-1), torch.arange(len(words) + 1, device=device) * order)
+    columns = [format_floats(ngrams.scores[first:stop], _DECIMALS), table.vocabulary.spell(rows)]
+    if order < len(table.orders):
+        columns.append(format_floats(ngrams.backoffs[first:stop], _DECIMALS))
+    return _paste(columns).numpy().tobytes()
+
+
+def _paste(columns: list[Ragged]) -> Tensor:
+    """Join the lines of several columns with tabs."""
+    for column in columns[:-1]:
+        column.values.index_fill_(0, column.offsets[1:] - 1, TAB)
+    cells = Ragged.concatenate(columns)
+    numbers = torch.arange(cells.row_count, device=cells.device)
+    return cells.select(numbers.view(len(columns), -1).T.flatten()).values

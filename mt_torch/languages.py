@@ -13,7 +13,10 @@ class Language:
     code: str
     aliases: tuple[str, ...] = ()  # its three-letter codes
     has_dotless_i: bool = False  # I pairs with ı, and İ with i.
-    segmenter: Literal["jieba"] | None = None  # finds the words of text without spaces
+    segmenter: Literal["jieba"] | None = None  # finds its words, in place of ICU
+    # Which part of a word keeps an apostrophe: `l' eau`, `don 't`. With None the word stays whole.
+    apostrophe: Literal["prefix", "suffix"] | None = None
+    spaced_marks: tuple[str, ...] = ()  # They follow a space, unless a corpus shows otherwise.
     morphology: Literal["turkish", "arabic"] | None = None  # splits the words of a source
     moses_rules: str = ""  # the language whose rules Moses' tokenizer takes, if another
     search: Mapping[str, Any] = field(default_factory=dict)  # a source's `SearchSettings`
@@ -39,19 +42,20 @@ LANGUAGES = (
         | {"،": ",", "؟": "?", "؛": ";"}
         | {digit: str(int(digit)) for digit in _characters("٠", "٩") + _characters("۰", "۹")},
     ),
-    Language("az", ("aze",), has_dotless_i=True),
+    Language("az", ("aze",), apostrophe="suffix", has_dotless_i=True),
     Language("cs", ("ces",)),
     Language("de", ("deu",)),
-    Language("en", ("eng",)),
+    Language("en", ("eng",), apostrophe="suffix"),
     Language("es", ("spa",)),
-    Language("fr", ("fra", "fre")),
-    Language("it", ("ita",)),
+    Language("fr", ("fra", "fre"), apostrophe="prefix", spaced_marks=tuple("?!:;%")),
+    Language("it", ("ita",), apostrophe="prefix"),
     Language("ja", ("jpn",)),
     Language("ko", ("kor",)),
     Language(
         "tr",
         ("tur",),
         has_dotless_i=True,
+        apostrophe="suffix",
         morphology="turkish",
         moses_rules="en",  # They keep the apostrophe with its suffix: `Ankara 'da`.
         # The verb comes last, and its segments must reach the start of the sentence.

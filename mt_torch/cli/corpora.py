@@ -10,16 +10,14 @@ from mt_torch.cli.commands import Commands, Offer
 from mt_torch.cli.options import (
     CorpusReader,
     Hardware,
-    SourceLangOption,
     SourceOption,
-    TargetLangOption,
     TargetsOption,
     WorkFolderOption,
     job_resources,
 )
-from mt_torch.corpus.filtering import MAX_LENGTH, MAX_RATIO
 from mt_torch.errors import InputError
 from mt_torch.metrics.settings import EvaluationSettings
+from mt_torch.preprocess.preparation import Preparation, prepare_corpus, write_corpus
 from mt_torch.select.fragments.settings import FragmentSettings
 from mt_torch.select.settings import (
     CURVE_SHARES,
@@ -38,18 +36,10 @@ app = Commands()
 def prepare(
     *,
     source: SourceOption,
-    source_lang: SourceLangOption,
-    target_lang: TargetLangOption,
+    settings: Preparation,
     output: Annotated[str, typer.Option("--output", help="A new folder for the text files.")],
     target: TargetsOption = None,
     reader: CorpusReader,
-    tokenize: Annotated[bool, typer.Option("--tokenize", help="Write tokens.")] = False,
-    lowercase: Annotated[bool, typer.Option("--lowercase", help="Write lowercase.")] = False,
-    max_length: Annotated[int, typer.Option(min=1, help="Most tokens in a side.")] = MAX_LENGTH,
-    max_ratio: Annotated[float, typer.Option(min=1, help="Largest length ratio.")] = MAX_RATIO,
-    keep_all: Annotated[
-        bool, typer.Option("--keep-all", help="Skip no pair, as a test set needs.")
-    ] = False,
     hardware: Hardware,
 ) -> None:
     """Turn a corpus in any format into clean parallel text files.
@@ -60,15 +50,12 @@ def prepare(
           --source-lang en --target-lang fr --output ted
     """
     from mt_torch.jobs.writing import atomic_folder
-    from mt_torch.preprocess.preparation import Preparation, prepare_corpus, write_corpus
 
-    settings = Preparation(
-        source_lang, target_lang, tokenize, lowercase, keep_all, max_length, max_ratio
-    )
+    languages = settings.source_language, settings.target_language
     with atomic_folder(output) as folder:
-        corpus = reader.read(source, target, (source_lang, target_lang))
+        corpus = reader.read(source, target, languages)
         corpus = prepare_corpus(corpus, settings, hardware.start())
-        write_corpus(corpus, folder, source_lang, target_lang)
+        write_corpus(corpus, folder, *languages)
 
 
 @app.command()

@@ -18,15 +18,21 @@ from mt_torch.corpus.lines import BLOCK_BYTES, open_output, read_blocks, read_li
 from mt_torch.errors import InputError
 from mt_torch.jobs.writing import atomic_folder, refuse_clashes
 from mt_torch.languages import base_language, find_language
-from mt_torch.preprocess import casing, detokenizer, tokenizer
+from mt_torch.preprocess import casing
 from mt_torch.preprocess.casing import CaptionState
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.processes import usable_processes
-from mt_torch.preprocess.tokenizer import MIN_MARK_PROBABILITY, load_jieba
+from mt_torch.preprocess.tokenizer import (
+    DEFAULT_TOKENIZER,
+    MIN_MARK_PROBABILITY,
+    TOKENIZER_HELP,
+    Tokenizer,
+)
 
 app = Commands()
 
 LangOption = Annotated[str, typer.Option("--lang", help="Language code, such as en.")]
+TokenizerOption = Annotated[Tokenizer, typer.Option(help=TOKENIZER_HELP)]
 
 
 def convert_lines(
@@ -46,21 +52,24 @@ def tokenize(
     input: InputOption = "-",
     output: OutputOption = "-",
     lowercase: Annotated[bool, typer.Option("--lowercase", help="Also lowercase.")] = False,
+    tokenizer: TokenizerOption = DEFAULT_TOKENIZER,
     hardware: CpuOnly,
 ) -> None:
-    """Tokenize raw text by Moses' rules, without XML escapes.
+    """Split raw text into words and marks.
 
     \b
     Example:
       mt-torch tokenize --lang fr --lowercase --input train.fr.gz > train.tok.fr
     """
+    from mt_torch.preprocess.tokenizer import CHARACTERS_PER_PROCESS, tokenize
+
     language, processes = base_language(lang), usable_processes(hardware.threads)
 
     def convert(lines: list[str]) -> list[str]:
-        tokens = tokenizer.tokenize(lines, language, processes=processes)
+        tokens = tokenize(lines, language, processes=processes, tokenizer=tokenizer)
         return [casing.lowercase(line, language) for line in tokens] if lowercase else tokens
 
-    convert_lines(input, output, convert, 2 * processes * tokenizer.CHARACTERS_PER_PROCESS)
+    convert_lines(input, output, convert, 2 * processes * CHARACTERS_PER_PROCESS)
 
 
 @app.command()
@@ -69,6 +78,10 @@ def detokenize(
     lang: LangOption,
     input: InputOption = "-",
     output: OutputOption = "-",
+    corpus: Annotated[
+        str | None, typer.Option(help="Raw text whose spacing and quotation marks to follow.")
+    ] = None,
+    tokenizer: TokenizerOption = DEFAULT_TOKENIZER,
     hardware: CpuOnly,
 ) -> None:
     """Turn tokens into ordinary text.
@@ -77,8 +90,16 @@ def detokenize(
     Example:
       echo "C' est loin , non ?" | mt-torch detokenize --lang fr
     """
-    processes = usable_processes(hardware.threads)
-    convert = partial(detokenizer.detokenize, language=base_language(lang), processes=processes)
+    from mt_torch.preprocess import detokenizer
+
+    refuse_clashes([corpus], [output])
+    language, processes = base_language(lang), usable_processes(hardware.threads)
+    style = detokenizer.typography_class(tokenizer).fit(
+        read_lines(corpus) if corpus else [], language
+    )
+    convert = partial(
+        detokenizer.detokenize, language=language, typography=style, processes=processes
+    )
     convert_lines(input, output, convert, 2 * processes * detokenizer.CHARACTERS_PER_PROCESS)
 
 
@@ -115,8 +136,9 @@ def segment(
         raise InputError("--system goes with no other way to segment, apart from --scheme")
     refuse_clashes([system, corpus, settings.treebank], [output])
     if lang and find_language(lang).segmenter and is_plain and not settings.schemes:
-        segmenter = load_jieba()
-        convert_lines(input, output, lambda lines: list(map(segmenter, lines)))
+        from mt_torch.preprocess.words import segment_chinese
+
+        convert_lines(input, output, lambda lines: list(map(segment_chinese, lines)))
         return
     chosen = hardware.start()
     from mt_torch.preprocess.morphology import files
@@ -262,6 +284,7 @@ def train_punctuator(
     tokenized: Annotated[
         bool, typer.Option("--tokenized", help="This text and all later input are tokens.")
     ] = False,
+    tokenizer: TokenizerOption = DEFAULT_TOKENIZER,
     hardware: Hardware,
 ) -> None:
     """Learn which mark follows a word, given the words around it.
@@ -276,7 +299,8 @@ def train_punctuator(
     from mt_torch.preprocess.punctuation import KIND, Punctuator
 
     refuse_replacing(output, KIND)
-    Punctuator.fit(text, lang, tokenized=tokenized, device=chosen).save(output, overwrite=True)
+    punctuator = Punctuator.fit(text, lang, tokenized=tokenized, tokenizer=tokenizer, device=chosen)
+    punctuator.save(output, overwrite=True)
 
 
 @punctuate.command("apply")

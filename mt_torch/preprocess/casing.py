@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 from mt_torch.languages import find_language
 
-_SENTENCE_END = r"[.!?]"
+_SENTENCE_END = r"[.!?։]"
+_STAND_INS = "\U000f0000-\U000fffff"  # Private characters, each of which stands for a word.
 # A line's first word, after any marks but an ellipsis or a comma; and a word after a sentence end.
-_FIRST_WORD = re.compile(r"^((?:[^\w.,]++)?)([^\W\d_][^ \t]*)")
-_LATER_FIRST_WORD = re.compile(rf"( {_SENTENCE_END} (?:[¿¡] )?)([^\W\d_][^ \t]*)")
-_ENDS_SENTENCE = re.compile(rf"(?:{_SENTENCE_END}|[。！？؟])[\s\"'”»)\]]*$")
+_FIRST_WORD = re.compile(rf"^((?:[^\w.,{_STAND_INS}]++)?)([^\W\d_][^ \t]*)")
+_LATER_FIRST_WORD = re.compile(
+    rf"( {_SENTENCE_END} (?:(?<=\. )” )?(?:“ )?(?:[¿¡] )?)([^\W\d_][^ \t]*)"
+)
+_ENDS_SENTENCE = re.compile(rf"(?:{_SENTENCE_END}|[。！？؟])[\s\"'”’»)\]]*$")
 
 
 def lowercase(text: str, language: str) -> str:
@@ -27,6 +30,31 @@ def capitalize(word: str, language: str) -> str:
         return word
     first = "İ" if word[0] == "i" and find_language(language).has_dotless_i else word[0].title()
     return first + word[1:]
+
+
+def uppercase(text: str, language: str) -> str:
+    return (text.replace("i", "İ") if find_language(language).has_dotless_i else text).upper()
+
+
+def is_in_capitals(line: str) -> bool:
+    """Whether all its letters are, and there are too many of them for an OK."""
+    if not line.isupper():
+        return False
+    letters = list(filter(str.isalpha, line))
+    return len(letters) > 3 and not any(letter == letter.lower() for letter in letters)
+
+
+def take_case(line: str, cues: Mapping[int, str], language: str) -> str:
+    """Give the tokens at some places the case of the source words that they translate."""
+    tokens = line.split(" ")
+    for place, model in cues.items():
+        if lowercase(model, language) == lowercase(tokens[place], language):
+            tokens[place] = model
+        elif model.isupper() and len(model) > 1:
+            tokens[place] = uppercase(tokens[place], language)
+        else:
+            tokens[place] = capitalize(tokens[place], language)
+    return " ".join(tokens)
 
 
 @dataclass

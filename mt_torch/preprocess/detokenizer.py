@@ -1,90 +1,251 @@
-"""Tokens to ordinary text: Moses' rules, and the quotation marks that the corpus prefers."""
+"""Tokens to ordinary text, with the spacing and the marks that a corpus prefers."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any, ClassVar, Protocol
 
-from mt_torch.languages import base_language, find_language
+import regex
+
+from mt_torch.languages import find_language
 from mt_torch.preprocess.processes import map_lines
+from mt_torch.preprocess.tokenizer import DEFAULT_TOKENIZER, Tokenizer, clean
+from mt_torch.preprocess.words import (
+    CLOSING_QUOTES,
+    OPENING_QUOTES,
+    SPACE,
+    direct_quotes,
+    ends_unspaced,
+    starts_unspaced,
+    word_finder,
+)
 
 CHARACTERS_PER_PROCESS = 1 << 24
-_OPENING, _CLOSING = "\x02", "\x03"  # Stand for quotes while Moses' rules run.
-_ENDS_CLAUSE = frozenset(".,;:!?)]")
-_QUOTE_STYLES = [("“", "”"), ("„", "“"), ("« ", " »"), ("«\xa0", "\xa0»"), ("«", "»")]
-# A pattern is searched many times faster if it starts with a mark, and looks behind after it.
-_APOSTROPHE = re.compile(r"'(?<=\w')")
-# Where Moses' rules leave a space that nobody writes: 10: 30, km / h, 20 ° C, Arabic punctuation.
-_STRAY_SPACE = re.compile(r" (?:(?=[/°،؛؟])|(?<=/ )|(?<=° )(?=[CF]\b)|(?<=\d: )(?=\d\d\b))")
-_FRENCH_ELISION = re.compile(rf"\b([cdjlmnst]|qu) ?' ?(?=[\w{_OPENING}])", re.IGNORECASE)
-_FRENCH_CLOCK = re.compile(r" :(?<=\d :)(?= \d\d\b)")
-_CURRENCY_AFTER_AMOUNT = re.compile(r"[€$£¥](?<=\d .)(?=[^\W\d])")
-_CJK = r"[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"
-_SPACE_BESIDE_CJK = re.compile(f"(?<={_CJK}) | (?={_CJK})")
+SAMPLE_LINES = 10_000  # that typography is learned from, spread evenly over a corpus
+
+_REMEMBERED = 1 << 16
+# A token's shape at one end is one of these, or else the mark that stands there.
+_WORD, _DIGIT, _UNSPACED = "a", "0", "u"
+_PLAIN = _WORD, _DIGIT
+_QUOTES = OPENING_QUOTES + CLOSING_QUOTES
+_UNLEARNED = {"“": '"', "”": '"', "‘": "'", "’": "'"}
+_WORD_CHARACTER = regex.compile(r"[\w\p{N}\p{Co}]")
+_FOLLOWS_CLOSELY = regex.compile(r"[\p{Pe}\p{Term}”’/°]|\.\.+|'a").fullmatch
+_PRECEDES_CLOSELY = regex.compile(r"[\p{Ps}“‘/¿¡#]|a'").fullmatch
+_SIGN = regex.compile(r"[\p{Sc}+−±~]").fullmatch
+# The marks that tokens spell in one way only. An apostrophe between digits is no matter of style.
+_RESPELLED = regex.compile(r"[“”‘’]|(?<!\d)'|'(?!\d)|\.\.\.|-")
+
+Context = tuple[str, str, str]  # the shape of the token before the left one; the two beside a gap
+
+
+class Writer(Protocol):
+    """What undoes one tokenizer: a dataclass that JSON can hold."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    @staticmethod
+    def fit(lines: Sequence[str], language: str) -> "Writer": ...
+
+    def write(self, lines: Iterable[str], language: str) -> list[str]: ...
 
 
 @dataclass(frozen=True)
 class Typography:
-    """How to write the marks that normalizing made straight."""
+    """Where a corpus departs from the spacing that Unicode suggests, and how it spells its marks.
 
-    apostrophe: str = "'"
-    opening_quote: str = '"'
-    closing_quote: str = '"'
+    `gaps` has what stands between two tokens, by the keys of `_contexts`. `spellings` has a
+    mark's spelling, by the mark or by the letter before it and the mark.
+    """
+
+    gaps: Mapping[str, str] = field(default_factory=dict)
+    spellings: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not all(isinstance(mark, str) for mark in vars(self).values()):
-            raise TypeError("apostrophes and quotes must be strings")
+        if not all(
+            isinstance(each, str) for each in [*self.gaps.values(), *self.spellings.values()]
+        ):
+            raise TypeError("gaps and spellings must be strings")
 
     @staticmethod
-    def fit(lines: Sequence[str]) -> "Typography":
-        """The most frequent style in raw text."""
-        text = "\n".join(lines)
-        pairs = {('"', '"'): text.count('"') // 2}
-        pairs |= {style: min(map(text.count, style)) for style in _QUOTE_STYLES}
-        pairs["«", "»"] -= pairs["« ", " »"] + pairs["«\xa0", "\xa0»"]
-        return Typography(max("'’", key=text.count), *max(pairs, key=pairs.__getitem__))
+    def fit(lines: Sequence[str], language: str) -> "Typography":
+        """Learn from raw text."""
+        gaps: Counter[tuple[Context, str]] = Counter()
+        spellings: Counter[tuple[tuple[str, str], str]] = Counter()
+        finder = word_finder(language)
+        for line in map(clean, lines[:: -(-len(lines) // SAMPLE_LINES) or 1]):
+            tokens = finder.tokenize(line, keeps_spaces=True).split()
+            written, spaces = _find_in(line, tokens)
+            gaps.update((context, spaces[place]) for place, context in _open_gaps(tokens))
+            spellings.update(_spellings_of(tokens, written))
+        gap_cases = [
+            (_contexts(context), _usual_gap(context, language), gap, count)
+            for (context, gap), count in gaps.items()
+        ]
+        spelling_cases = [
+            ((mark, letter + mark), _UNLEARNED.get(mark, mark), spelling, count)
+            for ((letter, mark), spelling), count in spellings.items()
+        ]
+        return Typography(_learn(gap_cases, (1, 1, 2, 2)), _learn(spelling_cases, (1, 3)))
+
+    def write(self, lines: Iterable[str], language: str) -> list[str]:
+        @lru_cache(_REMEMBERED)
+        def gap(context: Context) -> str:
+            return _look_up(self.gaps, _contexts(context), _usual_gap(context, language))
+
+        def respell(match: regex.Match[str]) -> str:
+            mark, letter = match[0], _letter_before(match)
+            return _look_up(self.spellings, (mark, letter + mark), _UNLEARNED.get(mark, mark))
+
+        def write_line(line: str) -> str:
+            tokens = direct_quotes(line.split()) if '"' in line else line.split()
+            pieces = [" "] * (2 * len(tokens))
+            pieces[1::2] = tokens
+            for place, context in _open_gaps(tokens, with_unspaced=True):
+                pieces[2 * place] = gap(context)
+            text = "".join(pieces[1:])
+            if SPACE in text:
+                text = " ".join(filter(None, map(str.strip, text.split(SPACE))))
+            return _RESPELLED.sub(respell, text)
+
+        return list(map(write_line, lines))
 
 
 def detokenize(
-    lines: Iterable[str], language: str, typography: Typography | None = None, processes: int = 1
+    lines: Iterable[str],
+    language: str,
+    typography: Writer | None = None,
+    processes: int = 1,
+    tokenizer: Tokenizer = DEFAULT_TOKENIZER,
 ) -> list[str]:
-    """Large inputs are shared among at most `processes` processes."""
-    work = partial(
-        _detokenize_part, language=base_language(language), style=typography or Typography()
-    )
+    """Undo `tokenize`. Large inputs are shared among at most `processes` processes."""
+    style = typography or typography_class(tokenizer)()
+    work = partial(style.write, language=find_language(language).code)
     return map_lines(work, list(lines), processes, CHARACTERS_PER_PROCESS)
 
 
-def _detokenize_part(lines: Sequence[str], language: str, style: Typography) -> list[str]:
-    from mt_torch.preprocess.moses import moses_detokenize
+def typography_class(tokenizer: Tokenizer) -> type[Writer]:
+    if tokenizer == "moses":
+        from mt_torch.preprocess.moses import MosesTypography  # Sacremoses is slow to import.
 
-    rules = find_language(language).moses_rules or language
-
-    def detokenize_line(line: str) -> str:
-        tokens = _direct_quotes(line.split()) if '"' in line else line.split()
-        text = _mend_spaces(moses_detokenize(" ".join(tokens), rules), language)
-        text = text.replace(f"{_OPENING} ", _OPENING).replace(f" {_CLOSING}", _CLOSING)
-        text = text.replace(_OPENING, style.opening_quote).replace(_CLOSING, style.closing_quote)
-        return style.apostrophe.join(_APOSTROPHE.split(text)) if style.apostrophe != "'" else text
-
-    return list(map(detokenize_line, lines))
+        return MosesTypography
+    return JoinedCharacters if tokenizer == "characters" else Typography
 
 
-def _direct_quotes(tokens: list[str]) -> list[str]:
-    """Quotes alternate, except that one which ends a clause closes what an earlier line opened."""
-    is_open = False
-    for place, (token, following) in enumerate(zip(tokens, [*tokens[1:], "."], strict=True)):
-        if token == '"':
-            is_open = not is_open and (place == 0 or following not in _ENDS_CLAUSE)
-            tokens[place] = _OPENING if is_open else _CLOSING
-    return tokens
+@dataclass(frozen=True)
+class JoinedCharacters:
+    """Characters keep all their spaces and marks, so there is nothing to learn."""
+
+    @staticmethod
+    def fit(lines: Sequence[str], language: str) -> "JoinedCharacters":
+        return JoinedCharacters()
+
+    def write(self, lines: Iterable[str], language: str) -> list[str]:
+        return [" ".join(line.replace(" ", "").replace(SPACE, " ").split()) for line in lines]
 
 
-def _mend_spaces(text: str, language: str) -> str:
-    if language in ("zh", "ja"):
-        text = _SPACE_BESIDE_CJK.sub("", text)
-    if language == "fr":
-        if " '" in text or "' " in text:
-            text = _FRENCH_ELISION.sub(r"\1'", text)
-        text = _FRENCH_CLOCK.sub(":", text)
-    return _CURRENCY_AFTER_AMOUNT.sub(lambda sign: f"{sign[0]} ", _STRAY_SPACE.sub("", text))
+@lru_cache(_REMEMBERED)
+def _shapes(token: str) -> tuple[str, str]:
+    """At its start and at its end."""
+    if not _WORD_CHARACTER.search(token) or token[0] == "\u200d":
+        mark = _UNSPACED if starts_unspaced(token) or token == SPACE else token
+        return mark, mark
+    start = _UNSPACED if starts_unspaced(token) else _DIGIT if token[0].isdigit() else _WORD
+    end = _UNSPACED if ends_unspaced(token) else _DIGIT if token[-1].isdigit() else _WORD
+    return token[0] + _WORD if token[0] in "'-" else start, _WORD + "'" if token[-1] == "'" else end
+
+
+def _open_gaps(tokens: list[str], with_unspaced: bool = False) -> Iterator[tuple[int, Context]]:
+    """The gaps that may be other than a space, each by the place of the token after it."""
+    before = left = ""
+    for place, (start, end) in enumerate(map(_shapes, tokens)):
+        if place and not (left in _PLAIN and start in _PLAIN):
+            if _UNSPACED not in (left, start):
+                yield place, (before, tokens[place - 1], tokens[place])
+            elif with_unspaced:
+                yield place, ("", SPACE, SPACE)
+        before, left = left, end
+
+
+def _contexts(context: Context) -> tuple[str, ...]:
+    """Descriptions of a gap, from the general to the particular."""
+    before, left, right = context
+    end, start = _shapes(left)[1], _shapes(right)[0]
+    # What follows an opening mark, or precedes any other, decides most gaps.
+    by_mark = f"{end} *" if start in _PLAIN or _PRECEDES_CLOSELY(end) else f"* {start}"
+    shapes = f"{end} {start}"
+    return by_mark, shapes, f"{before} {shapes}", f"words: {left} {right}".lower()
+
+
+def _usual_gap(context: Context, language: str) -> str:
+    before, left, right = context
+    end, start = _shapes(left)[1], _shapes(right)[0]
+    if _UNSPACED in (end, start):
+        return ""
+    if right in find_language(language).spaced_marks and left not in "?!([":
+        return " "
+    is_closed = (
+        _FOLLOWS_CLOSELY(start)
+        or _PRECEDES_CLOSELY(end)
+        or (end == start and end not in _QUOTES)
+        or (start == "-a" and end in "”)%")
+        or (end == _DIGIT and start in "%‰")
+        or (end == "°" and right.upper() in ("C", "F"))
+        or (start == _DIGIT and before != _DIGIT and _SIGN(end))
+    )
+    return "" if is_closed else " "
+
+
+def _look_up(rules: Mapping[str, str], keys: Sequence[str], default: str) -> str:
+    return next((rules[key] for key in reversed(keys) if key in rules), default)
+
+
+def _learn(
+    observed: Iterable[tuple[Sequence[str], str, str, int]], margins: Sequence[int]
+) -> dict[str, str]:
+    """A decision list from (keys, default, outcome, count), with keys from general to particular.
+
+    A rule is kept if it puts more cases right than wrong, by the margin for its kind of key.
+    """
+    cases, rules = list(observed), dict[str, str]()
+    for level, margin in enumerate(margins):
+        outcomes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        right: Counter[str] = Counter()
+        for keys, default, outcome, count in cases:
+            outcomes[keys[level]][outcome] += count
+            right[keys[level]] += count * (outcome == _look_up(rules, keys[:level], default))
+        for key, counts in outcomes.items():
+            [(best, count)] = counts.most_common(1)
+            if count - right[key] >= margin:
+                rules[key] = best
+    return rules
+
+
+def _find_in(line: str, tokens: list[str]) -> tuple[list[str], list[str]]:
+    """How the line writes each of its tokens, and the space before it, if any."""
+    written, spaces, place = [], [], 0
+    for token in tokens:
+        start = place
+        while place < len(line) and line[place].isspace():
+            place += 1
+        spaces.append(line[start:place][:1].replace("\t", " "))
+        size = len(token)
+        if not line.startswith(token, place):
+            size = {SPACE: 0, "...": 1}.get(token, size)
+        written.append(line[place : place + size])
+        place += size
+    return written, spaces
+
+
+def _spellings_of(tokens: list[str], written: list[str]) -> Iterator[tuple[tuple[str, str], str]]:
+    for token, raw in zip(tokens, written, strict=True):
+        if not token.isalpha():
+            for match in _RESPELLED.finditer(token):
+                spelling = raw if raw == "…" else raw[match.start() : match.end()]
+                yield (_letter_before(match), match[0]), spelling
+
+
+def _letter_before(match: regex.Match[str]) -> str:
+    """Uzbek writes o‘ and g‘, but ’ after other letters."""
+    return match.string[match.start() - 1 : match.start()].lower() if match[0] == "'" else ""

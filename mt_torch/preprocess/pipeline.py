@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -22,12 +22,16 @@ from mt_torch.preprocess.casing import (
     CaptionState,
     Truecaser,
     capitalize_sentences,
+    is_in_capitals,
     lowercase,
     starts_with_capitals,
+    take_case,
+    uppercase,
 )
-from mt_torch.preprocess.detokenizer import Typography, detokenize
-from mt_torch.preprocess.tokenizer import tokenize
-from mt_torch.settings import require_choice
+from mt_torch.preprocess.detokenizer import Writer, detokenize, typography_class
+from mt_torch.preprocess.source_case import Link, SourceCase
+from mt_torch.preprocess.tokenizer import DEFAULT_TOKENIZER, Tokenizer, tokenize
+from mt_torch.settings import Settings
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.tokens import join_lines
 
@@ -42,22 +46,22 @@ _NAME = "text"
 _ENDINGS = "json", "forms.safetensors", "case-lm.safetensors", "clitics.safetensors"
 
 
-@dataclass(frozen=True)
-class TextSettings:
+class TextSettings(Settings):
+    """How one side's text becomes tokens."""
+
     language: str
     tokenized: bool = False  # Text comes and goes as tokens, which only `casing` changes.
     casing: Casing = "lower"
     side: Side = "source"  # A source may lose distinctions; a target learns to restore them.
+    tokenizer: Tokenizer = DEFAULT_TOKENIZER
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         base_language(self.language)
-        require_choice("casing", self.casing, Casing)
-        require_choice("side", self.side, Side)
 
     @staticmethod
     def from_stored(stored: Mapping[str, Any]) -> "TextSettings":
         """The settings that a model's file holds, with the defaults of its version."""
-        return TextSettings(**stored)
+        return TextSettings(**{"tokenizer": "moses", **stored})
 
 
 @dataclass(frozen=True)
@@ -68,17 +72,25 @@ class TextPipeline:
     """
 
     settings: TextSettings
-    typography: Typography = field(default_factory=Typography)
+    typography: Writer | None = None
     capitalizes: bool = False  # whether `decode` starts sentences with a capital
     truecaser: Truecaser | None = None
     recaser: "Recaser | None" = None
     morphology: "Morphology | None" = None  # splits a source's words further
+    source_case: SourceCase | None = None
 
     @staticmethod
     def fit(
-        text: TextLike, settings: TextSettings, device: Device = "auto", job: Job = ONE_PROCESS
+        text: TextLike,
+        settings: TextSettings,
+        device: Device = "auto",
+        job: Job = ONE_PROCESS,
+        translations: Sequence[str] | None = None,
     ) -> tuple["TextPipeline", Text]:
-        """Learn from raw training text. Also returns that text encoded, on `device`."""
+        """Learn from raw training text. Also returns that text encoded, on `device`.
+
+        From its raw `translations`, a source that is lowercased learns which capitals to keep.
+        """
         pipeline, lines, device = TextPipeline(settings), as_lines(text), choose_device(device)
         tokens = pipeline._tokenize(lines)
         is_target = settings.side == "target"
@@ -92,11 +104,19 @@ class TextPipeline:
             pipeline = replace(
                 pipeline, recaser=_fit_recaser(tokens, pipeline._language, device, job)
             )
-        return pipeline, Text.from_lines(pipeline.apply_casing(tokens)).to(device)
+        if translations is not None and _reads_capitals(settings):
+            case = SourceCase.fit(tokens, translations, pipeline._language)
+            pipeline, tokens = replace(pipeline, source_case=case), case.apply(tokens, False)
+        else:
+            tokens = pipeline.apply_casing(tokens)
+        return pipeline, Text.from_lines(tokens).to(device)
 
     def with_typography(self, lines: Sequence[str]) -> "TextPipeline":
         """The same, but `decode` writes spaces, quotes and apostrophes as these raw lines do."""
-        return self if self.settings.tokenized else replace(self, typography=Typography.fit(lines))
+        if self.settings.tokenized:
+            return self
+        learn = typography_class(self.settings.tokenizer).fit
+        return replace(self, typography=learn(lines, self._language))
 
     def encode(self, lines: Iterable[str]) -> list[str]:
         """Raw lines to the tokens that the models know. Of several schemes, the finest applies."""
@@ -107,24 +127,48 @@ class TextPipeline:
         """Raw lines to tokens, short of morphology."""
         return self.apply_casing(self._tokenize(lines))
 
+    def case_cues(
+        self,
+        sources: Sequence[str],
+        translations: Sequence[str],
+        links: Sequence[Iterable[Link]] | None = None,
+    ) -> list[dict[int, str]] | None:
+        """What the raw sources tell of the case of their translations' tokens.
+
+        `links` count the tokens of `words(sources)`. Without them, only names carry over.
+        """
+        if self.source_case is None:
+            return None
+        links = links or [()] * len(sources)
+        return list(map(self.source_case.carry_over, self._tokenize(sources), translations, links))
+
     def decode(
         self,
         lines: Sequence[str],
         sources: Sequence[str] | None = None,
         captions: CaptionState | None = None,
+        cues: Sequence[Mapping[int, str]] | None = None,
     ) -> list[str]:
         """The models' tokens to ordinary text.
 
-        Unknown words take their case from `sources`, the raw lines that these translate. Only
-        with `captions` does a line depend on the one before.
+        Unknown words take their case from `sources`, the raw lines that these translate, and so
+        do lines in capitals. `cues` come from the source's `case_cues`. Only with `captions` does
+        a line depend on the one before.
         """
         if self.recaser is not None:
             lines = self.recaser.recase(lines, sources)
+        if self.recaser is not None and cues is not None:
+            lines = [take_case(*pair, self._language) for pair in zip(lines, cues, strict=True)]
+        if self.capitalizes and sources:
+            lines = [
+                uppercase(line, self._language) if is_in_capitals(source) else line
+                for line, source in zip(lines, sources, strict=True)
+            ]
         if self.capitalizes:
             lines = capitalize_sentences(lines, self._language, captions)
         if self.settings.tokenized:
             return list(lines)
-        return detokenize(lines, self._language, self.typography)
+        return detokenize(lines, self._language, self.typography, tokenizer=self.settings.tokenizer)
 
     def to(self, device: Device) -> "TextPipeline":
         """Move the recaser in place, as a `torch.nn.Module` moves."""
@@ -153,10 +197,11 @@ class TextPipeline:
             self.recaser.write_into(folder, name)
         description = {
             "settings": asdict(self.settings),
-            "typography": asdict(self.typography),
+            "typography": self.typography and asdict(self.typography),
             "capitalizes": self.capitalizes,
             "recaser": self.recaser is not None,
             "usual_forms": self.truecaser and list(self.truecaser.usual_forms.values()),
+            "source_case": self.source_case and self.source_case.describe(),
             "morphology": self.morphology and self.morphology.save(_clitics_path(folder, name)),
         }
         text = json.dumps(description, ensure_ascii=False, indent=1)
@@ -168,11 +213,16 @@ class TextPipeline:
         saved = read_json(path)
         try:
             settings, typography = TextSettings.from_stored(saved["settings"]), saved["typography"]
-            pipeline = TextPipeline(settings, Typography(**typography), saved["capitalizes"])
+            if typography is not None:
+                typography = typography_class(settings.tokenizer)(**typography)
+            pipeline = TextPipeline(settings, typography, saved["capitalizes"])
             language, has_recaser = pipeline._language, saved["recaser"]
             if saved["usual_forms"] is not None:
                 forms = {lowercase(form, language): form for form in saved["usual_forms"]}
                 pipeline = replace(pipeline, truecaser=Truecaser(language, forms))
+            if saved.get("source_case"):
+                case = SourceCase.from_description(saved["source_case"], language)
+                pipeline = replace(pipeline, source_case=case)
             if saved.get("morphology"):
                 from mt_torch.preprocess.morphology.model import Morphology
 
@@ -193,13 +243,22 @@ class TextPipeline:
     def _tokenize(self, lines: Iterable[str]) -> list[str]:
         if self.settings.tokenized:
             return join_lines(lines).decode().split("\n")[:-1]
-        return tokenize(lines, self._language, self.settings.side == "source", available_threads())
+        folds = self.settings.side == "source"
+        return tokenize(lines, self._language, folds, available_threads(), self.settings.tokenizer)
 
     def apply_casing(self, lines: list[str]) -> list[str]:
+        if self.source_case is not None:
+            return self.source_case.apply(lines)
         if self.settings.casing == "lower":
             language = self._language
             return [lowercase(line, language) for line in lines]
         return lines if self.truecaser is None else self.truecaser.apply(lines)
+
+
+def _reads_capitals(settings: TextSettings) -> bool:
+    """Tokens that are given, or are Moses', are lowercased throughout."""
+    is_own = settings.tokenizer == "unicode" and not settings.tokenized
+    return is_own and settings.casing == "lower" and settings.side == "source"
 
 
 def _fit_truecaser(lines: list[str], language: str) -> Truecaser:

@@ -17,7 +17,12 @@ from mt_torch.lm.classes import cluster_words
 from mt_torch.maxent.keyed import KeyedExamples, KeyedModel
 from mt_torch.maxent.settings import MaxEntSettings
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
-from mt_torch.preprocess.tokenizer import MIN_MARK_PROBABILITY, is_mark
+from mt_torch.preprocess.tokenizer import (
+    DEFAULT_TOKENIZER,
+    MIN_MARK_PROBABILITY,
+    Tokenizer,
+    is_mark,
+)
 from mt_torch.tensors.ragged import offsets_of
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
@@ -104,10 +109,18 @@ class Punctuator(nn.Module):
 
     @staticmethod
     def fit(
-        lines: TextLike, language: str, *, tokenized: bool = False, device: Device = "auto"
+        lines: TextLike,
+        language: str,
+        *,
+        tokenized: bool = False,
+        tokenizer: Tokenizer = DEFAULT_TOKENIZER,
+        device: Device = "auto",
     ) -> "Punctuator":
         """Learn from punctuated text whose lines are cut as the input's will be."""
-        settings, device = TextSettings(language, tokenized), choose_device(device)
+        settings, device = (
+            TextSettings(language, tokenized, tokenizer=tokenizer),
+            choose_device(device),
+        )
         text = Text.from_lines(TextPipeline(settings).encode(as_lines(lines))).to(device)
         is_word = ~_find_marks(text)
         marks, labels = _label_gaps(text, is_word)

@@ -5,57 +5,61 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, partial
+from typing import Final, Literal
 
-from mt_torch.errors import require_extra
 from mt_torch.languages import base_language, find_language
 from mt_torch.preprocess.processes import map_lines
+from mt_torch.settings import require_choice
 
+Tokenizer = Literal["unicode", "moses", "characters"]
+
+DEFAULT_TOKENIZER: Final = "moses"
+TOKENIZER_HELP = "unicode suits any script; moses gives the tokens of Moses' scripts."
 CHARACTERS_PER_PROCESS = 1 << 24
 MOSES_ESCAPE = re.compile(r"&(?:amp|apos|quot|lt|gt|#124|#91|#93);")
 MIN_MARK_PROBABILITY = 0.1  # of a mark that `Punctuator` offers
 
 _SPOKEN = frozenset("%‰&@#/§")  # Unicode calls them punctuation, but a speaker says them.
 _INVISIBLE = "\x7f\xad\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\ufeff"
-_LATIN_WORD = re.compile(r"([0-9A-Za-zÀ-ɏ]+(?:[.'-][0-9A-Za-zÀ-ɏ]+)*)")  # Also 3.5 and e-mail.
+_UNSEEN = dict.fromkeys(_INVISIBLE, "") | {"ﬁ": "fi", "ﬂ": "fl"}
+_CONTROLS = [chr(code) for code in range(32) if not chr(code).isspace()]
 
 
 def tokenize(
-    lines: Iterable[str], language: str, fold: bool = False, processes: int = 1
+    lines: Iterable[str],
+    language: str,
+    fold: bool = False,
+    processes: int = 1,
+    tokenizer: Tokenizer = DEFAULT_TOKENIZER,
 ) -> list[str]:
-    """Tokenize without XML escapes. `fold` applies `fold_spelling`.
+    """Split raw lines into tokens. `fold` drops what a source can do without, and cannot be undone.
 
     Large inputs are shared among at most `processes` processes.
     """
     if isinstance(lines, str):
         raise TypeError("expected a list of sentences, not one string")
-    work = partial(_tokenize_part, code=base_language(language), fold=fold)
+    require_choice("tokenizer", tokenizer, Tokenizer)
+    work = partial(_tokenize_part, code=base_language(language), fold=fold, tokenizer=tokenizer)
     return map_lines(work, list(lines), processes, CHARACTERS_PER_PROCESS)
 
 
-def _tokenize_part(lines: Sequence[str], code: str, fold: bool) -> list[str]:
+def _tokenize_part(lines: Sequence[str], code: str, fold: bool, tokenizer: Tokenizer) -> list[str]:
+    # Both kinds of rules take too long to compile for `--help`.
+    from mt_torch.preprocess.words import segment_chinese, split_characters, word_finder
+
+    if tokenizer == "characters":
+        return [split_characters(unicodedata.normalize("NFC", line)) for line in lines]
+    prepared: Iterable[str] = map(normalize if tokenizer == "moses" else clean, lines)
+    if fold and _folding_steps(code):
+        prepared = (fold_spelling(line, code) for line in prepared)
+    if tokenizer == "unicode":
+        return list(map(partial(word_finder(code).tokenize, keeps_spaces=not fold), prepared))
     from mt_torch.preprocess.moses import moses_tokenizer
 
     language = find_language(code)
-    prepared: Iterable[str] = map(normalize, lines)
-    if fold:
-        prepared = (fold_spelling(line, code) for line in prepared)
     if language.segmenter:
-        prepared = map(load_jieba(), prepared)
+        prepared = map(segment_chinese, prepared)
     return list(map(moses_tokenizer(language.moses_rules or code).tokenize, prepared))
-
-
-def load_jieba() -> Callable[[str], str]:
-    """A function that puts spaces between the words of a Chinese line."""
-    require_extra("chinese")
-    import rjieba
-
-    def segment(line: str) -> str:
-        parts = _LATIN_WORD.split(line)
-        # Without its HMM, jieba leaves an unlisted word as characters, which can be translated.
-        parts[::2] = [" ".join(rjieba.cut(part, hmm=False)) for part in parts[::2]]
-        return " ".join(" ".join(parts).split())
-
-    return segment
 
 
 def _replacing(table: Mapping[str, str]) -> Callable[[str], str]:
@@ -68,13 +72,21 @@ _unify_punctuation = _replacing(
     dict.fromkeys("’‘‚´ʼ", "'")
     | dict.fromkeys("“”„‟«»", '"')
     | dict.fromkeys("\u2010\u2011", "-")
-    | dict.fromkeys(_INVISIBLE, "")
-    | {"…": "...", "ﬁ": "fi", "ﬂ": "fl"}
+    | {"…": "..."}
+    | _UNSEEN
 )
+_drop_unseen = _replacing(_UNSEEN | dict.fromkeys(_CONTROLS, ""))
+
+
+def clean(line: str) -> str:
+    """Compose accents, and drop control codes and the invisible marks that join nothing."""
+    if line.isascii() and line.isprintable():
+        return line
+    return unicodedata.normalize("NFC", _drop_unseen(line))
 
 
 def normalize(line: str) -> str:
-    """Compose accents, straighten apostrophes and quotes, and drop invisible marks."""
+    """For Moses' rules: compose accents, straighten all quotes, and drop invisible marks."""
     return line if line.isascii() else unicodedata.normalize("NFC", _unify_punctuation(line))
 
 

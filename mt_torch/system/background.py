@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +13,6 @@ from mt_torch.lm.mixture import estimate_weights, mix_models
 from mt_torch.lm.model import NGramModel
 from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.table import PhraseTable
-from mt_torch.preprocess.detokenizer import Typography
 from mt_torch.preprocess.pipeline import TextPipeline
 from mt_torch.system.stages import Stages
 from mt_torch.tensors.ragged import offsets_of
@@ -52,7 +50,7 @@ class Domains:
         """They learn from all corpora, but write quotes and apostrophes as the domain does."""
         source, target = self.stages.pipelines()
         if len(self.corpora) > 1 and not target.settings.tokenized:
-            target = replace(target, typography=Typography.fit(self._in_domain_lines))
+            target = target.with_typography(self._in_domain_lines)
         return source, target
 
     def tables(self, alignment: Path, used: Tensor) -> list[NamedTable]:

@@ -31,7 +31,8 @@ from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.preprocess.preparation import Preparation, prepare_corpus
 from mt_torch.preprocess.punctuation import Punctuator
-from mt_torch.preprocess.tokenizer import load_jieba, tokenize
+from mt_torch.preprocess.tokenizer import tokenize
+from mt_torch.preprocess.words import segment_chinese
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.select.fragments.files import write_fragments
 from mt_torch.select.pool import Pool
@@ -265,7 +266,7 @@ JOBS = [
     Job(
         "segment, Chinese",
         "--lang zh --input @words.raw.zh",
-        lambda i: list(map(load_jieba(), i.lines("words.raw.zh"))),
+        lambda i: list(map(segment_chinese, i.lines("words.raw.zh"))),
     ),
     Job(
         "parse",

@@ -7,7 +7,6 @@ import torch
 from mt_torch import InputError, Translator
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.preprocess.detokenizer import Typography
 from mt_torch.system.settings import Ingredients
 from mt_torch.system.training import train_system
 from tests.system.test_training import CORPUS, DEV, LANGUAGES, QUICK, write_corpus
@@ -41,7 +40,7 @@ def test_each_combination_learns_from_the_background(work, tmp_path, tables, lms
     assert (len(model.tables), len(model.language_models)) == counts
     expected = ["zèbre", "mélèze"] if uses_background else ["zebra", "larch"]
     assert list(map(str.lower, translator.translate(["zebra", "larch"]))) == expected
-    assert translator.target.typography == Typography.fit(CORPUS.target) != Typography("’")
+    assert translator.target.decode(["l' eau"]) == ["L'eau"]
     knows = [("zèbre" in lm.vocabulary.words) for lm in model.language_models.values()]
     assert sum(knows) == uses_background
     assert sum(map(str.__eq__, translator.translate(CORPUS.source[:40]), CORPUS.target)) >= 25

@@ -1,7 +1,7 @@
 import subprocess
 import sys
 import unicodedata
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import pytest
@@ -12,10 +12,11 @@ from sacremoses import MosesDetokenizer, MosesTokenizer
 from mt_torch import InputError
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.phrasebook import read_phrasebook
-from mt_torch.preprocess.detokenizer import Typography, detokenize
-from mt_torch.preprocess.moses import moses_detokenize, moses_tokenizer
-from mt_torch.preprocess.tokenizer import tokenize
+from mt_torch.preprocess import detokenizer, tokenizer
+from mt_torch.preprocess.moses import MosesTypography, moses_detokenize, moses_tokenizer
 
+tokenize = partial(tokenizer.tokenize, tokenizer="moses")
+detokenize = partial(detokenizer.detokenize, tokenizer="moses")
 PIECES = [*"  ..,,''\"-`as5Xé中(\t\xa0\x01\x1c\r", "Mr", "No", "...", "DOTMULTI", " . ", "' "]
 
 
@@ -135,7 +136,9 @@ def test_the_phrasebook_survives_a_round_trip():
     ],
 )
 def test_a_corpus_gets_its_own_quotation_marks_back(language, line):
-    assert detokenize(tokenize([line], language), language, Typography.fit([line])) == [line]
+    assert detokenize(
+        tokenize([line], language), language, MosesTypography.fit([line], language)
+    ) == [line]
 
 
 def test_entities_are_ordinary_tokens():

@@ -1,0 +1,205 @@
+"""Finds the words and marks of any script, by Unicode's properties alone.
+
+Tokens keep what cannot be guessed from their neighbours: marks within a word, the direction of a
+quotation mark, and the spaces of a script that seldom has any. `Typography` learns the rest.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+
+import regex
+
+from mt_torch.errors import require_extra
+from mt_torch.languages import find_language
+
+SPACE = "␣"  # the token for a space where spaces do not separate words
+OPENING_QUOTES, CLOSING_QUOTES = "“‘", "”’"  # the tokens for double and single ones of any style
+
+_MAX_CHUNKS = 1 << 20
+_HAN_AND_KANA = r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ〆ﾞﾟ"
+_IN_DICTIONARIES = rf"{_HAN_AND_KANA}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}"  # ICU's
+_UNSPACED = (
+    rf"[{_IN_DICTIONARIES}\p{{Tibetan}}\p{{lb=SA}}\p{{lb=AK}}\p{{lb=AS}}[\p{{lb=ID}}&&\p{{Lo}}]"
+    r"[\p{P}&&[\p{ea=W}\p{ea=F}\p{ea=H}]]--\p{Hangul}]"
+)
+_EXTENDING = r"\p{M}\p{Cf}\p{Emoji_Modifier}"  # Cf has the joiners.
+_LETTER = rf"[[\p{{L}}\p{{WB=ALetter}}--{_UNSPACED}--\p{{So}}]\p{{N}}\p{{Co}}]"
+_LETTERS = rf"{_LETTER}[{_LETTER}{_EXTENDING}]*"
+_SINGLE, _DOUBLE = "'’‘‚‛´", '"“”„‟«»'
+_INNER_MARK = (
+    rf"[\p{{WB=MidLetter}}\p{{WB=MidNumLet}}\p{{Pc}}\p{{lb=HH}}&@{_SINGLE}\-‐‑֊־--[–‒：．]]"
+    r"|(?<=\d)[\p{WB=MidNum}/：．--[，；]](?=\d)"
+    r'|(?<=\p{Hebrew})"(?=\p{Hebrew})'
+)
+_HYPHEN = rf"(?<![-‐‑])[-‐‑](?![\-‐‑{_EXTENDING}])"
+_PIECE = regex.compile(
+    rf"""(?V1)(?P<word>\d+['’]\d+["”]"""  # feet and inches
+    rf"|(?:{_HYPHEN})?(?:(?<![\w\p{{P}}--[\p{{Ps}}\-]])\.(?=\d))?"
+    rf"{_LETTERS}(?:(?:{_INNER_MARK}){_LETTERS})*(?:{_HYPHEN})?)"
+    rf"|(?P<run>(?:[\p{{L}}&&[{_IN_DICTIONARIES}]][{_EXTENDING}]*)+)"
+    rf"|[\p{{L}}&&\p{{Tibetan}}][[\p{{L}}&&\p{{Tibetan}}]{_EXTENDING}]*[་༌]?"  # a syllable
+    rf"|(?:\.\.+|--+)[{_EXTENDING}]*|(?:\X(?<=\u200d))*\X"
+)
+_is_plain = regex.compile(rf"(?V1)[\p{{L}}--{_UNSPACED}]+").fullmatch
+_is_han = regex.compile(r"\p{Han}+").fullmatch
+_GRAPHEME = regex.compile(r"\X")
+_ANY_UNSPACED = regex.compile(f"(?V1){_UNSPACED}")
+_SPACE_OF_UNSPACED = regex.compile(rf"(?V1)(?<={_UNSPACED}[{_EXTENDING}]*) | (?={_UNSPACED})")
+_ENDS_UNSPACED = regex.compile(rf"(?V1r){_UNSPACED}[{_EXTENDING}]*")
+_INNER_APOSTROPHE = regex.compile(r"(?<!\d)'|'(?!\d)")
+_STRAIGHT = str.maketrans(dict.fromkeys(_SINGLE, "'") | dict.fromkeys("‐‑", "-") | {"”": '"'})
+_OPENS = regex.compile(r"[\p{Ps}\p{Pd}“‘¿¡:]|.+'").fullmatch
+_CLOSES = regex.compile(r"[\p{Pe}\p{Term}\p{Pd}]|-[^-].*").fullmatch
+_INNER_STOP = regex.compile(r" \. (?=[\w,])")
+_ABBREVIATION = regex.compile(r"\p{Lu}[b-df-hj-np-tv-xz]{0,3}|(?:\p{L}{1,2}\.)+\p{L}{1,2}")
+_LATIN_WORD = regex.compile(r"([0-9A-Za-zÀ-ɏ]+(?:[.'-][0-9A-Za-zÀ-ɏ]+)*)")  # 3.5, e-mail
+_DIALOGUE_DASH = regex.compile(r"-(?=\p{L})")
+
+
+def starts_unspaced(token: str) -> bool:
+    return bool(_ANY_UNSPACED.match(token))
+
+
+def ends_unspaced(token: str) -> bool:
+    return bool(_ENDS_UNSPACED.match(token))
+
+
+class WordFinder(dict[str, str]):
+    """Remembers the tokens of each chunk between spaces that it has seen."""
+
+    def __init__(self, language: str) -> None:
+        self._language = find_language(language)
+        self._jieba = load_jieba() if self._language.segmenter == "jieba" else None
+
+    def tokenize(self, line: str, keeps_spaces: bool) -> str:
+        """Only `keeps_spaces` makes a token of each space beside a script without any."""
+        if line.startswith("-") and _DIALOGUE_DASH.match(line):
+            line = f"- {line[1:]}"
+        if keeps_spaces and not line.isascii() and has_unspaced(line):
+            line = _SPACE_OF_UNSPACED.sub(f" {SPACE} ", " ".join(line.split()))
+        tokens = " ".join(map(self.__getitem__, line.split()))
+        if " . " in tokens or (tokens.endswith(" .") and "." in tokens[-5:-2]):
+            tokens = _join_abbreviations(tokens)
+        return " ".join(direct_quotes(tokens.split(" "))) if '"' in tokens else tokens
+
+    def __missing__(self, chunk: str) -> str:
+        if len(self) >= _MAX_CHUNKS:
+            self.clear()
+        if _is_plain(chunk):
+            tokens = chunk
+        elif chunk[-1] in ",.?!" and _is_plain(chunk[:-1]):
+            tokens = f"{chunk[:-1]} {chunk[-1]}"
+        else:
+            tokens = " ".join(self._with_quotes(list(self._pieces(chunk))))
+        self[chunk] = tokens
+        return tokens
+
+    def _pieces(self, chunk: str) -> Iterator[str]:
+        for match in _PIECE.finditer(chunk):
+            if match.lastgroup == "word":
+                yield from self._split_at_apostrophes(match[0].translate(_STRAIGHT))
+            elif match.lastgroup == "run":
+                yield from self._segment(match[0])
+            else:
+                yield "..." if match[0] == "…" else match[0]
+
+    def _split_at_apostrophes(self, word: str) -> list[str]:
+        side = self._language.apostrophe
+        if side is None or "'" not in word:
+            return [word]
+        return _INNER_APOSTROPHE.sub("' " if side == "prefix" else " '", word).split(" ")
+
+    def _segment(self, run: str) -> Iterable[str]:
+        if self._jieba and _is_han(run):
+            return self._jieba(run)
+        from icu4py.breakers import WordBreaker
+
+        return _whole_graphemes(WordBreaker(run, "und"), run)
+
+    def _with_quotes(self, pieces: list[str]) -> list[str]:
+        """A quotation mark faces what it touches. Where that leaves doubt, its shape decides."""
+        tokens: list[str] = []
+        for piece, after in zip(pieces, [*pieces[1:], ""], strict=True):
+            if piece in _SINGLE or piece in _DOUBLE:
+                kind, before = int(piece in _SINGLE), tokens[-1] if tokens else ""
+                is_elision = kind and self._language.apostrophe == "prefix" and _is_plain(before)
+                if is_elision and after and after in '"“«(':
+                    tokens[-1] += "'"
+                    continue
+                may_open = not before or bool(_OPENS(before))
+                may_close = not after or bool(_CLOSES(after))
+                if may_open != may_close:
+                    piece = (OPENING_QUOTES if may_open else CLOSING_QUOTES)[kind]
+                elif piece in "«„“‟‘‚‛":
+                    piece = OPENING_QUOTES[kind]
+                elif piece in "»”" or (kind and before):
+                    piece = CLOSING_QUOTES[kind]
+                elif kind:
+                    piece = "'"
+            tokens.append(piece)
+        return tokens
+
+
+@cache
+def word_finder(language: str) -> WordFinder:
+    return WordFinder(language)
+
+
+def has_unspaced(text: str) -> bool:
+    return max(text) >= "\u0e00" and bool(_ANY_UNSPACED.search(text))
+
+
+@cache
+def load_jieba() -> Callable[[str], list[str]]:
+    """Without its HMM, jieba leaves an unlisted word as characters, which can be translated."""
+    require_extra("chinese")
+    import rjieba
+
+    return lambda text: rjieba.cut(text, hmm=False)
+
+
+def segment_chinese(line: str) -> str:
+    """Put spaces between the words, and change nothing else."""
+    parts, cut = _LATIN_WORD.split(line), load_jieba()
+    parts[::2] = [" ".join(cut(part)) for part in parts[::2]]
+    return " ".join(" ".join(parts).split())
+
+
+def split_characters(line: str) -> str:
+    """Each grapheme cluster as a token, and `SPACE` between words."""
+    return f" {SPACE} ".join(" ".join(_GRAPHEME.findall(word)) for word in line.split())
+
+
+def direct_quotes(tokens: list[str]) -> list[str]:
+    """Straight quotes alternate, but one that ends a clause closes what an earlier line opened."""
+    is_open = False
+    for place, (token, after) in enumerate(zip(tokens, [*tokens[1:], "."], strict=True)):
+        if token == '"':
+            is_open = not is_open and (place == 0 or after not in ".,;:!?)]。、，")
+            tokens[place] = "“" if is_open else "”"
+        elif token in ("“", "”"):
+            is_open = token == "“"
+    return tokens
+
+
+def _whole_graphemes(words: Iterable[str], run: str) -> Iterator[str]:
+    """A dictionary may cut a cluster of an unknown word, or at a joiner."""
+    ends, start, end = {match.end() for match in _GRAPHEME.finditer(run)}, 0, 0
+    for word in words:
+        end += len(word)
+        if end == len(run) or (end in ends and run[end - 1] not in "\u200c\u200d"):
+            yield run[start:end]
+            start = end
+
+
+def _join_abbreviations(tokens: str) -> str:
+    """A full stop stays with Mr, J and U.S, and wherever the sentence visibly goes on."""
+    is_cased = not tokens.islower()
+
+    def join(stop: regex.Match[str]) -> str:
+        word = tokens[tokens.rfind(" ", 0, stop.start()) + 1 : stop.start()]
+        after = tokens[stop.end()]
+        goes_on = word[-1].isalnum() and (after == "," or (is_cased and after.islower()))
+        return ". " if goes_on or _ABBREVIATION.fullmatch(word) else stop[0]
+
+    return _INNER_STOP.sub(join, tokens)

@@ -232,7 +232,7 @@ JOBS = [
     ),
     Job(
         "select",
-        "--in-domain @train.fr --pool @pool.fr --scores",
+        "--in-domain @train.fr --pool @pool.fr --method perplexity --scores",
         lambda i: rank_pool(
             Pool.of_files([i["pool.fr"]]),
             i["train.fr"],

@@ -48,7 +48,7 @@ def files(tmp_path, monkeypatch):
 
 
 ONE_SIDE = ["select", "--in-domain", "in.fr", "--pool", "pool.fr"]
-BY_LINES = ["--unit", "sentences"]
+BY_LINES = ["--unit", "sentences", "--order", 2]  # The texts are too short for 5-grams.
 PAIRS = [*ONE_SIDE, "--in-domain-source", "in.en", "--pool-source", "pool.en"]
 
 

@@ -4,18 +4,21 @@ Whatever would make Moses score differently, and is not implemented, is refused 
 """
 
 import logging
+import math
 import re
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
+from mt_torch.corpus.lines import read_lines
 from mt_torch.decode.settings import SearchSettings
-from mt_torch.errors import StrPath
+from mt_torch.errors import InputError, StrPath
 from mt_torch.features.model import BUILT_IN, DEFAULT_TABLE_LIMIT
 from mt_torch.features.standard import LanguageModel, MosesFeature, TranslationModel
 from mt_torch.lm.model import NGramModel
 from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY, Weights
 from mt_torch.phrases.moses_format import read_moses_table, unescape
-from mt_torch.system.moses_config import Feature, MosesConfig
 from mt_torch.system.translator import Translator
 
 logger = logging.getLogger(__name__)
@@ -60,6 +63,104 @@ _SECTION_VALUES = {
     "early-distortion-cost": "0|false",
     "xml-input": "pass-through",
 }
+
+
+class IniLine(NamedTuple):
+    number: int
+    text: str
+
+
+class Section(NamedTuple):
+    number: int  # the line of its heading
+    lines: list[IniLine]
+
+
+class FeatureLine(NamedTuple):
+    line: int
+    kind: str
+    name: str
+    options: dict[str, str]
+
+
+@dataclass(frozen=True)
+class MosesConfig:
+    """The sections of a `moses.ini`. Every part knows its line, for the sake of errors."""
+
+    path: Path
+    comments: list[str]
+    sections: dict[str, Section]
+
+    @staticmethod
+    def read(path: StrPath) -> "MosesConfig":
+        config, section = MosesConfig(Path(path), [], {}), None
+        for number, raw in enumerate(read_lines(path), 1):
+            text, _, comment = (part.strip() for part in raw.partition("#"))
+            config.comments.append(comment)
+            if text.startswith("[") and text.endswith("]"):
+                section = config.sections.setdefault(text[1:-1].strip(), Section(number, []))
+            elif text and section is None:
+                raise config.error("expected a [section] heading; is this a moses.ini?", number)
+            elif text and section is not None:
+                section.lines.append(IniLine(number, text))
+        return config
+
+    def error(self, cause: str, line: int | None = None) -> InputError:
+        return InputError(cause, self.path, line)
+
+    def lines(self, section: str) -> list[IniLine]:
+        return self.sections[section].lines if section in self.sections else []
+
+    def integer(self, section: str, default: int) -> int:
+        lines = self.lines(section)
+        if len(lines) > 1:
+            raise self.error(f"[{section}] takes one value", lines[1].number)
+        return self.to_integer(lines[0].text, section, lines[0].number) if lines else default
+
+    def to_integer(self, text: str, name: str, line: int) -> int:
+        try:
+            return int(text)
+        except ValueError:
+            raise self.error(f"{name} must be a whole number, not '{text}'", line) from None
+
+    def is_on(self, section: str) -> bool:
+        """A switch is on if its section is there and does not say otherwise."""
+        values = {line.text.lower() for line in self.lines(section)}
+        return section in self.sections and not values & {"0", "false", "no"}
+
+    def features(self) -> list[FeatureLine]:
+        """A feature without `name=` is numbered within its kind, as in Moses."""
+        features: dict[str, FeatureLine] = {}
+        unnamed: Counter[str] = Counter()
+        for number, text in self.lines("feature"):
+            kind, *words = text.split()
+            if stray := [word for word in words if "=" not in word]:
+                raise self.error(f"expected key=value, not '{stray[0]}'", number)
+            options = dict(word.split("=", 1) for word in words)
+            name = options.pop("name", None)
+            if name is None:
+                name = f"{kind}{unnamed[kind]}"
+                unnamed[kind] += 1
+            if name in features:
+                raise self.error(f"two features are called {name}", number)
+            features[name] = FeatureLine(number, kind, name, options)
+        return list(features.values())
+
+    def weights(self, features: list[FeatureLine]) -> tuple[Weights, dict[str, int]]:
+        """The weights by feature name, and the line of each."""
+        weights, lines = {}, {}
+        for number, text in self.lines("weight"):
+            name, _, values = (part.strip() for part in text.partition("="))
+            if name not in [feature.name for feature in features]:
+                raise self.error(f"there is no feature called {name}", number)
+            if name in weights:
+                raise self.error(f"{name} already has weights", number)
+            try:
+                weights[name], lines[name] = [float(value) for value in values.split()], number
+                if not all(map(math.isfinite, weights[name])):
+                    raise ValueError
+            except ValueError:
+                raise self.error(f"the weights of {name} must be numbers", number) from None
+        return weights, lines
 
 
 def import_moses(path: StrPath) -> Translator:
@@ -118,7 +219,7 @@ def _check_sections(config: MosesConfig) -> None:
             raise config.error(f"the section [{name}] is not supported", section.number)
 
 
-def _check_feature(config: MosesConfig, feature: Feature, features: list[Feature]) -> None:
+def _check_feature(config: MosesConfig, feature: FeatureLine, features: list[FeatureLine]) -> None:
     kind = feature.kind
     if kind not in {*_TABLES, *_LANGUAGE_MODELS, *_BUILT_IN}:
         is_table = kind.startswith("PhraseDictionary") or kind == "ProbingPT"
@@ -149,7 +250,7 @@ def _check_mapping(config: MosesConfig, table_count: int) -> None:
         raise config.error(cause, config.sections["mapping"].number)
 
 
-def _read_weights(config: MosesConfig, features: list[Feature]) -> Weights:
+def _read_weights(config: MosesConfig, features: list[FeatureLine]) -> Weights:
     """Built-in features take their usual names; tables and language models keep theirs."""
     given, lines = config.weights(features)
     weights = {UNKNOWN_WORD_PENALTY: [0.0]}
@@ -181,13 +282,13 @@ def _read_search(config: MosesConfig) -> SearchSettings:
     )
 
 
-def _read_table_limit(config: MosesConfig, table: Feature) -> int | None:
+def _read_table_limit(config: MosesConfig, table: FeatureLine) -> int | None:
     text = table.options.get("table-limit", str(DEFAULT_TABLE_LIMIT))
     limit = config.to_integer(text, "table-limit", table.line)
     return limit if limit > 0 else None
 
 
-def _load_lm(config: MosesConfig, feature: Feature, path: Path) -> NGramModel:
+def _load_lm(config: MosesConfig, feature: FeatureLine, path: Path) -> NGramModel:
     """SRILM and IRSTLM read no n-grams above `order=`. KenLM ignores that option."""
     model = NGramModel.load(path, "cpu")
     order = config.to_integer(feature.options.get("order", "0"), "order", feature.line)
@@ -199,11 +300,11 @@ def _load_lm(config: MosesConfig, feature: Feature, path: Path) -> NGramModel:
     return NGramModel.from_table(replace(table, orders=[*lower, top]))
 
 
-def _needs_file(feature: Feature) -> bool:
+def _needs_file(feature: FeatureLine) -> bool:
     return feature.kind not in _BUILT_IN or feature.kind == "LexicalReordering"
 
 
-def _find_file(config: MosesConfig, feature: Feature) -> Path:
+def _find_file(config: MosesConfig, feature: FeatureLine) -> Path:
     """As in Moses, a path may leave out the `.gz`."""
     if "path" not in feature.options:
         raise config.error(f"{feature.kind} needs path=", feature.line)

@@ -315,26 +315,28 @@ def add_models(
     lm: Annotated[
         list[str] | None, typer.Option(help="An LM to add log-linearly; repeat for more.")
     ] = None,
+    maxent: Annotated[str | None, typer.Option(help="A model from `maxent train`.")] = None,
     overwrite: OverwriteOption = False,
     hardware: Hardware,
 ) -> None:
-    """Give a system more tables and LMs, over its own tokens. Then run `tune` on it.
+    """Give a system more models, over its own tokens. Then run `tune` on it.
 
     \b
     Example:
       mt-torch add-models ted-en-fr --table europarl --lm europarl.lm --lm news.lm --output big
     """
-    if not (table or lm):
-        raise InputError("there is nothing to add; give --table or --lm")
+    if not (table or lm or maxent):
+        raise InputError("there is nothing to add; give --table, --lm or --maxent")
     chosen = hardware.start()
-    from mt_torch import NGramModel, Translator
+    from mt_torch import NGramModel, ReorderingModel, Translator
     from mt_torch.phrases.table import PhraseTable
     from mt_torch.system import extension
 
     translator = Translator.load(system, chosen)
     tables = [PhraseTable.load(path, chosen) for path in table or ()]
     lms = [NGramModel.load(path, chosen) for path in lm or ()]
-    extension.add_models(translator, tables, lms).save(output, overwrite)
+    reordering = ReorderingModel.load(maxent, chosen) if maxent else None
+    extension.add_models(translator, tables, lms, reordering).save(output, overwrite)
     logger.info("Saved %s. Its weights are a guess until `mt-torch tune` has run on it.", output)
 
 

@@ -2,14 +2,20 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from mt_torch.errors import InputError
 from mt_torch.features.base import Feature
-from mt_torch.features.maxent import Bracketing, Inversion, MaxEntReordering
+from mt_torch.features.maxent import (
+    Bracketing,
+    Inversion,
+    MaxEntPhraseOrder,
+    MaxEntReordering,
+    maxent_features,
+)
 from mt_torch.features.standard import (
     LN_10,
     Distortion,
@@ -24,12 +30,10 @@ from mt_torch.features.standard import (
 from mt_torch.kernels.devices import CPU
 from mt_torch.lm.automaton import Automaton
 from mt_torch.lm.model import NGramModel
+from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.nbest.features import Layout, Weights, named_weights, weight_vector
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.tensors.vocabulary import Vocabulary
-
-if TYPE_CHECKING:
-    from mt_torch.maxent.reordering import ReorderingModel
 
 Kind = TypeVar("Kind", bound=Feature)
 
@@ -44,6 +48,7 @@ BUILT_IN: dict[str, type[Feature]] = {
         Inversion,
         LanguageModel,
         LexicalReordering,
+        MaxEntPhraseOrder,
         MaxEntReordering,
         PhrasePenalty,
         TranslationModel,
@@ -57,14 +62,15 @@ def standard_features(
     tables: Sequence[PhraseTable],
     language_models: Sequence[NGramModel],
     decoder: str = "stack",
-    maxent: "ReorderingModel | None" = None,
+    maxent: ReorderingModel | None = None,
     lm_shares: Sequence[float] | None = None,
 ) -> list[Feature]:
     """Moses' features, or their like for the BTG decoder. LMs share their first weight."""
-    order: list[Feature] = [LexicalReordering(), Distortion()]
-    if decoder == "btg":
-        order = [MaxEntReordering(maxent), Inversion(weight=0.0)] if maxent else [Inversion()]
-        order += [Bracketing()] if maxent and maxent.bracketing is not None else []
+    order: list[Feature] = maxent_features(maxent, decoder) if maxent else []
+    if decoder == "stack":
+        order += [LexicalReordering(), Distortion()]
+    elif not maxent:
+        order.append(Inversion())
     shares = lm_shares or [1 / len(language_models)] * len(language_models)
     lms = enumerate(zip(language_models, shares, strict=True))
     return [
@@ -125,7 +131,7 @@ class LogLinearModel(nn.Module):
         return next(iter(self.tables.values())).scores.device
 
     @property
-    def maxent(self) -> "ReorderingModel | None":
+    def maxent(self) -> ReorderingModel | None:
         """The model that scores a BTG's merges."""
         return next((feature.model for feature in self.of_kind(MaxEntReordering)), None)
 

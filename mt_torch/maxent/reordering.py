@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from mt_torch.corpus.arguments import TextLike
 from mt_torch.corpus.lines import read_blocks
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.kernels.devices import CPU, Device, choose_device
-from mt_torch.kernels.launch import Array
+from mt_torch.kernels.launch import Array, device_function
 from mt_torch.maxent.examples import (
     BRACKETINGS,
     ORDERS,
@@ -33,11 +34,13 @@ from mt_torch.maxent.settings import ExampleSettings, Kind, ReorderingSettings
 from mt_torch.maxent.sparse import Events, hold_out
 from mt_torch.maxent.templates import (
     EDGES,
+    MEETINGS,
     NODES,
-    SIDES,
+    WORD_CLASSES,
     Functions,
     Lexicon,
     boundary_keys,
+    meeting_keys,
     syntax_keys,
 )
 from mt_torch.settings import require_choice
@@ -55,18 +58,39 @@ _CLASSES = {"order": ORDERS, "bracketing": BRACKETINGS}
 _PAIR_FORMAT = "left source ||| left target ||| right source ||| right target"
 _NO_BLOCKS = "the alignment gives no neighbouring blocks; check that it has links"
 _BATCH_SENTENCES = 2000
+_LEAST_SHARED_WORDS = 0.2  # of the smaller vocabulary
+
+
+class Boundaries(NamedTuple):
+    """What the V words of one side add to the logit of inversion. Row V is for no word.
+
+    Left and right refer to the source, also for target words. Kernels can take it whole.
+    """
+
+    logits: Array  # [V + 1, 4] float32, at each of the EDGES
+    classes: Array  # [V + 1] int64; no word has the class K
+    meetings: Array  # [2, K + 1, K + 1] float32: by the MEETINGS' left and right class
+
+    @staticmethod
+    def of_words(logits: Tensor) -> "Boundaries":
+        """Without classes, from [V, 4]."""
+        classes = logits.new_zeros(len(logits) + 1, dtype=torch.int64)
+        return Boundaries(pad(logits, (0, 0, 0, 1)), classes, logits.new_zeros(2, 1, 1))
 
 
 class BoundaryTables(NamedTuple):
-    """What each word adds to the logit of inversion. Kernels can take it whole.
-
-    The columns are the first and last word of the left block, then those of the right block.
-    Left and right refer to the source, also for target words.
-    """
-
-    source: Array  # [source words, 4] float32
-    target: Array  # [target words, 4] float32
+    source: Boundaries
+    target: Boundaries
     bias: float
+
+
+@device_function
+def meeting_logit(
+    side: Boundaries, first: int, last: int, next_first: int, next_last: int
+) -> float:
+    """What the classes add, given the words at the EDGES of the left block and of the next."""
+    inner = side.meetings[0, side.classes[last], side.classes[next_first]]
+    return inner + side.meetings[1, side.classes[first], side.classes[next_last]]
 
 
 class SpanScores(NamedTuple):
@@ -222,14 +246,26 @@ class ReorderingModel(nn.Module):
             _require_trees(self.kind, corpus)
         return self.order(self.lexicon.block_pair_keys(corpus, pairs, self.kind is Kind.LAR))
 
+    def require_words(self, source: Vocabulary, target: Vocabulary) -> None:
+        """Refuse to serve beside models that are over other tokens than this one."""
+
+        def share(words: Vocabulary, side: str) -> float:
+            own = self.lexicon.words[side]
+            return int((words.ids_in(own) >= 0).sum()) / max(1, min(len(words), len(own)))
+
+        shares = share(source, "source"), share(target, "target")
+        if share(source, "target") + share(target, "source") > sum(shares):
+            raise InputError("the MaxEnt model was trained in the other direction; swap its sides")
+        if min(shares) < _LEAST_SHARED_WORDS:
+            raise InputError(
+                f"the MaxEnt model shares {shares[0]:.0%} of its source words and {shares[1]:.0%} "
+                "of its target words with the other models; train it on text tokenized like theirs"
+            )
+
     def boundary_tables(self, source: Vocabulary, target: Vocabulary) -> BoundaryTables:
         """The boundary words' weights under the ids of any two vocabularies."""
-        tables = []
-        for side, vocabulary in zip(SIDES, (source, target), strict=True):
-            views = self.lexicon.views(side, vocabulary, self.device)
-            edges = (boundary_keys(side, edge, views) for edge in range(len(EDGES)))
-            tables.append(torch.stack([self.order.contributions(keys) for keys in edges], 1))
-        return BoundaryTables(tables[0], tables[1], self.order.maxent.bias.item())
+        sides = self._boundaries("source", source), self._boundaries("target", target)
+        return BoundaryTables(*sides, self.order.maxent.bias.item())
 
     def span_scores(self, trees: Trees, window: int | None = None) -> SpanScores:
         """Score all spans of a batch of sentences, by default up to the window of training."""
@@ -250,6 +286,18 @@ class ReorderingModel(nn.Module):
 
     def extra_repr(self) -> str:
         return f"kind={self.kind}, window={self.examples.window}"
+
+    def _boundaries(self, side: str, vocabulary: Vocabulary) -> Boundaries:
+        views, add_up = self.lexicon.views(side, vocabulary, self.device), self.order.contributions
+        edges = (add_up(boundary_keys(side, edge, views)) for edge in range(len(EDGES)))
+        plain = Boundaries.of_words(torch.stack(list(edges), 1))
+        if not self.lexicon.has_classes:
+            return plain
+        classes = torch.arange(WORD_CLASSES + 1, device=self.device)
+        pairs = torch.cartesian_prod(classes, classes).unbind(1)
+        meetings = [add_up([meeting_keys(side, n, *pairs)]) for n in range(len(MEETINGS))]
+        by_class = torch.stack(meetings).view(-1, len(classes), len(classes))
+        return Boundaries(plain.logits, torch.cat([views[:, 1], classes[-1:]]), by_class)
 
     def _part(self, events: Events) -> KeyedModel:
         part = self.bracketing if events.classes == BRACKETINGS else self.order

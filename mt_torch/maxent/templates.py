@@ -279,13 +279,16 @@ def _by_name(templates: Functions) -> dict[str, Callable[..., Any]]:
 
 
 def _reads_one_word(name: str, function: Callable[..., Any]) -> bool:
-    for count in (1, 4):
-        try:
-            inspect.signature(function).bind(*[""] * count)
-        except TypeError:
-            continue
-        return count == 1
-    raise InputError(
-        f"the template '{name}' must take one word, or four phrases: "
-        "the left block's source and target, and the right block's"
-    )
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # A built-in function, such as `str`.
+        return True
+    needed = [p for p in parameters if p.default is p.empty and p.kind is not p.VAR_KEYWORD]
+    if any(each.kind is each.VAR_POSITIONAL for each in needed) or len(needed) == 4:
+        return False
+    if len(needed) != 1:
+        raise InputError(
+            f"the template '{name}' must take one word, or four phrases: "
+            "the left block's source and target, and the right block's"
+        )
+    return True

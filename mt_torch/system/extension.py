@@ -1,4 +1,4 @@
-"""Changes a system's models: adds tables, language models and phrase scores."""
+"""Changes a system's models: adds tables, language models, MaxEnt models and phrase scores."""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from mt_torch.errors import InputError
+from mt_torch.features.maxent import Bracketing, maxent_features
 from mt_torch.features.standard import LanguageModel, TranslationModel
 from mt_torch.lm.model import NGramModel
+from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.phrases.pairs import LOG_FLOOR
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.system.translator import Translator
@@ -18,11 +20,12 @@ def add_models(
     translator: Translator,
     tables: Sequence[PhraseTable] = (),
     language_models: Sequence[NGramModel] = (),
+    maxent: ReorderingModel | None = None,
 ) -> Translator:
     """A new system, to be tuned. Each table offers its own options, and LMs join log-linearly.
 
     The LMs share the old ones' total weight. A new table starts with the first table's weights,
-    or if it has other scores with the same total, spread evenly.
+    or if it has other scores with the same total, spread evenly. A MaxEnt model replaces any other.
     """
     old, features, weights = translator.model, translator.features, translator.weights
 
@@ -40,6 +43,16 @@ def add_models(
         features.append(LanguageModel(lm.to(old.device), name))
         lms[name] = mean
     weights |= {name: [weight * old_count / len(lms)] for name, weight in lms.items()}
+    if maxent is not None:
+        table = next(iter(old.tables.values()))
+        maxent.require_words(table.source_vocabulary, table.target_vocabulary)
+        added = maxent_features(maxent, translator.search.decoder)
+        replaced = {Bracketing.name, *(feature.name for feature in added)}
+        features = [feature for feature in features if feature.name not in replaced] + added
+        scale = 2 * mean * old_count  # First weights suit LMs that weigh 0.5 in all.
+        first_weights = {f.name: [scale * w for w in f.first_weights or ()] for f in added}
+        weights = {name: values for name, values in weights.items() if name not in replaced}
+        weights |= first_weights
     return translator.replace(features=features, weights=weights)
 
 

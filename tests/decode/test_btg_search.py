@@ -2,6 +2,7 @@ import itertools
 import math
 import random
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,7 +13,7 @@ from mt_torch.decode.settings import ListSettings, SearchSettings
 from mt_torch.errors import InputError
 from mt_torch.features.maxent import MaxEntReordering
 from mt_torch.lattice.batch import Arc, Lattices
-from mt_torch.maxent.reordering import BoundaryTables, SpanScores
+from mt_torch.maxent.reordering import Boundaries, BoundaryTables, SpanScores
 from mt_torch.tensors.text import Text
 from tests.decode.test_stack_search import as_inputs, assert_lists_match, random_sentences
 from tests.decode.toy_models import ToyModel
@@ -31,18 +32,24 @@ def log_sigmoid(logit):
 class ToyMaxEnt(torch.nn.Module):
     """Every word and every span has a random weight in each role. Its trees are just the text."""
 
-    kind, needs_trees = "lar", True
+    kind, needs_trees, lexicon = "lar", True, SimpleNamespace(phrase_templates=[])
 
     def __init__(self):
         super().__init__()
         self.register_buffer("anchor", torch.zeros(()))
 
     def boundary_tables(self, *vocabularies):
-        rows = (
-            [[noise(side, word, slot) for slot in range(4)] for word in vocabulary.words]
-            for side, vocabulary in enumerate(vocabularies)
-        )
-        return BoundaryTables(*(self.anchor.new_tensor(r).view(-1, 4) for r in rows), -0.5)
+        sides = []
+        for side, vocabulary in enumerate(vocabularies):
+            rows = [[noise(side, word, slot) for slot in range(4)] for word in vocabulary.words]
+            classes = [ord(word) % 3 for word in vocabulary.words]
+            meetings = [noise(side, *key) for key in itertools.product((0, 1), range(3), range(3))]
+            tensor = self.anchor.new_tensor
+            meetings = torch.nn.functional.pad(tensor(meetings).view(2, 3, 3), (0, 1, 0, 1))
+            sides.append(
+                Boundaries(tensor([*rows, [0] * 4]), tensor([*classes, 3]).long(), meetings)
+            )
+        return BoundaryTables(*sides, -0.5)
 
     def span_scores(self, trees, window):
         rests = [line.split()[i:] for line in trees.lines() for i in range(len(line.split()))]
@@ -81,6 +88,10 @@ def enumerate_btg(toy, words, search):
         slots = range(end - start > window, 4)
         logit = -0.5 + sum(noise(0, sources[slot], slot) for slot in slots)
         logit += sum(noise(1, targets[slot], slot) for slot in slots if targets[slot])
+        for side, edges in enumerate((sources, targets)):
+            for meeting, (a, b) in enumerate([(1, 2), (0, 3)]):
+                if a in slots and edges[a] and edges[b]:
+                    logit += noise(side, meeting, ord(edges[a]) % 3, ord(edges[b]) % 3)
         spans = [(start, split), (split, end), (start, end)]
         return logit + sum(span_score(plane, *span) for plane, span in enumerate(spans))
 

@@ -7,9 +7,12 @@ from mt_torch.maxent.settings import ExampleSettings, Kind
 from mt_torch.tensors.text import Text
 
 
-@pytest.fixture(scope="module", params=list(Kind))
+@pytest.fixture(
+    scope="module", params=[*((kind, True) for kind in Kind), ("bound", False)], ids=str
+)
 def model(request, corpus, device):
-    return ReorderingModel.fit(**corpus, device=device, kind=request.param)
+    kind, back_off = request.param
+    return ReorderingModel.fit(**corpus, device=device, kind=kind, back_off=back_off)
 
 
 @pytest.fixture(scope="module")
@@ -34,15 +37,20 @@ def test_the_decoders_tables_add_up_to_the_logit(model, other, device):
     tables = model.boundary_tables(source.vocabulary, target.vocabulary)
     spans, logits = model.span_scores(trees), []
     for (a, b, c), (d, e, f, g) in zip(pairs.source.tolist(), pairs.target.tolist(), strict=True):
-        words = tables.source[source.ids.values[[a, b - 1, b, c - 1]]].trace()
-        words += tables.target[target.ids.values[[d, e - 1, f, g - 1]]].trace()
+        words = 0
+        edges = source.ids.values[[a, b - 1, b, c - 1]], target.ids.values[[d, e - 1, f, g - 1]]
+        for side, ids in zip(tables[:2], edges, strict=True):
+            classes = side.classes[ids]
+            words += side.logits[ids].trace() + side.meetings[0, classes[1], classes[2]]
+            words += side.meetings[1, classes[0], classes[3]]
         syntax = spans.left[a, b - a - 1] + spans.right[b, c - b - 1] + spans.parent[a, c - a - 1]
         logits.append(tables.bias + words + syntax)
     assert len(logits) == 4
     expected = model.score_pairs(other, pairs)[:, 1].exp()
     torch.testing.assert_close(torch.stack(logits).sigmoid(), expected)
     assert spans.left.any() == (model.kind is Kind.LAR)
-    assert not tables.source[source.vocabulary.find(["new"]).item()].any()
+    unknown = tables.source.logits[source.vocabulary.find(["new"]).item()]
+    assert unknown.any() == model.lexicon.has_classes
 
 
 def test_bracket_scores_give_the_evaluated_log_loss(corpus, other, device):
@@ -63,7 +71,7 @@ def test_saving_changes_nothing(model, other, device, tmp_path):
 
 def test_exported_weights_explain_a_prediction(corpus):
     lines = [path.read_text().splitlines() for path in list(corpus.values())[:3]]
-    model = ReorderingModel.fit(*lines)
+    model = ReorderingModel.fit(*lines, back_off=False)
     weights = {line.split("\t")[0]: float(line.split("\t")[2]) for line in model.weight_lines()}
     names = """<bias> source.left.first=at source.left.last=p1 source.right.first=v2
         target.left.first=AT target.left.last=P1 target.right.first=V2 target.right.last=V3"""

@@ -51,7 +51,9 @@ def test_a_word_template_survives_saving_without_its_code(tmp_path, device):
     words = Vocabulary.from_words(["a0", "b1"])
     weights = {line.split("\t")[0]: float(line.split("\t")[2]) for line in loaded.weight_lines()}
     expected = weights["source.left.last=b1"] + weights["source.left.last.first_letter=b"]
-    assert loaded.boundary_tables(words, words).source[1, 1].item() == pytest.approx(expected, 1e-4)
+    assert loaded.boundary_tables(words, words).source.logits[1, 1].item() == pytest.approx(
+        expected, 1e-4
+    )
     again = ReorderingModel.load(tmp_path / "model", device, templates=[first_letter])
     assert inversion(again, "a-new", "b-new").equal(inversion(model, "a-new", "b-new"))
 

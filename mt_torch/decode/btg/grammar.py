@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid, pad
+from torch.nn.functional import logsigmoid
 
 from mt_torch.decode.btg.state import BRACKET, Grammar
 from mt_torch.decode.search import Inputs
@@ -12,6 +12,7 @@ from mt_torch.errors import InputError
 from mt_torch.features.maxent import Bracketing, Inversion, MaxEntReordering
 from mt_torch.features.model import LogLinearModel
 from mt_torch.features.phrases import Options
+from mt_torch.maxent.reordering import Boundaries
 from mt_torch.tensors.ragged import offsets_of
 
 # No inversion may span one of these: the paper's marks, in their Chinese and other spellings.
@@ -39,12 +40,14 @@ def build_grammar(
         settings.punctuation_restriction and w in PUNCTUATION for w in lattices.vocabulary.words
     ]
     marks = by_node(torch.tensor(is_mark, dtype=torch.bool, device=device)[lattices.words])
-    source = torch.zeros((len(lattices.vocabulary), 4), device=device)
-    target, bias = torch.zeros((len(options.text.vocabulary), 4), device=device), 0.0
+    vocabularies, bias = (lattices.vocabulary, options.text.vocabulary), 0.0
+    source, target = (
+        Boundaries.of_words(starts.new_zeros(len(v), 4).float()) for v in vocabularies
+    )
     if model.maxent is not None:
-        source, target, bias = model.maxent.boundary_tables(
-            lattices.vocabulary, options.text.vocabulary
-        )
+        source, target, bias = model.maxent.boundary_tables(*vocabularies)
+    words = starts.new_full((lattices.node_count + 1,), len(lattices.vocabulary))
+    words[starts] = lattices.words.long()
     spans = torch.zeros((4, lattices.node_count, settings.swap_window), device=device)
     if model.maxent is not None and model.maxent.needs_trees:
         if inputs.trees is None:
@@ -59,8 +62,8 @@ def build_grammar(
         options.text.ids.values,
         options.scores,
         offsets_of(marks),
-        by_node(source[lattices.words]),
-        pad(target, (0, 0, 0, 1)),
+        Boundaries(source.logits[words], source.classes[words], source.meetings),
+        target,
         spans,
         bias,
         (straight, inverted),

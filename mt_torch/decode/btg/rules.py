@@ -30,6 +30,7 @@ from mt_torch.decode.btg.state import (
 from mt_torch.decode.targets import Walks, append_option, append_run
 from mt_torch.kernels.launch import Array, device_function
 from mt_torch.lm.automaton import ROOT, walk
+from mt_torch.maxent.reordering import meeting_logit
 from mt_torch.tensors.hashing import mix
 
 
@@ -58,13 +59,16 @@ def score_rule(
 @device_function
 def _inversion_logit(grammar: Grammar, items: Items, merge: Array, start: int, end: int) -> float:
     """Beyond the window, the left block's first words are too far away to count."""
-    source, target, split = grammar.source_logits, grammar.target_logits, merge[SPLIT]
+    source, target, split = grammar.source.logits, grammar.target.logits, merge[SPLIT]
     left, right = items.edge_words[merge[LEFT]], items.edge_words[merge[RIGHT]]
     logit = grammar.bias + source[split - 1, LEFT_LAST] + target[left[1], LEFT_LAST]
     logit += source[split, RIGHT_FIRST] + target[right[0], RIGHT_FIRST]
     logit += source[end - 1, RIGHT_LAST] + target[right[1], RIGHT_LAST]
-    if end - start <= grammar.span_scores.shape[2]:
-        logit += source[start, LEFT_FIRST] + target[left[0], LEFT_FIRST]
+    is_near = end - start <= grammar.span_scores.shape[2]
+    first, first_target = (start, int(left[0])) if is_near else (len(source) - 1, len(target) - 1)
+    logit += source[first, LEFT_FIRST] + target[first_target, LEFT_FIRST]
+    logit += meeting_logit(grammar.source, first, split - 1, split, end - 1)
+    logit += meeting_logit(grammar.target, first_target, left[1], right[0], right[1])
     logit += _span_score(grammar, AS_LEFT, start, split) + _span_score(
         grammar, AS_RIGHT, split, end
     )
@@ -156,7 +160,7 @@ def describe_item(
 @device_function
 def _edge_words(grammar: Grammar, items: Items, candidate: Array) -> tuple[int, int]:
     """The first and the last word. A dropped unknown word has neither."""
-    no_word = len(grammar.target_logits) - 1
+    no_word = len(grammar.target.logits) - 1
     if candidate[RULE] == LEXICAL:
         start, stop = _option_range(grammar, candidate)
         if start == stop:

@@ -10,6 +10,7 @@ from mt_torch.decode.kbest import Hypergraph
 from mt_torch.decode.targets import Targets, Walks
 from mt_torch.features.phrases import Matches
 from mt_torch.kernels.launch import Array, device_function
+from mt_torch.maxent.reordering import Boundaries
 
 LEXICAL, STRAIGHT, INVERTED = -1, 0, 1
 # A block's columns in the boundary tables, and the planes of the span scores.
@@ -28,8 +29,8 @@ class Grammar(NamedTuple):
     option_scores: Array  # [O] float64, weighted
     marks: Array  # [N + 1] int64: how many punctuation marks come before each node
     # What words and spans add to the logit of inversion; and the log probability of a bracket.
-    source_logits: Array  # [N, 4] float32, for the word that leaves each node
-    target_logits: Array  # [V + 1, 4] float32; the last row, for no word, is zero
+    source: Boundaries  # by node, for the word that leaves it
+    target: Boundaries
     span_scores: Array  # [4, N, W] float32, by start node and width - 1
     bias: float
     order_weights: tuple[float, float]  # of log p(straight) and log p(inverted)

@@ -6,15 +6,13 @@ from typing import Annotated
 
 import typer
 
-from mt_torch.cli import options
 from mt_torch.cli.commands import Commands
-from mt_torch.cli.list_options import ListFormatOption, ListSizeOption, NBestOption, SubwordsOption
-from mt_torch.cli.options import Hardware, WorkFolderOption, job_resources
-from mt_torch.cli.rerank import add_commands
+from mt_torch.cli.options import CorpusReader, Hardware, WorkFolderOption, job_resources
+from mt_torch.cli.rerank import OutputFormatOption, add_commands
 from mt_torch.errors import InputError
-from mt_torch.jobs.writing import refuse_clashes, refuse_existing
-from mt_torch.nbest.settings import ListFormat
-from mt_torch.rescore.settings import Casing, RescorerSettings
+from mt_torch.jobs.writing import claim_folder, refuse_clashes
+from mt_torch.nbest.settings import ListFiles
+from mt_torch.rescore.settings import RescorerSettings
 
 logger = logging.getLogger(__name__)
 
@@ -28,36 +26,17 @@ _CAUSAL_LM = "CausalLM"
 @app.command()
 def train(
     *,
-    source_lang: options.SourceLangOption,
-    target_lang: options.TargetLangOption,
     output: Annotated[str, typer.Option(help="The new models' folder.")],
     source: Annotated[
         str | None, typer.Option(help="Source file; or the table or data set with both sides.")
     ] = None,
     target: Annotated[str | None, typer.Option(help="Target file.")] = None,
-    reader: options.CorpusReader,
-    tokenized: Annotated[
-        bool, typer.Option("--tokenized", help="The text is tokens, now and in scoring.")
-    ] = False,
-    casing: Annotated[Casing, typer.Option(help="The models' casing.")] = "lower",
+    settings: RescorerSettings,
+    reader: CorpusReader,
     lm: Annotated[
         list[str] | None,
         typer.Option(help="A ready LM, beside the corpus's own or alone; repeat for more."),
     ] = None,
-    lm_order: Annotated[int, typer.Option(help="Of the word LM.")] = RescorerSettings.lm_order,
-    class_lm_order: Annotated[
-        int, typer.Option(help="Of the class LM.")
-    ] = RescorerSettings.class_lm_order,
-    classes: Annotated[
-        list[int] | None,
-        typer.Option(
-            help="A class LM's number of classes; repeat for more.",
-            show_default=", ".join(map(str, RescorerSettings.classes)),
-        ),
-    ] = None,
-    max_length: Annotated[
-        int, typer.Option(help="Pairs with more tokens on a side train only the LMs.")
-    ] = RescorerSettings.max_length,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the models that are at the output.")
     ] = False,
@@ -72,35 +51,29 @@ def train(
     """
     if target and not source:
         raise InputError("--target needs --source")
-    sizes = classes or RescorerSettings.classes
-    settings = RescorerSettings(
-        source_lang, target_lang, tokenized, casing, lm_order, class_lm_order, sizes, max_length
-    )
-    chosen = hardware.start()
-    from mt_torch.rescore.rescorer import Rescorer, is_rescorer
+    device = hardware.start()
+    from mt_torch.rescore.rescorer import Rescorer, rescorer_files
 
-    if not (overwrite and is_rescorer(output)):
-        refuse_existing(output)
-    languages = source_lang, target_lang
-    corpus = reader.read(source, [target] if target else None, languages) if source else None
-    rescorer = Rescorer.fit(corpus, settings, lm or (), chosen)
-    rescorer.save(output, overwrite)
+    with claim_folder(output, rescorer_files if overwrite else None):
+        languages = settings.source_language, settings.target_language
+        corpus = reader.read(source, [target] if target else None, languages) if source else None
+        rescorer = Rescorer.fit(corpus, settings, lm or (), device=device)
+        rescorer.save(output, overwrite)
     logger.info("Saved %s, with the features %s.", output, ", ".join(rescorer.feature_names))
 
 
 @app.command()
 def score(
     *,
-    models: Annotated[str, typer.Argument(help="A folder from `rescore train`.")],
+    models: Annotated[
+        str | None, typer.Argument(help="A folder from `rescore train`, if you have one.")
+    ] = None,
     source: Annotated[str, typer.Option(help="The sentences that the lists translate.")],
-    nbest: NBestOption,
+    files: ListFiles,
     features: Annotated[
         str | None,
         typer.Option(metavar="NAME,...", help="Such as WordLM,IBM1.", show_default="all"),
     ] = None,
-    nbest_format: ListFormatOption = "moses",
-    list_size: ListSizeOption = None,
-    subwords: SubwordsOption = None,
     tokenized: Annotated[
         bool, typer.Option("--tokenized", help="Never tokenize the source or the hypotheses.")
     ] = False,
@@ -108,6 +81,7 @@ def score(
         str | None, typer.Option(help=f"A Hugging Face model, as the feature {_CAUSAL_LM}.")
     ] = None,
     output: Annotated[str, typer.Option(help="Where to write the lists.")] = "-",
+    output_format: OutputFormatOption = None,
     work_folder: WorkFolderOption = None,
     hardware: Hardware,
 ) -> None:
@@ -117,22 +91,24 @@ def score(
     Example:
       mt-torch rescore score models --source dev.en --nbest dev.nbest --output dev.scored
     """
-    list_format = ListFormat(nbest_format, list_size, subwords)
+    (nbest, format), *others = files.described()
+    if others:
+        raise InputError("it scores one --nbest; `rescore convert` pools several into one")
     names = None if features is None else features.replace(",", " ").split()
     refuse_clashes([models, source], [output])
-    chosen = hardware.start()
+    device = hardware.start()
     from mt_torch.rescore.rescorer import Rescorer
     from mt_torch.rescore.streaming import score_file
 
-    rescorer = Rescorer.load(models, chosen, names)
+    rescorer = Rescorer().to(device) if models is None else Rescorer.load(models, device, names)
     if causal_lm is not None:
         from mt_torch.rescore.causal_lm import CausalLM
 
-        language = rescorer.settings.target_language
-        rescorer.add_feature(_CAUSAL_LM, CausalLM(causal_lm, chosen, language))
+        language = None if models is None else rescorer.settings.target_language
+        rescorer.add_feature(_CAUSAL_LM, CausalLM(causal_lm, device, language))
         names = None if names is None else [*names, _CAUSAL_LM]
-    job = job_resources(work_folder), [Path(models), causal_lm]
-    score_file(rescorer, source, nbest, output, names, list_format, tokenized, *job)
+    job = job_resources(work_folder), [models and Path(models), causal_lm]
+    score_file(rescorer, source, nbest, output, names, format, tokenized, *job, output_format)
 
 
 add_commands(app)

@@ -1,34 +1,33 @@
-"""System combination: n-gram expansion, and then a vote among the systems and the expansion."""
+"""System combination: n-gram expansion, a choice among the sentences, and then a vote."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
+from mt_torch.combine.candidates import VOTES, Candidates, Output, as_lists, count_votes
 from mt_torch.combine.expansion import Expansion, starting_weights
-from mt_torch.combine.ngram_graph import WordModels
 from mt_torch.combine.settings import CombinationSettings
+from mt_torch.corpus.arguments import TextLike, as_references
 from mt_torch.corpus.json_files import read_json
 from mt_torch.errors import InputError, StrPath
-from mt_torch.kernels.devices import CPU, Device
-from mt_torch.nbest.features import Weights, weight_vector
-from mt_torch.nbest.formats import read_list_blocks
+from mt_torch.jobs.progress import progress
+from mt_torch.jobs.writing import is_stream
+from mt_torch.kernels.devices import CPU, Device, choose_device
+from mt_torch.nbest.features import Layout, Weights, named_weights, weight_vector
 from mt_torch.nbest.lists import NBest
-from mt_torch.nbest.pooling import first_hypotheses, merge_lists
-from mt_torch.nbest.settings import ListFormat
+from mt_torch.nbest.pooling import GAP, LISTED
 from mt_torch.rescore.rescorer import Rescorer
-from mt_torch.tensors.hashing import ABSENT
-from mt_torch.tensors.text import Text
-from mt_torch.tensors.vocabulary import Vocabulary
-from mt_torch.tune.reranking import rerank
-from mt_torch.tune.weights_file import checked_weights, write_weights
+from mt_torch.tune.expected_bleu import maximize_expected_bleu
+from mt_torch.tune.pool import Pool
+from mt_torch.tune.reranking import checked_weights, metric_for, rerank, write_weights
+from mt_torch.tune.settings import DEFAULT_RERANKING, Objective, RerankingSettings
 
-# A system's n-best lists, or its one translation of each sentence.
-Output = NBest | Sequence[str]
-
-# The rescoring features that the expansion has in a form of its own.
-_COVERED = ("IBM1", "InverseIBM1", "Length", "LengthPosterior", "NGramFrequency", "NGramPosterior")
+_SEARCHES = 2
+_EXPANSION_VOTE = 1.5  # at the start: two systems that agree overrule it
+_VOTING = RerankingSettings(regularization=1.0)  # So few weights need little of it.
 
 
 class Combined(NamedTuple):
@@ -41,146 +40,157 @@ class Combined(NamedTuple):
 
 @dataclass(frozen=True)
 class Combiner:
-    """Tuned weights for a number of systems in a fixed order."""
+    """Combines the translations of a number of systems, in a fixed order."""
 
     expansion: Weights  # They guide the search.
-    rescoring: Weights | None  # With models, they choose among what it finds.
+    rescoring: Weights | None  # They choose among what it finds.
     votes: list[float]  # the expansion's, and then each system's
     settings: CombinationSettings
+    needs_models: bool = False
+    device: torch.device = CPU
 
     @staticmethod
-    def load(path: StrPath) -> "Combiner":
+    def fit(
+        outputs: Iterable[Output],
+        references: TextLike | Sequence[TextLike],
+        models: Rescorer | None = None,
+        sources: TextLike | None = None,
+        *,
+        device: Device = "auto",
+        **settings: Any,
+    ) -> "Combiner":
+        """Tune on each system's lists or lines for a dev set. `settings` are `combine tune`'s."""
+        scoring = {name: settings.pop(name) for name in asdict(Objective()) if name in settings}
+        own, chosen = CombinationSettings.of(**settings), choose_device(device)
+        candidates = Candidates.build(outputs, own, models, sources, chosen)
+        return fit_combiner(candidates, as_references(references), Objective.of(**scoring))[0]
+
+    @staticmethod
+    def load(path: StrPath, device: Device = "auto") -> "Combiner":
         content = read_json(path)
         try:
-            settings = CombinationSettings(**content["settings"])
+            settings = CombinationSettings.of(**content["settings"])
             expansion = checked_weights(content["expansion"])
             rescoring = content["rescoring"] and checked_weights(content["rescoring"])
             votes = checked_weights({VOTES: content["votes"]})[VOTES]
-            start = starting_weights(bool(rescoring))
+            needs_models = bool(content.get("needs_models", rescoring))
+            start = starting_weights(needs_models and "LM" in expansion)
             weight_vector(expansion, {name: len(row) for name, row in start.items()})
         except InputError as error:
             raise InputError(str(error), path) from None
         except (KeyError, TypeError, AttributeError):
             raise InputError("is not a file that `combine tune` wrote", path) from None
-        return Combiner(expansion, rescoring or None, votes, settings)
+        chosen = choose_device(device)
+        return Combiner(expansion, rescoring or None, votes, settings, needs_models, chosen)
 
-    def save(self, path: StrPath) -> None:
-        write_weights(path, asdict(self))
+    def save(self, path: StrPath, overwrite: bool = True) -> None:
+        """Write JSON. `overwrite` replaces a combiner, but never another kind of file."""
+        refuse_replacing(path, overwrite)
+        write_weights(path, {name: v for name, v in asdict(self).items() if name != "device"})
+
+    def to(self, device: Device) -> "Combiner":
+        return replace(self, device=choose_device(device))
 
     def combine(
         self,
-        outputs: Sequence[Output],
+        outputs: Iterable[Output],
         models: Rescorer | None = None,
-        sources: Sequence[str] | None = None,
+        sources: TextLike | None = None,
     ) -> Combined:
-        """It runs on the device of the models, or else of the first lists."""
+        """A chosen hypothesis comes back as its system gave it."""
+        outputs = list(outputs)
         if len(outputs) != len(self.votes) - 1:
             tuned = len(self.votes) - 1
             raise InputError(f"the weights are for {tuned} systems, but there are {len(outputs)}")
-        if (self.rescoring is None) != (models is None):
-            state = "without" if models else "with"
-            raise InputError(f"the weights were tuned {state} --models, and must be used so too")
-        systems, expansion = prepare(outputs, self.settings, models, sources)
-        candidates = scored_candidates(expansion, self.expansion, models)
-        expanded = rerank(candidates, self.rescoring or self.expansion)
-        return Combined(expanded, rerank(count_votes([expanded, *systems]), {VOTES: self.votes}))
+        if self.needs_models != (models is not None):
+            state = "with" if self.needs_models else "without"
+            raise InputError(f"the weights were tuned {state} rescoring models, so use them so too")
+        device, in_tokens = self.device if models is None else models.device, "LM" in self.expansion
+        candidates = Candidates.build(outputs, self.settings, models, sources, device, in_tokens)
+        weights = self.rescoring or self.expansion
+        expanded = rerank(candidates.scored(self.expansion, weights), weights)
+        ballots = count_votes([expanded, *candidates.systems])
+        return Combined(expanded, rerank(ballots, {VOTES: self.votes}))
 
 
-def prepare(
-    outputs: Sequence[Output],
-    settings: CombinationSettings,
-    models: Rescorer | None,
-    sources: Sequence[str] | None,
-) -> tuple[list[NBest], Expansion]:
-    """The systems' lists in the models' tokens, and their expansion."""
-    if not outputs:
-        raise InputError("there are no systems to combine")
-    systems = list(map(as_lists, outputs))
-    if models is None:
-        if settings.drop_unknown:
-            raise InputError("only --models can tell which words are unknown")
-        systems = [system.to(systems[0].device) for system in systems]
-        return systems, Expansion.build(systems, settings)
-    if sources is None:
-        raise InputError("--models needs --source")
-    if counts := {len(system) for system in systems} - {len(sources)}:
-        raise InputError(f"there are {len(sources):,} sources, but a system has {min(counts):,}")
-    texts, encoded = zip(*(models.encode(sources, system) for system in systems), strict=True)
-    systems = list(encoded)
-    if settings.drop_unknown:
-        systems = [drop_unknown(system, models.vocabularies[1]) for system in systems]
-    word_models = WordModels(models.language_model, models.direct_ibm1, models.inverse_ibm1)
-    return systems, Expansion.build(systems, settings, word_models, texts[0])
+def refuse_replacing(path: StrPath, overwrite: bool) -> None:
+    if Path(path).is_file() and Path(path).stat().st_size and not is_stream(path):
+        if not overwrite:
+            raise InputError("already exists; choose another name or remove it", path)
+        try:
+            Combiner.load(path, CPU)
+        except InputError:
+            raise InputError("exists and is no combiner; choose another name", path) from None
 
 
-def scored_candidates(expansion: Expansion, weights: Weights, models: Rescorer | None) -> NBest:
-    """What the search finds, with the models' features of whole sentences added to its own."""
-    candidates = expansion.candidates(weights)
-    if models is None or expansion.sources is None:
-        return candidates
-    names = [name for name in models.feature_names if name not in _COVERED]
-    return models.score(expansion.sources.lines(), candidates, names, tokenized=True)
+def fit_combiner(
+    candidates: Candidates,
+    references: list[list[str]],
+    objective: Objective,
+    finish: Callable[[NBest], NBest] | None = None,
+) -> tuple[Combiner, Combined]:
+    """The combiner, and what it makes of the dev set. `finish` makes ordinary text of tokens."""
+    expansion, models = candidates.expansion, candidates.models
+    if models is not None and candidates.in_tokens:
+        references, objective = in_tokens(references, models), objective.updated(tokenize=False)
+        finish = None
+    form = finish or (lambda nbest: nbest)
+    metric = metric_for(objective, references, *(form(s.top(1)) for s in candidates.systems))
+
+    def pool_of(nbest: NBest) -> Pool:
+        return Pool.from_nbest(form(nbest), metric)
+
+    weights = _tune_expansion(expansion, pool_of)
+    scored = candidates.scored(weights)
+    pool, start = pool_of(scored), starting_weights(candidates.in_tokens)
+    rescoring = _fit(
+        pool, scored.layout, start if candidates.in_tokens else _safest(pool, scored.layout, start)
+    )
+    expanded = rerank(scored, rescoring)
+    ballots = count_votes([expanded, *candidates.systems])
+    prior = ballots.scores.new_ones(ballots.layout[VOTES])
+    prior[0] = _EXPANSION_VOTE
+    votes = maximize_expected_bleu(pool_of(ballots), prior, _VOTING).tolist()
+    combiner = Combiner(
+        weights, rescoring, votes, expansion.settings, models is not None, scored.device
+    )
+    return combiner, Combined(expanded, rerank(ballots, {VOTES: votes}))
 
 
-def as_lists(output: Output) -> NBest:
-    if isinstance(output, str):
-        raise TypeError("expected lists or a list of lines for each system, not one string")
-    return output if isinstance(output, NBest) else NBest.from_lists([[line] for line in output])
+def in_tokens(references: list[list[str]], models: Rescorer) -> list[list[str]]:
+    return [models.encode([""] * len(lines), as_lists(lines))[1].best() for lines in references]
 
 
-def drop_unknown(nbest: NBest, known: Vocabulary) -> NBest:
-    """The lists without words that a decoder copied from the source. Those with digits stay."""
-    text = nbest.hypotheses
-    has_digit = [any(map(str.isdigit, word)) for word in text.vocabulary.words]
-    is_known = text.vocabulary.ids_in(known) != ABSENT
-    is_kept = (is_known | is_known.new_tensor(has_digit)).to(nbest.device)
-    words = Text(text.vocabulary, text.ids.filter(is_kept[text.ids.values]))
-    return nbest.with_words(words)
+def _tune_expansion(expansion: Expansion, pool_of: Callable[[NBest], Pool]) -> Weights:
+    """The second search adds to the pool the sentences that the first weights overrate."""
+    start = starting_weights(expansion.models is not None)
+    weights, pool, searches = start, None, _SEARCHES * expansion.settings.expand
+    with progress("Tuning the expansion", searches) as advance:
+        for _ in range(searches):
+            found = pool_of(expansion.candidates(weights))
+            pool = found if pool is None else pool.merge(found)
+            weights = _fit(pool, expansion.layout, start)
+            advance(1)
+    return weights
 
 
-VOTES = "Votes"
+def _safest(pool: Pool, layout: Layout, consensus: Weights) -> Weights:
+    """Of the consensus and each system's own ranking, the one that does best on the dev set."""
+    alone = [{LISTED: row, GAP: row} for row in torch.eye(layout[GAP], device=CPU).tolist()]
+
+    def gain(weights: Weights) -> float:
+        return pool.metric.sign * pool.score(_vector(weights, layout, pool))
+
+    return max([consensus, *alone], key=gain)
 
 
-def count_votes(voters: Sequence[NBest]) -> NBest:
-    """The distinct first hypotheses, with one binary column per voter. An empty list abstains."""
-    ballots = [first_hypotheses(voter) for voter in voters]
-    merged = merge_lists(ballots)
-    votes = merged.add_up([torch.ones_like(ballot.scores) for ballot in ballots])
-    return replace(merged.nbest, features=votes.float(), layout={VOTES: len(voters)})
+def _fit(pool: Pool, layout: Layout, start: Weights) -> Weights:
+    """Weights near the starting ones, which also serve where the dev set offers no choice."""
+    prior = _vector(start, layout, pool)
+    vector = maximize_expected_bleu(pool, prior, DEFAULT_RERANKING)
+    return named_weights(vector if vector.any() else prior, layout)
 
 
-SystemFiles = Sequence[tuple[StrPath, ListFormat]]
-
-
-def combine_files(
-    combiner: Combiner,
-    files: SystemFiles,
-    models: Rescorer | None = None,
-    sources: Sequence[str] | None = None,
-    device: Device = CPU,
-) -> Iterator[Combined]:
-    """Yield the results for consecutive sentences."""
-    first = 0
-    for systems in _read_side_by_side(files, None if sources is None else len(sources)):
-        stop = first + len(systems[0])
-        own_sources = None if sources is None else sources[first:stop]
-        yield combiner.combine([system.to(device) for system in systems], models, own_sources)
-        first = stop
-
-
-def _read_side_by_side(files: SystemFiles, sentences: int | None) -> Iterator[list[NBest]]:
-    """Yield each system's lists for the same consecutive sentences."""
-    readers = [read_list_blocks(path, format, sentences) for path, format in files]
-    pending, done = [NBest.from_lists([]) for _ in files], 0
-    while True:
-        for system, reader in enumerate(readers):
-            if len(pending[system]) == 0 and (block := next(reader, None)):
-                pending[system] = block.nbest
-        counts = list(map(len, pending))
-        if not any(counts):
-            return
-        if not (count := min(counts)):
-            short, long = files[counts.index(0)][0], files[counts.index(max(counts))][0]
-            raise InputError(f"ends after {done:,} sentences, but {long} goes on", short)
-        yield [nbest.slice(0, count) for nbest in pending]
-        pending, done = [nbest.slice(count, len(nbest)) for nbest in pending], done + count
+def _vector(weights: Weights, layout: Layout, pool: Pool) -> torch.Tensor:
+    zeros = {name: [0.0] * count for name, count in layout.items()}
+    return weight_vector(zeros | weights, layout, pool.offsets.device)

@@ -11,15 +11,13 @@ from mt_torch.combine.settings import CombinationSettings
 from mt_torch.kernels.devices import batch_bytes
 from mt_torch.nbest.features import Layout, Weights, weight_vector
 from mt_torch.nbest.lists import NBest
-from mt_torch.nbest.pooling import merge_lists
-from mt_torch.rescore.consensus import list_posteriors
+from mt_torch.nbest.pooling import POSTERIOR_SCALE, list_posteriors, merge_lists
 from mt_torch.tensors.batching import map_runs
 from mt_torch.tensors.ragged import Ragged, enclose, offsets_of
 from mt_torch.tensors.sorting import best_of_each
 from mt_torch.tensors.text import Text
 
 MAX_WORDS = 250  # The search's time grows with the square of a sentence's length.
-_POSTERIOR_SCALE = 2.0  # per standard deviation of a list's totals
 _CPU_BATCH_BYTES = 32 << 20
 _BYTES_PER_TOKEN = 64
 _TYPICAL_SUCCESSORS = 4
@@ -49,12 +47,12 @@ class Expansion:
     ) -> "Expansion":
         """Every system has the same share. A sentence beyond `MAX_WORDS` gets an empty list."""
         merged = merge_lists(systems)
-        shares = [list_posteriors(system, (_POSTERIOR_SCALE, 0)) for system in systems]
+        shares = [list_posteriors(system, (POSTERIOR_SCALE, 0)) for system in systems]
         masses = merged.add_up(shares).mean(1).float()
         fits = _longest(merged.nbest, sources) <= MAX_WORDS
         rows = fits[merged.nbest.sentence_ids()].nonzero().squeeze(1)
         offsets = offsets_of(merged.nbest.sizes * fits)
-        lists = NBest.from_text(merged.nbest.hypotheses.select(rows), offsets)
+        lists = merged.nbest.select_rows(rows, offsets)
         if sources is not None:
             sources = Text(sources.vocabulary, sources.ids.filter(fits[sources.ids.row_ids()]))
         return Expansion(lists.with_feature("Mass", masses[rows]), models, sources, settings)
@@ -82,9 +80,10 @@ class Expansion:
             return replace(lists, features=features, layout=self.layout)
         graph = NGramGraph.build(lists, lists.features)
         scorer = PrefixScorer.build(graph, vocabulary, self.models, sources)
-        strings, offsets = search_sentences(scorer, lists, weights, settings.beam, settings.overlap)
-        both = merge_lists([lists, NBest.from_text(Text(vocabulary, strings), offsets)]).nbest
-        return replace(both, features=score_sentences(scorer, both), layout=self.layout)
+        if settings.expand:
+            new, offsets = search_sentences(scorer, lists, weights, settings.beam, settings.overlap)
+            lists = merge_lists([lists, NBest.from_text(Text(vocabulary, new), offsets)]).nbest
+        return replace(lists, features=score_sentences(scorer, lists), layout=self.layout)
 
 
 def _longest(nbest: NBest, sources: Text | None) -> Tensor:

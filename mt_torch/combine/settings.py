@@ -1,23 +1,15 @@
 """The settings of system combination. Importing them does not load torch."""
 
-from dataclasses import dataclass
-
-from mt_torch.errors import InputError
-
-MAX_BEAM = 1000
+from mt_torch.settings import Settings, setting
 
 
-@dataclass(frozen=True)
-class CombinationSettings:
-    beam: int = 24  # partial translations per sentence, and new sentences per search
-    overlap: int = 1  # tokens that a new n-gram shares with the words before it
-    drop_unknown: bool = False  # remove the words that the models' target side lacks
+class CombinationSettings(Settings):
+    """How new sentences are made from the systems' n-grams."""
 
-    def __post_init__(self) -> None:
-        for name, most in ("beam", MAX_BEAM), ("overlap", 3):
-            value = getattr(self, name)
-            if not isinstance(value, int) or not 1 <= value <= most:
-                raise InputError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
+    beam: int = setting(24, "Partial translations per sentence.", ge=1, le=1000)
+    overlap: int = setting(1, "Tokens that chained n-grams share.", ge=1, le=3)
+    drop_unknown: bool = setting(False, "Remove words that the models do not know.")
+    expand: bool = setting(True, "Make new sentences, or only choose among the given ones.")
 
 
 DEFAULT_COMBINATION = CombinationSettings()

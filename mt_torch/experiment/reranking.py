@@ -12,7 +12,7 @@ from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.experiment.systems import Output, Trained
 from mt_torch.rescore.settings import RescorerSettings
-from mt_torch.tune.settings import RerankingSettings
+from mt_torch.tune.settings import TOKEN_BLEU, RerankingSettings
 
 if TYPE_CHECKING:
     import torch
@@ -85,10 +85,11 @@ def tune_rescoring(run: Run, dev: Lists, models: Models, settings: RerankingSett
     """A weights file, as `mt-torch rescore tune` writes one."""
 
     def make(folder: Path) -> None:
-        from mt_torch.tune.reranking import tune_reranker
-        from mt_torch.tune.weights_file import write_weights
+        from mt_torch.tune.reranking import tune_reranker, write_weights
 
-        result = tune_reranker(models.score(dev, run.device), dev.references(run.device), settings)
+        result = tune_reranker(
+            models.score(dev, run.device), dev.references(run.device), settings, TOKEN_BLEU
+        )
         write_weights(folder / _WEIGHTS, result.weights)
 
     return run.step(f"rescoring weights of {dev.name}", (dev, models, settings), make) / _WEIGHTS
@@ -98,8 +99,7 @@ def rescore(run: Run, name: str, lists: Lists, models: Models, weights: Path) ->
     """The lists in their new order, with their new totals."""
 
     def make(folder: Path) -> None:
-        from mt_torch.tune.reranking import rerank
-        from mt_torch.tune.weights_file import read_weights
+        from mt_torch.tune.reranking import read_weights, rerank
 
         _write_totals(
             rerank(models.score(lists, run.device), read_weights(weights)), folder / _LISTS
@@ -119,7 +119,7 @@ def tune_combination(
 
         lists, references = [each.load(run.device) for each in dev], dev[0].references(run.device)
         rescorer, sources = models.load(run.device), dev[0].corpus.source
-        tune_combiner(lists, references, rescorer, sources, settings).combiner.save(
+        tune_combiner(lists, references, rescorer, sources, settings, TOKEN_BLEU).combiner.save(
             folder / _WEIGHTS
         )
 
@@ -152,7 +152,7 @@ def finish(run: Run, lists: Lists, remove_unknown: bool = False) -> Output:
     """The first of each list, recased and detokenized, and perhaps without the copied words."""
 
     def make(folder: Path) -> None:
-        from mt_torch.combine.combiner import drop_unknown
+        from mt_torch.combine.candidates import drop_unknown
 
         translator, nbest = lists.system.load(run.device), lists.load(run.device)
         if remove_unknown:

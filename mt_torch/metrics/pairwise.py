@@ -39,8 +39,8 @@ class _BitSets(NamedTuple):
 def expected_utility(hypotheses: Text, offsets: Tensor, weights: Tensor, metric: Metric) -> Tensor:
     """Each hypothesis' score from 0 to 100, summed over its list as references: float64 [H].
 
-    `offsets` [S + 1] groups the hypotheses, and float64 `weights` [H] weigh the references. chrF is
-    sacrebleu's default, and BLEU is its sentence BLEU with add-one smoothing.
+    `offsets` [S + 1] groups the hypotheses, and float64 `weights` [H] weigh the references. The
+    scores are sacrebleu's default sentence scores; for BLEU the text must be in its tokens.
     """
     require_choice("metric", metric, Metric)
     if len(hypotheses) == 0:
@@ -152,10 +152,13 @@ def _bleu(sets: _BitSets, sentence: int, hypothesis: int, reference: int) -> flo
     matches, totals = float(_matches(sets, sentence, 0, hypothesis, reference)), float(length)
     if matches == 0:
         return 0.0
-    for order in range(1, _BLEU_ORDER):
-        matches *= _matches(sets, sentence, order, hypothesis, reference) + 1
-        totals *= max(length - order, 0) + 1
-    score = 100 * math.sqrt(math.sqrt(matches / totals))
+    orders, smoothing = min(length, _BLEU_ORDER), 1.0
+    for order in range(1, orders):
+        found = _matches(sets, sentence, order, hypothesis, reference)
+        smoothing *= 1 if found else 2  # The k-th order without a match counts 1 / 2^k of one.
+        matches *= float(found) if found else 1 / smoothing
+        totals *= length - order
+    score = 100 * math.pow(matches / totals, 1 / orders)
     return score * math.exp(1 - reference_length / length) if length < reference_length else score
 
 
@@ -165,8 +168,10 @@ def _sum_pairs(
 ) -> None:
     sentence, total = owners[hypothesis], 0.0
     for reference in range(weights.offsets[sentence], weights.offsets[sentence + 1]):
+        if weights.values[reference] == 0:
+            continue
         if is_chrf:
             total += weights.values[reference] * _chrf(sets, sentence, hypothesis, reference)
-        elif weights.values[reference] != 0:
+        else:
             total += weights.values[reference] * _bleu(sets, sentence, hypothesis, reference)
     utilities[hypothesis] = total

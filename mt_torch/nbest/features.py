@@ -1,5 +1,6 @@
 """Named feature columns, and weights that are matched to them by name."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -13,6 +14,12 @@ Weights = dict[str, list[float]]
 
 UNKNOWN_WORD_PENALTY = "UnknownWordPenalty0"
 MAX_WEIGHT = 1e30  # A search needs its sums to stay finite.
+
+
+def require_feature_name(name: str) -> None:
+    """Refuse what Moses' format could not hold."""
+    if not (isinstance(name, str) and re.fullmatch(r"[^\s=|]+", name)):
+        raise InputError(f"a feature needs a name without spaces, = or |, not {name!r}")
 
 
 def column_slices(layout: Layout) -> dict[str, slice]:

@@ -1,31 +1,54 @@
-"""Streams lists in any of their file formats: Moses', k lines per source, or JSON Lines."""
+"""Streams files of lists in any format, checks how they are described, and writes them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+import json
+import logging
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
 
+import torch
 from torch import Tensor
 
-from mt_torch.corpus.lines import BLOCK_BYTES, open_output, read_blocks
+from mt_torch.corpus.lines import BLOCK_BYTES, Block, open_output, read_blocks
 from mt_torch.errors import InputError, StrPath
+from mt_torch.nbest import records
 from mt_torch.nbest.features import Layout
-from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.fields import ListFields, check_subwords
 from mt_torch.nbest.moses_format import format_nbest
-from mt_torch.nbest.moses_reader import read_nbest_blocks
-from mt_torch.nbest.records import add_features, read_records
-from mt_torch.nbest.settings import MOSES, ListFormat
-from mt_torch.nbest.subwords import undo_subwords
-from mt_torch.tensors.tokens import join_lines
+from mt_torch.nbest.moses_reader import MosesBlock, read_moses_blocks
+from mt_torch.nbest.settings import MOSES, ListFormat, OutputFormat
+from mt_torch.settings import require_choice
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE_BYTES = 1 << 16
+_TELLING_RISES = 100
 
 
-class ListBlock(NamedTuple):
-    """The lists of consecutive sentences."""
+@dataclass(frozen=True)
+class ListBlock:
+    """The lists of consecutive sentences, and what they were read from."""
 
-    nbest: NBest
+    lists: ListFields  # in whole words, with higher totals better
     first_sentence: int
-    # The block's text with more features [H, F]. Plain lines have no room, and turn into Moses'.
-    append_features: Callable[[Tensor, Layout], bytes]
+    given: ListFields  # the same with the file's subwords and totals
+    lines: MosesBlock | None = None
+    contents: list[records.Content] | None = None
+
+    def append_features(self, features: Tensor, layout: Layout, format: OutputFormat) -> bytes:
+        """The block's text with more features [H, F], and all else kept that has room."""
+        given = self.given
+        if repeated := [name for name in layout if name in given.layout]:
+            raise InputError(f"the lists already have a feature called {repeated[0]}")
+        if format == "moses" and self.lines is not None:
+            return self.lines.append_features(features, layout)
+        if format != "moses" and self.contents is not None:
+            longer = records.with_features(self.contents, given.offsets, features, layout)
+            return records.json_lines(longer)
+        features = torch.cat([given.features, features.to(given.features)], 1)
+        given = replace(given, features=features, layout=given.layout | layout)
+        return list_text(given, format, self.first_sentence)
 
 
 def read_list_blocks(
@@ -34,91 +57,155 @@ def read_list_blocks(
     sentences: int | None = None,
     block_bytes: int = BLOCK_BYTES,
 ) -> Iterator[ListBlock]:
-    """Yield blocks that cover every sentence in turn, in bounded memory.
+    """Yield blocks that cover every sentence in turn.
 
     `sentences`, if known, is how many lists the file should hold.
     """
-    if format.name == "moses":
-        blocks: Iterator[ListBlock] = (
-            ListBlock(block.nbest, block.first_sentence, block.append_features)
-            for block in read_nbest_blocks(path, sentences, block_bytes)
-        )
-    elif format.size is not None:
-        blocks = _counted(_line_blocks(path, format.size, block_bytes), path, sentences)
-    else:
-        blocks = _counted(_json_blocks(path, block_bytes), path, sentences)
-    return (block._replace(nbest=undo_subwords(block.nbest, format.subwords)) for block in blocks)
+    has_words, direction = False, _Direction(path, format.totals is not None)
+    for block in _given_blocks(path, format, sentences, block_bytes):
+        lists = block.lists
+        if not has_words:
+            check_subwords(lists.hypotheses, format.subwords, path)
+            has_words = len(lists.hypotheses.ids.values) > 0
+        direction.watch(lists)
+        if format.totals == "costs" and format.name != "sockeye":  # Its reader has turned them.
+            lists = replace(lists, scores=0 - lists.scores)
+        yield replace(block, lists=lists.join_subwords(format.subwords))
+    direction.judge()
 
 
-def read_lists(path: StrPath, format: ListFormat = MOSES, sentences: int | None = None) -> NBest:
-    """A whole file at once."""
-    return NBest.concatenate([block.nbest for block in read_list_blocks(path, format, sentences)])
+def output_format(
+    path: StrPath, named: OutputFormat | None = None, given: ListFormat = MOSES
+) -> OutputFormat:
+    """The one that is named; or else what the file's name says; or else the `given` one."""
+    if named is not None:
+        require_choice("output format", named, OutputFormat)
+        return named
+    suffixes = Path(path).suffixes[-2:]
+    if ".parquet" in suffixes:
+        return "parquet"
+    return "jsonl" if ".jsonl" in suffixes or given.name in ("jsonl", "parquet") else "moses"
 
 
-def _line_blocks(path: StrPath, size: int, block_bytes: int) -> Iterator[ListBlock]:
-    first, pending = 0, list[str]()
-    for block in read_blocks(path, block_bytes):
-        pending += block.lines()
-        if whole := len(pending) // size * size:
-            nbest = NBest.from_lists([pending[at : at + size] for at in range(0, whole, size)])
-            yield ListBlock(nbest, first, partial(_as_moses, nbest, first))
-            first, pending = first + len(nbest), pending[whole:]
-    if pending:
-        lines = first * size + len(pending)
-        raise InputError(f"has {lines:,} lines, which is no multiple of the list size {size}", path)
+def list_text(lists: ListFields, format: OutputFormat, first_sentence: int = 0) -> bytes:
+    """A block for `write_list_text`. Parquet passes through JSON Lines."""
+    if format == "moses":
+        return format_nbest(lists, first_sentence)
+    return records.json_lines(records.contents_of(lists))
 
 
-def _as_moses(nbest: NBest, first_sentence: int, features: Tensor, layout: Layout) -> bytes:
-    return format_nbest(replace(nbest, features=features, layout=layout), first_sentence)
+def write_list_text(blocks: Iterable[bytes], path: StrPath, format: OutputFormat) -> None:
+    with open_output(path) as stream:
+        if format != "parquet":
+            stream.writelines(blocks)
+            return
+        import pyarrow.parquet  # `translate` starts without it.
+
+        # A column's type may show only in a late block, so the table is whole before it is written.
+        rows = ([json.loads(line) for line in block.splitlines()] for block in chain(blocks, [b""]))
+        try:
+            tables = list(map(records.arrow_table, rows))
+            table = pyarrow.concat_tables(tables, promote_options="permissive")
+            pyarrow.parquet.write_table(table, stream)
+        except pyarrow.ArrowException as error:
+            raise InputError(f"cannot hold these records as Parquet ({error})", path) from None
 
 
-def _json_blocks(path: StrPath, block_bytes: int) -> Iterator[ListBlock]:
-    first = 0
-    for nbest, records in read_records(path, block_bytes):
-        yield ListBlock(nbest, first, partial(add_features, nbest, records))
-        first += len(nbest)
+def write_lists(
+    blocks: Iterable[ListFields], path: StrPath, format: OutputFormat | None = None
+) -> None:
+    """Write the lists of consecutive sentences."""
+    chosen = output_format(path, format)
+
+    def texts() -> Iterator[bytes]:
+        first = 0
+        for lists in blocks:
+            yield list_text(lists, chosen, first)
+            first += len(lists)
+
+    write_list_text(texts(), path, chosen)
 
 
-def _counted(
-    blocks: Iterator[ListBlock], path: StrPath, sentences: int | None
+@dataclass
+class _Direction:
+    """Notices totals that rise down every list, as costs do."""
+
+    path: StrPath
+    is_settled: bool
+    rises: int = 0
+    has_negative: bool = False
+
+    def watch(self, lists: ListFields) -> None:
+        if not self.is_settled:
+            steps = lists.steps()
+            self.is_settled = bool((steps < 0).any())
+            self.rises += int((steps > 0).sum())
+            self.has_negative |= bool((lists.scores < 0).any())
+            if self.rises >= _TELLING_RISES:
+                self.judge()
+
+    def judge(self) -> None:
+        if self.rises and not self.is_settled:
+            self.is_settled = True
+            cause = "its totals rise down every list, as costs do"
+            remedy = "say whether they are 'costs' or 'scores' (--totals, or totals= in Python)"
+            if not self.has_negative:
+                raise InputError(f"{cause}; {remedy}", self.path)
+            message = "%s: %s. They are negative, so the highest counts as best. To be sure, %s."
+            logger.warning(message, self.path, cause, remedy)
+
+
+def _given_blocks(
+    path: StrPath, format: ListFormat, sentences: int | None, block_bytes: int
 ) -> Iterator[ListBlock]:
-    """These formats have no sentence ids, so only the count shows a missing list."""
-    found = 0
-    for block in blocks:
-        found += len(block.nbest)
-        if sentences is None or found <= sentences:
-            yield block
-    if sentences not in (None, found):
+    if format.name == "parquet" or (format.name == "moses" and Path(path).suffix == ".parquet"):
+        return _record_blocks(records.read_parquet(path), path, sentences, block_bytes)
+    blocks = _refuse_other_formats(read_blocks(path, block_bytes), format.name, path)
+    if format.name == "moses":
+        found = read_moses_blocks(blocks, path, sentences)
+        return (ListBlock(each.lists, each.first_sentence, each.lists, each) for each in found)
+    lines = chain.from_iterable(enumerate(block.lines(), block.first_line) for block in blocks)
+    contents = records.parse_lines(lines, format, path, sentences)
+    return _record_blocks(contents, path, sentences, block_bytes)
+
+
+def _refuse_other_formats(blocks: Iterator[Block], name: str, path: StrPath) -> Iterator[Block]:
+    for first in blocks:
+        lines = first.data[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")[:-1]
+        likely = records.likely_format(lines or first.lines()[:1])
+        is_checked = name in ("moses", "lines", "jsonl") or likely == "fairseq"
+        if is_checked and likely not in (name, None):
+            cause = f"looks like the list format {likely}, not {name}"
+            raise InputError(f"{cause}; say so (--nbest-format, or format= in Python)", path)
+        yield first
+        yield from blocks
+
+
+def _record_blocks(
+    contents: Iterator[tuple[int, object]], path: StrPath, sentences: int | None, block_bytes: int
+) -> Iterator[ListBlock]:
+    """Only the count shows that a record is missing. Empty lists wait for the features' names."""
+    first, size, layout = 0, 0, None
+    pending: list[records.Record] = []
+
+    def block() -> ListBlock:
+        lists = records.fields_of(pending, layout or {}, path)
+        return ListBlock(lists, first, lists, contents=[record.content for record in pending])
+
+    checked = records.checked_records(contents, path)
+    for record in checked:
+        pending.append(record)
+        if sentences is not None and first + len(pending) > sentences:
+            first += sum(1 for _ in checked)
+            break
+        layout = record.layout if layout is None and record.hypotheses else layout
+        size += sum(map(len, record.hypotheses)) + len(record.hypotheses) + 1
+        if size >= block_bytes and layout is not None:
+            yield block()
+            first, size, pending = first + len(pending), 0, []
+    if sentences not in (None, found := first + len(pending)):
         raise InputError(
             f"holds {found:,} lists, but there are {sentences:,} sentences; each needs one", path
         )
-
-
-# Turns tokens into ordinary text, given the raw source lines if there are any.
-Finish = Callable[[Sequence[str], Sequence[str] | None], list[str]]
-
-
-def write_best(
-    blocks: Iterable[NBest],
-    output: StrPath,
-    finish: Finish | None = None,
-    sources: Sequence[str] | None = None,
-) -> None:
-    """Write the first hypothesis of each list, or an empty line where there is none."""
-    first = 0
-    with open_output(output) as stream:
-        for nbest in blocks:
-            lines, stop = nbest.best(), first + len(nbest)
-            if finish:
-                lines = finish(lines, None if sources is None else sources[first:stop])
-            stream.write(join_lines(lines))
-            first = stop
-
-
-def write_lists(blocks: Iterable[NBest], output: StrPath) -> None:
-    """Write whole lists in Moses' format."""
-    first = 0
-    with open_output(output) as stream:
-        for nbest in blocks:
-            stream.write(format_nbest(nbest, first))
-            first += len(nbest)
+    if pending:
+        yield block()

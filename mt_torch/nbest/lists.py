@@ -1,63 +1,122 @@
 """N-best lists for a batch of sentences: the one type under tuning, rescoring and combination."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain
-from typing import Any
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import torch
 from torch import Tensor
 
+from mt_torch.corpus.lines import BLOCK_BYTES
 from mt_torch.errors import InputError, StrPath
-from mt_torch.kernels.devices import CPU, Device
-from mt_torch.kernels.threads import map_threads
-from mt_torch.nbest.features import Layout, column_slices
+from mt_torch.kernels.devices import Device
+from mt_torch.nbest import records
+from mt_torch.nbest.features import column_slices, require_feature_name
+from mt_torch.nbest.fields import ListFields, check_subwords
+from mt_torch.nbest.formats import read_list_blocks, write_lists
+from mt_torch.nbest.settings import MOSES, FormatName, ListFormat, OutputFormat, Subwords, Totals
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.tensors.sorting import best_first
 from mt_torch.tensors.text import Text
 
-_PART_LINES = 1 << 14
+if TYPE_CHECKING:
+    import pyarrow
+
+Numbers = Any  # a tensor, an array or a list, with a row for each hypothesis or for each list
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class NBest:
-    """H hypotheses for S sentences, each list best first. A list may be empty."""
+class NBest(ListFields):
+    """H hypotheses for S sentences, with their totals and features. A list may be empty.
 
-    hypotheses: Text  # H rows
-    offsets: Tensor  # [S + 1] int64: each sentence's first hypothesis
-    features: Tensor  # [H, F] float32, unweighted
-    layout: Layout
-    scores: Tensor  # [H] float64 totals; higher is better
-    # H rows of int32 [n, 4]: source start, source stop, target start, target stop (exclusive)
-    segmentation: Ragged | None = None
-    alignment: Ragged | None = None  # H rows of int32 [n, 2]: source word, target word
-    # H rows of int32 [n, 3]: each BTG merge's source start and stop, and 1 if it is inverted
-    bracketing: Ragged | None = None
-    source_paths: Text | None = None  # H rows: the words that each took through its lattice
+    Hypotheses keep the order in which they were given, so that your own values line up with them.
+    Whatever chooses among them goes by their totals, and among equal totals by that order.
+    """
 
     @staticmethod
-    def read(path: StrPath, sentences: int | None = None) -> "NBest":
-        """Read a file in Moses' format. `sentences`, if known, is how many lists it should hold."""
-        from mt_torch.nbest.moses_reader import read_nbest_blocks
+    def read(
+        path: StrPath,
+        sentences: int | None = None,
+        *,
+        format: FormatName = "moses",
+        size: int | None = None,
+        subwords: Subwords | None = "none",
+        totals: Totals | None = None,
+    ) -> "NBest":
+        """Read a whole file. `sentences`, if known, is how many lists it should hold.
 
-        return NBest.concatenate([block.nbest for block in read_nbest_blocks(path, sentences)])
+        `size` is the number of lines per source, `subwords` a scheme whose pieces to join, and
+        `totals="costs"` says that lower totals are better.
+        """
+        described = ListFormat(format, size, subwords, totals)
+        return NBest.concatenate(list(NBest.stream(path, described, sentences)))
 
     @staticmethod
-    def from_lists(lists: Sequence[Sequence[str]]) -> "NBest":
-        """Lists of tokenized hypotheses, with no features or scores."""
-        if any(isinstance(hypotheses, str) for hypotheses in lists):
+    def stream(
+        path: StrPath,
+        format: ListFormat = MOSES,
+        sentences: int | None = None,
+        block_bytes: int = BLOCK_BYTES,
+    ) -> Iterator["NBest"]:
+        """Read a file in blocks of whole sentences."""
+        blocks = read_list_blocks(path, format, sentences, block_bytes)
+        return (NBest(**vars(block.lists)) for block in blocks)
+
+    @staticmethod
+    def from_lists(
+        hypotheses: Iterable[Any],
+        scores: Numbers = None,
+        features: Mapping[str, Numbers] | None = None,
+        subwords: Subwords = "none",
+    ) -> "NBest":
+        """From each sentence's strings or arrays of tokens, or from CTranslate2's results.
+
+        `scores` are totals, of which the highest is best.
+        """
+        rows = [] if isinstance(hypotheses, str) else records.plain(hypotheses)
+        if rows and hasattr(rows[0], "hypotheses"):
+            scores = [row.scores for row in rows] if scores is None and rows[0].scores else scores
+            rows = [row.hypotheses for row in rows]
+        if isinstance(hypotheses, str) or any(isinstance(row, str) for row in rows):
             raise TypeError("expected a list of hypotheses for each sentence, not one string")
-        lines = list(chain.from_iterable(lists))
-        parts = [lines[first : first + _PART_LINES] for first in range(0, len(lines), _PART_LINES)]
-        text = Text.concatenate(map_threads(Text.from_lines, parts))
-        sizes = torch.tensor([len(row) for row in lists], dtype=torch.int64, device=CPU)
-        return NBest.from_text(text, offsets_of(sizes))
+        nbest = NBest.from_strings([_strings(row, number) for number, row in enumerate(rows)])
+        if scores is not None:
+            nbest = replace(nbest, scores=nbest._totals(scores))
+        for name, values in (features or {}).items():
+            nbest = nbest.with_feature(name, values)
+        check_subwords(nbest.hypotheses, subwords)
+        return nbest.join_subwords(subwords)
 
     @staticmethod
-    def from_text(hypotheses: Text, offsets: Tensor) -> "NBest":
-        """The same from H rows of ids, which int64 `offsets` [S + 1] groups by sentence."""
-        scores = offsets.new_zeros(len(hypotheses), dtype=torch.float64)
-        return NBest(hypotheses, offsets, scores.new_zeros((len(scores), 0)).float(), {}, scores)
+    def of(lists: "NBest | Iterable[Any]") -> "NBest":
+        return lists if isinstance(lists, NBest) else NBest.from_lists(lists)
+
+    @staticmethod
+    def from_generate(output: Any, tokenizer: Any, size: int, prompt_length: int = 0) -> "NBest":
+        """From a Hugging Face model's `generate`, called with `num_return_sequences=size`.
+
+        Beam search gives totals with `return_dict_in_generate=True, output_scores=True`. A causal
+        LM repeats its padded prompts, whose `prompt_length` is `input_ids.shape[1]`.
+        """
+        sequences = getattr(output, "sequences", output)[:, prompt_length:]
+        if size < 1 or len(sequences) % size:
+            raise InputError(f"{len(sequences)} sequences do not make lists of {size}")
+        lines = tokenizer.batch_decode(sequences, skip_special_tokens=True)
+        lists = [lines[first : first + size] for first in range(0, len(lines), size)]
+        return NBest.from_lists(lists, getattr(output, "sequences_scores", None))
+
+    @staticmethod
+    def from_arrow(table: Any) -> "NBest":
+        """From the columns of `to_arrow`, in a table, a data set or a batch of `Dataset.map`."""
+        names = table if isinstance(table, Mapping) else table.column_names
+        if "hypotheses" not in names:
+            raise InputError(f"the table has no column 'hypotheses', only {list(names)}")
+        used = [name for name in names if name in records.KEYS]
+        rows = zip(*(records.plain(table[name]) for name in used), strict=True)
+        contents = enumerate((dict(zip(used, row, strict=True)) for row in rows), 1)
+        checked = list(records.checked_records(contents, "the table"))
+        layout = next((record.layout for record in checked if record.hypotheses), {})
+        return NBest(**vars(records.fields_of(checked, layout, "the table")))
 
     @staticmethod
     def concatenate(parts: Sequence["NBest"]) -> "NBest":
@@ -79,63 +138,66 @@ class NBest:
             _concatenate_rows(parts, lambda part: part.alignment),
             _concatenate_rows(parts, lambda part: part.bracketing),
             Text.concatenate(paths) if len(paths) == len(parts) else None,
+            _concatenate_rows(parts, lambda part: part.verbatim),
         )
 
-    def write(self, path: StrPath) -> None:
-        """Write Moses' format, compressed if the name says so."""
-        from mt_torch.corpus.lines import open_output
-        from mt_torch.nbest.moses_format import format_nbest
+    def write(self, path: StrPath, format: OutputFormat | None = None) -> None:
+        """Write Moses' format, unless the name ends in `.jsonl` or `.parquet`."""
+        write_lists([self], path, format)
 
-        with open_output(path) as stream:
-            stream.write(format_nbest(self))
-
-    def __len__(self) -> int:
-        """The number of sentences."""
-        return len(self.offsets) - 1
+    def to_arrow(self) -> "pyarrow.Table":
+        """One row per sentence, with `hypotheses`, `scores` and any `features` or `alignments`."""
+        return records.arrow_table(records.contents_of(self))
 
     def __repr__(self) -> str:
         return f"NBest({len(self)} sentences, {len(self.scores)} hypotheses, {self.layout})"
 
-    def __getitem__(self, name: str) -> Tensor:
-        """One feature's columns: [H, columns]."""
-        if name not in self.layout:
-            raise KeyError(f"no feature {name!r}; there are {', '.join(self.layout)}")
-        return self.features[:, column_slices(self.layout)[name]]
+    @overload
+    def __getitem__(self, key: str) -> Tensor: ...
+    @overload
+    def __getitem__(self, key: SupportsIndex) -> list[str]: ...
+    @overload
+    def __getitem__(self, key: slice) -> "NBest": ...
+    def __getitem__(self, key: Any) -> Any:
+        """A feature's columns [H, columns], one sentence's hypotheses, or a slice of the lists."""
+        if isinstance(key, str):
+            if key not in self.layout:
+                raise KeyError(f"no feature {key!r}; there are {', '.join(self.layout)}")
+            return self.features[:, column_slices(self.layout)[key]]
+        if isinstance(key, slice):
+            return self.select_sentences(self.offsets.new_tensor(range(len(self))[key]))
+        sentence = range(len(self))[operator.index(key)]
+        return self.slice(sentence, sentence + 1).strings()
 
-    @property
-    def device(self) -> torch.device:
-        return self.offsets.device
-
-    @property
-    def sizes(self) -> Tensor:
-        """The length of each list: int64 [S]."""
-        return self.offsets.diff()
-
-    def sentence_ids(self) -> Tensor:
-        """The sentence of each hypothesis: int64 [H]."""
-        return Ragged(self.scores, self.offsets).row_ids()
+    def __iter__(self) -> Iterator[list[str]]:
+        return iter(self.tolist())
 
     def to(self, device: Device) -> "NBest":
         return self._with_rows(lambda rows: rows.to(device), self.offsets.to(device))
 
     def best(self) -> list[str]:
-        """The first hypothesis of each sentence, or an empty line where there is none."""
-        words = self.hypotheses.ids
-        firsts = self.offsets[:-1]
-        starts, stops = words.offsets[firsts], words.offsets[firsts + (self.sizes > 0)]
-        rows = Ragged.from_slices(words.values, starts, stops - starts)
-        return self.hypotheses.vocabulary.decode(rows)
+        """Each sentence's hypothesis with the highest total, or an empty line if it has none."""
+        lines = iter(self.top(1).strings())
+        return [next(lines) if size else "" for size in self.sizes.tolist()]
 
-    def tolist(self) -> list[list[str]]:
-        """The hypotheses of each sentence."""
-        lines, offsets = self.hypotheses.lines(), self.offsets.tolist()
-        return [lines[offsets[sentence] : offsets[sentence + 1]] for sentence in range(len(self))]
+    def bare(self) -> "NBest":
+        """The same strings, with nothing else."""
+        return NBest.from_text(self.hypotheses, self.offsets, self.verbatim)
+
+    def top(self, count: int) -> "NBest":
+        """The `count` best of each list, best first."""
+        sizes = self.sizes.clamp(max=count)
+        return self.ranked().select_rows(
+            expand_ranges(self.offsets[:-1], sizes)[1], offsets_of(sizes)
+        )
 
     def select_sentences(self, order: Tensor) -> "NBest":
         """The lists of the given sentences [K], in the given order."""
         order = order.to(self.device)
         sizes = self.sizes[order]
-        return self._select(expand_ranges(self.offsets[:-1][order], sizes)[1], offsets_of(sizes))
+        return self.select_rows(
+            expand_ranges(self.offsets[:-1][order], sizes)[1], offsets_of(sizes)
+        )
 
     def slice(self, first: int, stop: int) -> "NBest":
         """The lists of consecutive sentences, sharing this one's memory."""
@@ -147,28 +209,57 @@ class NBest:
 
         return self._with_rows(cut, offsets - start)
 
-    def ranked_by(self, scores: Tensor) -> "NBest":
-        """The same lists, sorted by new scores [H]. Ties keep their order."""
-        order = best_first(self.sentence_ids(), scores)
-        return replace(self, scores=scores.double())._select(order, self.offsets)
+    def ranked(self) -> "NBest":
+        """The same lists, sorted by their totals."""
+        return self.ranked_by(self.scores) if (self.steps() > 0).any() else self
 
-    def with_feature(self, name: str, values: Tensor) -> "NBest":
-        """The same lists with one more feature, [H] or [H, columns]. Scores stay as they are."""
+    def ranked_by(self, scores: Numbers) -> "NBest":
+        """The same lists, sorted by new totals [H]. Ties keep their order."""
+        totals = self._totals(scores)
+        order = best_first(self.sentence_ids(), totals)
+        return replace(self, scores=totals).select_rows(order, self.offsets)
+
+    def with_feature(self, name: str, values: Numbers) -> "NBest":
+        """The same lists with one more feature, [H] or [H, columns]. Totals stay as they are."""
+        require_feature_name(name)
         if name in self.layout:
             raise InputError(f"the lists already have a feature called {name}")
-        if len(values) != len(self.scores):
-            raise InputError(f"{name} has {len(values)} rows for {len(self.scores)} hypotheses")
-        columns = (values.unsqueeze(1) if values.dim() == 1 else values).to(self.features)
+        columns = self.as_columns(name, values).float()
         features = torch.cat([self.features, columns], 1)
         return replace(self, features=features, layout=self.layout | {name: columns.shape[1]})
 
-    def with_words(self, hypotheses: Text) -> "NBest":
-        """The same lists in other words, without the fields that count the old ones."""
-        return replace(
-            self, hypotheses=hypotheses, segmentation=None, alignment=None, bracketing=None
-        )
+    def as_columns(self, name: str, values: Numbers) -> Tensor:
+        """Finite float64 [H, columns], from a row for each hypothesis or a list for each list."""
+        try:
+            if not isinstance(values, Tensor) or len(values) != len(self.scores):
+                rows = [records.plain(row) for row in records.plain(values)]
+                if [isinstance(row, list) and len(row) for row in rows] == self.sizes.tolist():
+                    rows = [value for row in rows for value in row]
+                values = torch.tensor(rows, dtype=torch.float64, device=self.device)
+        except (TypeError, ValueError, RuntimeError):
+            cause = "must be numbers: one, or one row, for each hypothesis"
+            raise InputError(f"the values of {name} {cause}") from None
+        if values.dim() not in (1, 2) or len(values) != len(self.scores) or 0 in values.shape[1:]:
+            shape = (
+                f"{len(values)} rows" if values.dim() == 1 else f"the shape {list(values.shape)}"
+            )
+            raise InputError(f"{name} has {shape} for {len(self.scores)} hypotheses")
+        columns = (values[:, None] if values.dim() == 1 else values).detach().to(self.scores)
+        if not (is_finite := columns.float().isfinite()).all():
+            sentence = self.sentence_ids()[~is_finite.all(1)][0]
+            cause = f"has a value that is not finite, in sentence id {sentence}; give it a floor"
+            raise InputError(f"{name} {cause}")
+        return columns
 
-    def _select(self, chosen: Tensor, offsets: Tensor) -> "NBest":
+    def _totals(self, scores: Numbers) -> Tensor:
+        columns = self.as_columns("the column of totals", scores)
+        if columns.shape[1] != 1:
+            raise InputError(f"each hypothesis needs one total, not {columns.shape[1]}")
+        return columns.squeeze(1)
+
+    def select_rows(self, chosen: Tensor, offsets: Tensor) -> "NBest":
+        """New lists of the `chosen` hypotheses [K], which `offsets` [S + 1] groups."""
+
         def pick(rows: Any) -> Any:
             return rows[chosen] if isinstance(rows, Tensor) else rows.select(chosen)
 
@@ -182,6 +273,18 @@ class NBest:
             if rows is not None and name not in ("offsets", "layout")
         }
         return replace(self, offsets=offsets, **changed)
+
+
+def _strings(row: Any, sentence: int) -> list[str]:
+    row = row if isinstance(row, list) else records.plain(row)
+    if not isinstance(row, list):
+        raise InputError(f"sentence id {sentence} has {row!r} in place of a list of hypotheses")
+    if set(map(type, row)) <= {str}:
+        return row
+    lines = [records.as_string(records.plain(entry)) for entry in row]
+    if None in lines:
+        raise InputError(f"the list of sentence id {sentence} holds something other than strings")
+    return [str(line) for line in lines]
 
 
 def _concatenate_rows(
@@ -198,22 +301,3 @@ def _concatenate_rows(
             for part in parts
         ]
     )
-
-
-def log_ranks(nbest: NBest) -> Tensor:
-    """-log(rank), with ranks from 1: float64 [H]."""
-    return -Ragged(nbest.scores, nbest.offsets).positions().double().log1p()
-
-
-def below_best(scores: Tensor, offsets: Tensor) -> Tensor:
-    """Scores [H, ...] less the highest in their list, with lists as `offsets` [S + 1] marks."""
-    if len(scores) == 0:
-        return scores
-    highest = torch.segment_reduce(scores, "max", offsets=offsets, unsafe=True)
-    return scores - highest.index_select(0, Ragged(scores, offsets).row_ids())
-
-
-def list_softmax(scores: Tensor, offsets: Tensor) -> Tensor:
-    """The softmax of scores [H, ...] within each list."""
-    masses = Ragged(below_best(scores, offsets).exp(), offsets)
-    return masses.values / masses.sum().index_select(0, masses.row_ids())

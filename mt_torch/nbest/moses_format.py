@@ -10,25 +10,29 @@ import torch
 from torch import Tensor
 
 from mt_torch.kernels.devices import CPU
-from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY, Layout, column_slices
-from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.features import (
+    UNKNOWN_WORD_PENALTY,
+    Layout,
+    column_slices,
+    require_feature_name,
+)
+from mt_torch.nbest.fields import ListFields
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.sorting import group_keys
-from mt_torch.tensors.tokens import byte_tensor
+from mt_torch.tensors.tokens import join_lines
 from mt_torch.tensors.vocabulary import Vocabulary
 
 SEPARATOR = b"|||"
 
 # Only words with three bars in a row are escaped. So are words that look like their escapes.
-_NEEDS_ESCAPE = re.compile(rb"(?m)^.*(?:\||&(?:amp;)*#124;){3}.*$")
+_NEEDS_ESCAPE = re.compile(rb"(?<![^ \t\n])[^ \t\n]*(?:\||&(?:amp;)*#124;){3}[^ \t\n]*")
 
 
-def format_nbest(nbest: NBest, first_sentence: int = 0) -> bytes:
+def format_nbest(nbest: ListFields, first_sentence: int = 0) -> bytes:
     """One line per hypothesis. As in Moses, the unknown-word penalty shows only in the total."""
-    nbest = nbest.to(CPU)
     fields = [
         (nbest.sentence_ids() + first_sentence).tolist(),
-        _lines(_escape_words(nbest.hypotheses.vocabulary).spell(nbest.hypotheses.ids)),
+        _hypothesis_fields(nbest),
         format_features(nbest.features, nbest.layout),
         (nbest.scores + 0.0).tolist(),
     ]
@@ -39,10 +43,10 @@ def format_nbest(nbest: NBest, first_sentence: int = 0) -> bytes:
         (nbest.bracketing, _spell_merge),
     ):
         if rows is not None:
-            fields.append(_format_tuples(rows, spell))
+            fields.append(_format_tuples(rows.to(CPU), spell))
             template += b" ||| %b"
     if (paths := nbest.source_paths) is not None:
-        fields.append(_lines(_escape_words(paths.vocabulary).spell(paths.ids)))
+        fields.append(_escape(paths.vocabulary.spell(paths.ids).values.numpy().tobytes()))
         template += b" ||| %b"
     return b"".join(map((template + b"\n").__mod__, zip(*fields, strict=True)))
 
@@ -52,6 +56,7 @@ def format_features(features: Tensor, layout: Layout) -> list[bytes]:
     labels: list[str] = []
     columns: list[int] = []
     for name, span in column_slices(layout).items():
+        require_feature_name(name)
         if name != UNKNOWN_WORD_PENALTY:
             labels.append(name.replace("%", "%%") + "=" + " %g" * layout[name])
             columns.extend(range(span.start, span.stop))
@@ -60,20 +65,26 @@ def format_features(features: Tensor, layout: Layout) -> list[bytes]:
     return (template * len(features) % tuple(values)).split(b"\n")[:-1]
 
 
-def unescape_words(vocabulary: Vocabulary) -> Vocabulary:
+def unescape(text: bytes) -> bytes:
     """Undo the escaping that keeps a word such as `|||` from ending its field."""
-    return _respell(vocabulary, lambda word: word.replace(b"&#124;", b"|").replace(b"&amp;", b"&"))
+    if b"#" not in text or b"#124;" not in text:
+        return text
+    return _NEEDS_ESCAPE.sub(lambda m: m[0].replace(b"&#124;", b"|").replace(b"&amp;", b"&"), text)
 
 
-def _escape_words(vocabulary: Vocabulary) -> Vocabulary:
-    return _respell(vocabulary, lambda word: word.replace(b"&", b"&amp;").replace(b"|", b"&#124;"))
+def _escape(text: bytes) -> list[bytes]:
+    if (b"|" in text and SEPARATOR in text) or (b"#" in text and b"#124;" in text):
+        text = _NEEDS_ESCAPE.sub(
+            lambda m: m[0].replace(b"&", b"&amp;").replace(b"|", b"&#124;"), text
+        )
+    return text.split(b"\n")[:-1]
 
 
-def _respell(vocabulary: Vocabulary, change: Callable[[bytes], bytes]) -> Vocabulary:
-    words = vocabulary.spellings.numpy().tobytes()
-    if SEPARATOR not in words and b"#124;" not in words:
-        return vocabulary
-    return Vocabulary(byte_tensor(_NEEDS_ESCAPE.sub(lambda match: change(match[0]), words)))
+def _hypothesis_fields(nbest: ListFields) -> list[bytes]:
+    if nbest.verbatim is not None:
+        return _escape(join_lines(nbest.strings()))
+    words = nbest.hypotheses
+    return _escape(words.vocabulary.spell(words.ids).values.numpy().tobytes())
 
 
 def _format_tuples(rows: Ragged, spell: Callable[..., str]) -> list[bytes]:

@@ -1,4 +1,8 @@
-"""Parses the fields of n-best lines, one whole column at a time."""
+"""Streams Moses' n-best format in blocks of whole sentences, without a Python object per line.
+
+After the sentence id and the hypothesis, all fields are optional and are told by what they hold,
+so Moses' lists, old and new, and Marian's all read the same way.
+"""
 
 import logging
 import re
@@ -9,19 +13,21 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from mt_torch.corpus.lines import BLOCK_BYTES, Block, read_blocks
+from mt_torch.corpus.lines import Block
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.kernels.threads import stream_threads
 from mt_torch.nbest.features import Layout
-from mt_torch.nbest.lists import NBest
-from mt_torch.nbest.moses_format import SEPARATOR, format_features, unescape_words
+from mt_torch.nbest.fields import ListFields, encode_strings
+from mt_torch.nbest.moses_format import SEPARATOR, format_features, unescape
 from mt_torch.tensors.numbers import parse_floats
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.tokens import NEWLINE, SPACE, Tokens, byte_tensor, split_words
+from mt_torch.tensors.vocabulary import Vocabulary
 
 UNLABELLED = "Features"  # the name of values that come before any label
 
@@ -243,23 +249,24 @@ def _skip_back_spaces(lane: int, text: Array, stops: Array, found: Array) -> Non
 logger = logging.getLogger(__name__)
 
 MAX_SKIPPED_SENTENCES = 1_000_000
+SKIPPED = "%s has no hypotheses for %d of %d sentences (the first is id %d); they stay empty."
 _PER_WORD = re.compile(r"WordScores=|[-.\de]+,\d")  # Marian's scores, and its soft alignment
 _WIDTH_CAUSES = "it is cut short, or a hypothesis holds '|||' (write it as '&#124;&#124;&#124;')"
 
 
 @dataclass(frozen=True)
-class NBestBlock:
+class MosesBlock:
     """The lists of consecutive sentences, and the lines that they were read from."""
 
-    nbest: NBest
+    lists: ListFields
     first_sentence: int
     rows: Rows
     feature_field: int | None
 
     def append_features(self, features: Tensor, layout: Layout) -> bytes:
         """The lines with more features [H, F] at the end of theirs, and all else unchanged."""
-        if repeated := [name for name in layout if name in self.nbest.layout]:
-            raise InputError(f"the lists already have a feature called {repeated[0]}")
+        if not layout:
+            return self.rows.lines.values.numpy().tobytes()
         values = format_features(features, layout)
         if self.feature_field is not None:
             return self.rows.extended(self.feature_field, [*map(b" ".__add__, values)], True)
@@ -277,36 +284,33 @@ class _Table(NamedTuple):
     stop: int
 
 
-def read_nbest_blocks(
-    path: StrPath, sentences: int | None = None, block_bytes: int = BLOCK_BYTES
-) -> Iterator[NBestBlock]:
+def read_moses_blocks(
+    blocks: Iterator[Block], path: StrPath, sentences: int | None
+) -> Iterator[MosesBlock]:
     """Yield blocks that cover every sentence id in turn; a skipped id gets an empty list.
 
     `sentences`, if known, is how many lists the file should hold.
     """
     first, layout, skipped, first_skipped = 0, None, 0, 0
-    for block in stream_threads(_parse, _tables(path, sentences, block_bytes)):
-        layout = block.nbest.layout if layout is None else layout
-        if list(block.nbest.layout.items()) != list(layout.items()):
+    for block in stream_threads(_parse, _tables(blocks, path, sentences)):
+        layout = block.lists.layout if layout is None else layout
+        if list(block.lists.layout.items()) != list(layout.items()):
             raise InputError(features_mismatch(layout), path, int(block.rows.numbers[0]))
-        if empty := (block.nbest.sizes == 0).nonzero().flatten().tolist():
+        if empty := (block.lists.sizes == 0).nonzero().flatten().tolist():
             first_skipped = first_skipped if skipped else first + empty[0]
             skipped += len(empty)
         yield block
-        first += len(block.nbest)
+        first += len(block.lists)
     if layout is None and sentences:
         raise InputError(f"is empty, but should hold lists for {sentences} sentences", path)
     if skipped:
-        message = (
-            "%s has no hypotheses for %d of %d sentences (the first is id %d); they stay empty."
-        )
-        logger.warning(message, path, skipped, first, first_skipped)
+        logger.warning(SKIPPED, path, skipped, first, first_skipped)
 
 
-def _tables(path: StrPath, sentences: int | None, block_bytes: int) -> Iterator[_Table]:
+def _tables(blocks: Iterator[Block], path: StrPath, sentences: int | None) -> Iterator[_Table]:
     """The part of reading that depends on earlier blocks."""
     first, places = 0, dict[str, int]()
-    for rows, is_last in _whole_sentences(path, sentences, block_bytes):
+    for rows, is_last in _whole_sentences(blocks, path, sentences):
         stop = sentences if is_last and sentences is not None else int(rows.sentences[-1]) + 1
         columns = [Column(rows.column(n), path, rows.numbers) for n in range(rows.width)]
         _identify(columns, places)
@@ -315,12 +319,12 @@ def _tables(path: StrPath, sentences: int | None, block_bytes: int) -> Iterator[
 
 
 def _whole_sentences(
-    path: StrPath, sentences: int | None, block_bytes: int
+    blocks: Iterator[Block], path: StrPath, sentences: int | None
 ) -> Iterator[tuple[Rows, bool]]:
     """Cut lines into fields, holding back each block's last sentence, which may go on."""
     pending: list[Rows] = []
     previous, width, first_line = 0, 0, 0
-    for block in read_blocks(path, block_bytes):
+    for block in blocks:
         if block.data.isspace():
             continue
         width = width or block.data.lstrip().partition(b"\n")[0].count(SEPARATOR) + 1
@@ -363,9 +367,9 @@ def _check(
         raise InputError(cause, path, int(rows.numbers[row]))
 
 
-def _parse(table: _Table) -> NBestBlock:
+def _parse(table: _Table) -> MosesBlock:
     rows, columns, places, first, stop = table
-    text = Text.from_bytes(columns[1].data)
+    text, verbatim = _parse_hypotheses(columns[1])
     features, layout = torch.zeros((len(text), 0), dtype=torch.float32, device=CPU), Layout()
     scores = torch.zeros(len(text), dtype=torch.float64, device=CPU)
     segmentation = alignment = None
@@ -378,9 +382,19 @@ def _parse(table: _Table) -> NBestBlock:
     if "alignment" in places:
         alignment = parse_alignment(columns[places["alignment"]])
     sizes = (rows.sentences - first).bincount(minlength=stop - first)
-    text = Text(unescape_words(text.vocabulary), text.ids)
-    nbest = NBest(text, offsets_of(sizes), features, layout, scores, segmentation, alignment)
-    return NBestBlock(nbest, first, rows, places.get("features"))
+    fields = text, offsets_of(sizes), features, layout, scores, segmentation, alignment
+    return MosesBlock(ListFields(*fields, verbatim=verbatim), first, rows, places.get("features"))
+
+
+def _parse_hypotheses(column: Column) -> tuple[Text, Ragged | None]:
+    """Spaces at the ends of the field belong to the format, and all others to the hypothesis."""
+    data = unescape(column.data)
+    tokens = Tokens.split(byte_tensor(data))
+    is_wide = pad(tokens.starts[1:] - tokens.ends[:-1] > 1, (1, 1))  # the gap before each token
+    if b"\t" in data or is_wide.index_fill_(0, tokens.offsets, False).any():
+        return encode_strings([line.strip(" \t") for line in data.decode().split("\n")[:-1]])
+    vocabulary, ids = Vocabulary.build(tokens)
+    return Text(vocabulary, Ragged(ids, tokens.offsets)), None
 
 
 def _identify(columns: list[Column], places: dict[str, int]) -> None:

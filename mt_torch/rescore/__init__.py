@@ -7,5 +7,6 @@ from mt_torch.exports import lazy_exports
 if TYPE_CHECKING:
     from mt_torch.rescore.causal_lm import CausalLM as CausalLM
     from mt_torch.rescore.rescorer import Rescorer as Rescorer
+    from mt_torch.rescore.streaming import score_file as score_file
 else:
     __getattr__, __dir__ = lazy_exports(__name__)

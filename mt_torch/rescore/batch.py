@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import torch
@@ -16,10 +16,11 @@ from mt_torch.errors import InputError
 from mt_torch.kernels.devices import CPU, BatchSize
 from mt_torch.languages import base_language
 from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.pooling import list_posteriors
 from mt_torch.preprocess.casing import lowercase
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.preprocess.tokenizer import MOSES_ESCAPE, undo_moses_escapes
-from mt_torch.rescore.consensus import SCALES, Consensus, list_posteriors
+from mt_torch.rescore.consensus import SCALES, Consensus
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.tensors.batching import map_runs
 from mt_torch.tensors.hashing import ABSENT
@@ -101,10 +102,10 @@ MAX_TOKENS = 10_000  # in a sentence; time and memory grow with the product of a
 
 def text_settings(settings: RescorerSettings) -> tuple[TextSettings, TextSettings]:
     """Of the source and of the target."""
-    return (
-        TextSettings(settings.source_language, settings.tokenized, settings.casing, "source"),
-        TextSettings(settings.target_language, settings.tokenized, settings.casing, "target"),
+    source = TextSettings(
+        settings.source_language, settings.tokenized, settings.casing, tokenizer=settings.tokenizer
     )
+    return source, replace(source, language=settings.target_language, side="target")
 
 
 def encode(text: Text, settings: TextSettings, known: Vocabulary) -> tuple[Text, Tensor]:
@@ -208,7 +209,7 @@ class UnknownWords:
         if max(self.rates.values(), default=0) > SUSPICIOUS_RATE:
             logger.warning(
                 "Many words are unknown: %s. Check the languages, the tokenization and the casing "
-                "against the models'; subwords need --subwords.",
+                "against the models'; subwords must be joined.",
                 rates,
             )
         elif rates:

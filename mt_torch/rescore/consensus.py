@@ -4,7 +4,6 @@ Shapes: H hypotheses, G distinct n-grams (counted per sentence), and C weighting
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -13,30 +12,13 @@ from torch.nn.functional import embedding_bag
 
 from mt_torch.kernels.launch import Array, kernel
 from mt_torch.metrics.matching import NGrams, collect_ngrams, ngram_totals
-from mt_torch.nbest.lists import NBest, below_best, list_softmax, log_ranks
+from mt_torch.nbest.lists import NBest
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.sorting import group_keys
 
 ORDER = 4
 SCALES = (0.5, 1.0, 2.0)  # The tuner weighs one column for each, and so tunes the scale.
 SMALLEST_POSTERIOR = 1e-6
-
-
-def list_posteriors(nbest: NBest, scales: Sequence[float]) -> Tensor:
-    """softmax(scale * total / the list's standard deviation): float64 [H, C].
-
-    Scale 0 is uniform. A list whose totals are all equal, or missing, goes by `log_ranks`.
-    """
-    sentences = nbest.sentence_ids()
-
-    def list_sums(values: Tensor) -> Tensor:
-        return Ragged(values, nbest.offsets).sum()[sentences]
-
-    scores, sizes = below_best(nbest.scores, nbest.offsets), nbest.sizes[sentences]
-    scores = scores.where(list_sums(scores) < 0, log_ranks(nbest))
-    deviations = (list_sums((scores - list_sums(scores) / sizes) ** 2) / sizes).sqrt_()
-    standard = scores / deviations.where(deviations > 0, 1)
-    return list_softmax(standard[:, None] * scores.new_tensor(scales), nbest.offsets)
 
 
 @dataclass(frozen=True)

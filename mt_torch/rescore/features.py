@@ -89,7 +89,7 @@ def train_models(
     pipelines = [TextPipeline(side) for side in text_settings(settings)]
     if corpus is None:
         if not ready:
-            raise InputError("rescoring needs a parallel corpus, or a ready language model (--lm)")
+            raise InputError("rescoring needs a parallel corpus, or a ready language model")
         vocabularies = Vocabulary.from_words([]), ready[0].vocabulary
         return vocabularies, [WordLMs(vocabularies, {}, ready)]
     aligner_settings = AlignerSettings(max_length=settings.max_length)

@@ -2,27 +2,27 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
 from mt_torch.align.table import TranslationTable
+from mt_torch.corpus.arguments import TextLike, as_corpus, as_lines
 from mt_torch.corpus.json_files import read_settings, settings_path
 from mt_torch.corpus.lines import write_lines
-from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.storage import FORMAT_VERSION, load_tensors, save_tensors, stored_checksum
 from mt_torch.jobs.writing import atomic_folder
 from mt_torch.kernels.devices import CPU, BatchSize, Device, choose_device
 from mt_torch.kernels.threads import map_threads, stream_threads
 from mt_torch.lm.model import NGramModel
+from mt_torch.nbest.fields import check_subwords
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import Subwords
-from mt_torch.nbest.subwords import undo_subwords
 from mt_torch.rescore.batch import (
     Batch,
     UnknownWords,
@@ -46,6 +46,7 @@ FeatureFunction = Callable[[list[str], list[str]], Tensor | Sequence[float]]
 Family = TypeVar("Family", bound=Model)
 
 BATCH_TOKENS = BatchSize(1 << 19, 1 << 22, item_bytes=400)
+_ANY_LANGUAGE = RescorerSettings("und", "und")
 _NAME = re.compile(r"[^\s=:|,]+")
 
 
@@ -58,33 +59,48 @@ class Lists(NamedTuple):
 
 
 class Rescorer(nn.Module):
-    """`docs/rescoring.md` gives each feature's formula."""
+    """Adds features to n-best lists. `Rescorer()` has those that need no model, and your own."""
 
     anchor: Tensor  # Empty; it follows `.to(device)` even where no model is loaded.
 
     def __init__(
-        self, settings: RescorerSettings, vocabularies: Vocabularies, models: Sequence[Model]
+        self,
+        settings: RescorerSettings = _ANY_LANGUAGE,
+        vocabularies: Vocabularies | None = None,
+        models: Sequence[Model] = (),
     ) -> None:
         super().__init__()
-        self.settings, self.vocabularies = settings, vocabularies
+        self.settings = settings
+        self.vocabularies = vocabularies or (Vocabulary.from_words([]), Vocabulary.from_words([]))
         self.models = nn.ModuleDict({model.name: model for model in models})
         self.functions: dict[str, FeatureFunction] = {}
         self.register_buffer("anchor", torch.empty(0, device=CPU), persistent=False)
 
     @staticmethod
     def fit(
-        corpus: ParallelCorpus | None,
-        settings: RescorerSettings,
+        source: Any = None,
+        target: Any = None,
         language_models: Sequence[NGramModel | StrPath] = (),
+        *,
+        columns: Sequence[str] = (),
         device: Device = "auto",
+        **settings: Any,
     ) -> "Rescorer":
-        """Train all models. Ready `language_models` add columns to `WordLM`, and need no corpus."""
-        chosen = choose_device(device)
+        """Train all models on two texts, or on a table or corpus that holds both.
+
+        `settings` are the options of `rescore train`; a `RescorerSettings` may follow a corpus in
+        their place. Ready `language_models` add columns to `WordLM`, and need no corpus.
+        """
+        if isinstance(target, RescorerSettings):
+            own, target = target.updated(**settings), None
+        else:
+            own = RescorerSettings.of(**settings)
+        chosen, languages = choose_device(device), (own.source_language, own.target_language)
+        corpus = None if source is None else as_corpus(source, target, columns or languages)
         ready = [
-            lm if isinstance(lm, NGramModel) else NGramModel.load(lm, "cpu")
-            for lm in language_models
+            lm if isinstance(lm, NGramModel) else NGramModel.load(lm, CPU) for lm in language_models
         ]
-        return Rescorer(settings, *train_models(corpus, settings, ready, chosen)).to(chosen)
+        return Rescorer(own, *train_models(corpus, own, ready, chosen)).to(chosen)
 
     @staticmethod
     def load(
@@ -114,6 +130,10 @@ class Rescorer(nn.Module):
         return [*built_in, *self.functions]
 
     @property
+    def has_word_models(self) -> bool:
+        return WordLMs.name in self.models and IBM1.name in self.models
+
+    @property
     def language_model(self) -> NGramModel:
         """The first word LM."""
         return self.model(WordLMs).language_models[0]
@@ -141,46 +161,54 @@ class Rescorer(nn.Module):
         return self
 
     def encode(
-        self, sentences: Iterable[str], nbest: NBest, tokenized: bool = False
+        self, sentences: TextLike, nbest: NBest, tokenized: bool = False
     ) -> tuple[Text, NBest]:
         """The sources and the lists in the models' tokens, on the models' device."""
-        batch = self._batch(Lists(_as_list(sentences), nbest), tokenized, UnknownWords())
+        batch = self._batch(Lists(as_lines(sentences), nbest), tokenized, UnknownWords())
         return batch.source, batch.nbest
 
     def score(
         self,
-        sentences: Iterable[str],
-        nbest: NBest | Sequence[Sequence[str]],
+        sentences: TextLike,
+        nbest: NBest | Iterable[Iterable[str]],
         features: Sequence[str] | None = None,
         *,
         subwords: Subwords | None = None,
         tokenized: bool = False,
     ) -> NBest:
-        """The same lists with more columns: the named `features`, or all.
+        """The same lists with more columns: the named `features`, or all that they lack.
 
         `tokenized` says that the sources and the hypotheses must not be tokenized again.
         """
-        sources = _as_list(sentences)
-        names, tokens = self.choose_features(features), BATCH_TOKENS.on(self.device)
-        lists = nbest if isinstance(nbest, NBest) else NBest.from_lists(nbest)
+        sources, lists = as_lines(sentences, "the sources"), NBest.of(nbest)
+        names, tokens = self.choose_features(features, lists.layout), BATCH_TOKENS.on(self.device)
         if len(sources) != len(lists):
             raise InputError(f"there are {len(sources)} sentences, but {len(lists)} lists")
-        words = undo_subwords(lists.to(CPU), subwords)
+        check_subwords(lists.hypotheses, subwords or "none")
+        words = lists.to(CPU).join_subwords(subwords)
         parts = (
             Lists(sources[first:stop], words.slice(first, stop), first)
             for first, stop in split_runs(tokens_per_list(words), tokens) or [(0, 0)]
         )
         found = list(self.score_blocks(parts, names, tokenized))
-        for name in names:
-            lists = lists.with_feature(name, torch.cat([columns[name] for columns in found]))
-        return lists
+        columns = {name: torch.cat([each[name] for each in found]) for name in names}
+        values = torch.cat([lists.features, *(c.to(lists.device) for c in columns.values())], 1)
+        layout = lists.layout | {name: each.shape[1] for name, each in columns.items()}
+        return replace(lists, features=values, layout=layout)
 
     forward = score
 
-    def choose_features(self, features: Sequence[str] | None) -> list[str]:
-        """Check the names, of which None means all."""
+    def choose_features(
+        self, features: Sequence[str] | None, given: Collection[str] = ()
+    ) -> list[str]:
+        """Check the names. None means all, less the built-in ones that are `given` already."""
+        if isinstance(features, str):
+            raise TypeError("expected a list of names, not one string")
         known = self.feature_names
-        names = known if features is None else list(dict.fromkeys(_as_list(features)))
+        lacking = [name for name in known if name in self.functions or name not in given]
+        names = lacking if features is None else list(dict.fromkeys(features))
+        if repeated := [name for name in names if name in given]:
+            raise InputError(f"the lists already have a feature called {repeated[0]}")
         if missing := [name for name in names if name not in known]:
             cause = "no model for" if missing[0] in FEATURES else "no feature called"
             raise InputError(f"there is {cause} '{missing[0]}'; choose from {', '.join(known)}")
@@ -200,6 +228,8 @@ class Rescorer(nn.Module):
 
         def compute(lists: Lists) -> tuple[Lists, dict[str, Tensor], UnknownWords]:
             unknown = UnknownWords()
+            if not any(name in FEATURES for name in names):
+                return lists, {}, unknown
             parts = self._batch(lists, tokenized, unknown).map(compute_built_in)
             return lists, {name: torch.cat([p[name] for p in parts]) for name in parts[0]}, unknown
 
@@ -225,30 +255,19 @@ class Rescorer(nn.Module):
 
         if len(source_words):
             unknown.count("source tokens", source, source_words)
-        unknown.count("hypothesis tokens", hypotheses, target_words)
+        if len(target_words):
+            unknown.count("hypothesis tokens", hypotheses, target_words)
         if WordLMs.name in self.models:
             for number, model in enumerate(self.model(WordLMs).language_models[1:], 2):
                 unknown.count(f"hypothesis tokens in LM {number}", hypotheses, model.vocabulary)
-        nbest, device = replace(nbest, hypotheses=hypotheses), self.device
+        nbest, device = replace(nbest, hypotheses=hypotheses, verbatim=None), self.device
         return Batch(source.to(device), nbest.to(device), self.vocabularies, is_as_given.to(device))
 
     def _call(self, name: str, lists: Lists) -> Tensor:
         """A user's function runs in the caller's thread."""
         sources = [lists.sentences[number] for number in lists.nbest.sentence_ids().tolist()]
-        result = self.functions[name](sources, lists.nbest.hypotheses.lines())
-        values = torch.as_tensor(result, device=CPU).detach()
-        if values.dim() not in (1, 2) or len(values) != len(sources):
-            shape = list(values.shape)
-            raise InputError(f"{name} gave values of shape {shape} for {len(sources)} hypotheses")
-        if not values.float().isfinite().all():
-            raise InputError(f"{name} gave a value that is not finite")
-        return _as_columns(values)
-
-
-def _as_list(strings: Iterable[str]) -> list[str]:
-    if isinstance(strings, str):
-        raise TypeError("expected a list of strings, not one string")
-    return list(strings)
+        values = self.functions[name](sources, lists.nbest.strings())
+        return lists.nbest.as_columns(name, values).float().cpu()
 
 
 def _as_columns(values: Tensor) -> Tensor:
@@ -260,13 +279,9 @@ _WORDS_FILE, _WORDS_KIND = "words.safetensors", "pair of vocabularies"
 _SIDES = ("source", "target")
 
 
-def is_rescorer(path: StrPath) -> bool:
-    return Path(path, SETTINGS_FILE).is_file()
-
-
 def rescorer_files(folder: Path) -> list[str]:
     """The names of the files that saved rescoring models consist of."""
-    if not is_rescorer(folder):
+    if not (folder / SETTINGS_FILE).is_file():
         return []
     return [SETTINGS_FILE, *read_settings(folder / SETTINGS_FILE).get("checksums", ())]
 
@@ -321,6 +336,6 @@ def _read_description(folder: Path) -> tuple[RescorerSettings, list[type[Model]]
         for name, checksum in description.get("checksums", {}).items():
             if stored_checksum(folder / name) not in (checksum, None):
                 raise ValueError(f"{name} comes from another training")
-        return RescorerSettings(**description["settings"]), families
+        return RescorerSettings(**{"tokenizer": "moses", **description["settings"]}), families
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"is damaged ({error}); restore or rebuild it", path) from error

@@ -1,28 +1,24 @@
 """The options of the rescoring models. This module does not import torch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
-from mt_torch.errors import InputError
-from mt_torch.settings import require_choice
+from mt_torch.preprocess.tokenizer import DEFAULT_TOKENIZER, TOKENIZER_HELP, Tokenizer
+from mt_torch.settings import Settings, setting
 
 Casing = Literal["lower", "keep"]
 
 
-@dataclass(frozen=True)
-class RescorerSettings:
-    source_language: str
-    target_language: str
-    tokenized: bool = False  # Text comes as tokens, in training and in scoring.
-    casing: Casing = "lower"
-    lm_order: int = 6
-    class_lm_order: int = 8
-    classes: Sequence[int] = (50, 100, 200, 400)  # One class LM is trained for each.
-    max_length: int = 100  # Pairs with more tokens on a side train only the language models.
+class RescorerSettings(Settings):
+    """How the rescoring models are trained, and how text becomes their tokens."""
 
-    def __post_init__(self) -> None:
-        require_choice("casing", self.casing, Casing)
-        if not self.classes:
-            raise InputError("the class LM needs at least one number of classes")
-        object.__setattr__(self, "classes", tuple(self.classes))
+    source_language: str = setting(..., "Language code, such as en.", flag="--source-lang")
+    target_language: str = setting(..., "Language code, such as fr.", flag="--target-lang")
+    tokenized: bool = setting(False, "The text is tokens, now and in scoring.")
+    casing: Casing = setting("lower", "The models' casing.")
+    lm_order: int = setting(6, "Of the word LM.", ge=1)
+    class_lm_order: int = setting(8, "Of the class LMs.", ge=1)
+    classes: tuple[int, ...] = setting(
+        (50, 100, 200, 400), "A class LM's number of classes; repeat for more.", min_length=1
+    )
+    max_length: int = setting(100, "Pairs with more tokens on a side train only the LMs.", ge=1)
+    tokenizer: Tokenizer = setting(DEFAULT_TOKENIZER, TOKENIZER_HELP)

@@ -2,19 +2,20 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import torch
 
-from mt_torch.corpus.lines import open_output, read_blocks, read_lines
+from mt_torch.corpus.lines import read_blocks, read_lines
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.parts import open_job
 from mt_torch.jobs.progress import progress
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
 from mt_torch.kernels.devices import BatchSize
-from mt_torch.nbest.formats import ListBlock, read_list_blocks
-from mt_torch.nbest.settings import MOSES, ListFormat
+from mt_torch.nbest.formats import ListBlock, output_format, read_list_blocks, write_list_text
+from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.settings import MOSES, ListFormat, OutputFormat
 from mt_torch.rescore.rescorer import Lists, Rescorer
 
 _BLOCK_BYTES = BatchSize(1 << 21, 1 << 25)
@@ -30,13 +31,14 @@ def score_file(
     tokenized: bool = False,
     resources: Resources = ALL_MEMORY,
     models: Sequence[object] = (),
+    written_as: OutputFormat | None = None,
 ) -> None:
-    """Write the lists with the named `features`, or all, after their own.
+    """Write the lists with the named `features`, or all that they lack, after their own.
 
     For processes that share the job, `models` identifies the rescorer, as `Job.task` takes it.
     """
-    names = rescorer.choose_features(features)
-    if not names:
+    written = output_format(output, written_as, format)
+    if not rescorer.choose_features(features):
         raise InputError(f"no feature is chosen; there are {', '.join(rescorer.feature_names)}")
 
     def score(blocks: Iterator[tuple[ListBlock, list[str]]]) -> Iterator[bytes]:
@@ -45,26 +47,39 @@ def score_file(
         def read() -> Iterator[Lists]:
             for block, sources in blocks:
                 pending.append(block)
-                yield Lists(sources, block.nbest, block.first_sentence)
+                yield Lists(sources, NBest(**vars(block.lists)), block.first_sentence)
 
         for columns in rescorer.score_blocks(read(), names, tokenized):
             block = pending.popleft()
             layout = {name: values.shape[1] for name, values in columns.items()}
-            yield block.append_features(torch.cat(list(columns.values()), 1), layout)
-            advance(len(block.nbest))
+            values = torch.cat([block.lists.features[:, :0], *columns.values()], 1)
+            yield block.append_features(values, layout, written)
+            advance(len(block.lists))
 
     with open_job(output, resources) as job:
         block_bytes = _BLOCK_BYTES.on(rescorer.device)
-        inputs = [Path(source), Path(nbest), names, format, tokenized, block_bytes, *models]
-        task = job.task("list features", inputs)
         count, sentences = _stream_lines(source)
         blocks = read_list_blocks(nbest, format, count, block_bytes)
-        with_sources = ((block, list(islice(sentences, len(block.nbest)))) for block in blocks)
+        first = list(islice(blocks, 1))
+        names = rescorer.choose_features(features, first[0].lists.layout if first else ())
+        inputs = [
+            Path(source),
+            Path(nbest),
+            names,
+            format,
+            written,
+            tokenized,
+            block_bytes,
+            *models,
+        ]
+        task = job.task("list features", inputs)
+        with_sources = (
+            (block, list(islice(sentences, len(block.lists)))) for block in chain(first, blocks)
+        )
         with progress("Scoring lists", count) as advance:
             texts = task.stream("scored lists", score, with_sources)
             task.dismiss_others()
-            with open_output(output) as stream:
-                stream.writelines(texts)
+            write_list_text(texts, output, written)
 
 
 def _stream_lines(path: StrPath) -> tuple[int, Iterator[str]]:

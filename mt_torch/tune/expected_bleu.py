@@ -7,7 +7,7 @@ smooth in the weights, unlike MERT's, and every hypothesis has a say in it.
 import torch
 from torch import Tensor
 
-from mt_torch.nbest.lists import list_softmax
+from mt_torch.nbest.pooling import list_softmax
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tune.mert import feature_spreads
 from mt_torch.tune.pool import Pool

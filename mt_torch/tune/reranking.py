@@ -1,54 +1,77 @@
-"""Tunes weights on fixed lists from any decoder, and reorders lists by them.
+"""Tunes weights on fixed lists from any decoder, reorders lists by them, and finds their oracle.
 
 The decoder's own opinion is one more feature: its total, or else the order of its lists.
 """
 
+import json
 import logging
+import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from mt_torch.errors import InputError
+from mt_torch.corpus.arguments import TextLike, as_references
+from mt_torch.corpus.json_files import read_json
+from mt_torch.corpus.lines import write_lines
+from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
+from mt_torch.metrics.scoring import Metric, make_metric
 from mt_torch.nbest.features import Weights, named_weights, weight_vector
-from mt_torch.nbest.lists import NBest, log_ranks
+from mt_torch.nbest.lists import NBest
+from mt_torch.nbest.pooling import log_ranks
 from mt_torch.tensors.ragged import expand_ranges, offsets_of
-from mt_torch.tune.comparison import AS_GIVEN, Comparison
 from mt_torch.tune.expected_bleu import maximize_expected_bleu, typical_gap
 from mt_torch.tune.mert import optimize_weights
 from mt_torch.tune.pool import Pool
-from mt_torch.tune.settings import DEFAULT_RERANKING, RerankingSettings, TuningSettings
+from mt_torch.tune.settings import (
+    DEFAULT_OBJECTIVE,
+    DEFAULT_RERANKING,
+    ORACLE_OBJECTIVE,
+    Objective,
+    RerankingSettings,
+    TuningSettings,
+)
 
 logger = logging.getLogger(__name__)
 
+Scores = dict[str, float]  # by the metric's name
+
 TOTAL, RANK = "ListTotal", "ListRank"
 MAX_FEATURE = 1e15  # Its square must fit a float32.
+_MISMATCH = 1.3  # Ignoring case raises BLEU by more only if the sides are cased differently.
+_MAX_ROUNDS = 100
 
 
 class RerankingResult(NamedTuple):
     weights: Weights
-    first_bleu: float  # of the lists as they came
-    bleu: float  # of the reranked lists
-    held_out_bleu: float | None  # with each fold reranked by weights from the others
+    before: Scores  # of the lists as they came
+    after: Scores
+    held_out: Scores | None  # with each fold reranked by weights from the others
+
+
+class Oracle(NamedTuple):
+    lines: list[str]  # the chosen hypothesis of each sentence
+    before: Scores
+    after: Scores
 
 
 def tune_reranker(
     nbest: NBest,
-    references: Sequence[Sequence[str]],
+    references: TextLike | Sequence[TextLike],
     settings: RerankingSettings = DEFAULT_RERANKING,
-    comparison: Comparison = AS_GIVEN,
+    objective: Objective = DEFAULT_OBJECTIVE,
     folds: int | None = None,
 ) -> RerankingResult:
-    """Tune for BLEU against one list of lines per reference set, on the device of the lists."""
-    name = TOTAL if nbest.scores.any() else RANK
-    nbest = nbest.with_feature(name, decoder_scores(nbest))
+    """Weights for `rerank`, from one set of references or several. It runs where the lists are."""
+    sets, nbest = as_references(references), nbest.ranked()
+    name, own = (TOTAL, nbest.scores) if nbest.scores.any() else (RANK, log_ranks(nbest))
+    nbest = nbest.with_feature(name, own)
     if not (nbest.features.abs() <= MAX_FEATURE).all():
         cause = f"that is not finite, or is beyond ±{MAX_FEATURE:g}; give it a floor"
         raise InputError(f"the lists have a feature value or total {cause}")
-    pool = comparison.pool(nbest, references)
-    comparison.warn_of_mismatch(nbest.best(), references)
+    pool = Pool.from_nbest(nbest, metric_for(objective, sets, nbest))
     if len(pool) == pool.sentence_count:
         raise InputError("there is nothing to tune: no list has more than one hypothesis")
     prior = nbest.scores.new_zeros(nbest.features.shape[1])
@@ -56,12 +79,16 @@ def tune_reranker(
     vector = fit_weights(pool, prior, settings)
     if not vector.any():
         raise InputError("there is nothing to tune: no feature varies within any list")
-    if pool.score(vector) <= pool.score(prior):
+    if pool.metric.sign * (pool.score(vector) - pool.score(prior)) <= 0:
         logger.warning("Tuning found nothing better than the decoder's ranking, so that is kept.")
         vector = prior
-    first_bleu, bleu = pool.score(torch.zeros_like(prior)), pool.score(vector)
-    held_out = None if folds is None else _cross_validate(pool, prior, settings, folds)
-    return RerankingResult(named_weights(vector, nbest.layout), first_bleu, bleu, held_out)
+
+    def scores(rows: Tensor) -> Scores:
+        return scores_of(_lines(nbest, pool, rows), sets, objective)
+
+    before, after = scores(pool.offsets[:-1]), scores(pool.winners(pool.features @ vector.float()))
+    held_out = None if folds is None else scores(_cross_validate(pool, prior, settings, folds))
+    return RerankingResult(named_weights(vector, nbest.layout), before, after, held_out)
 
 
 def rerank(nbest: NBest, weights: Mapping[str, Sequence[float]]) -> NBest:
@@ -70,6 +97,7 @@ def rerank(nbest: NBest, weights: Mapping[str, Sequence[float]]) -> NBest:
         return nbest
     if TOTAL in weights and not nbest.scores.any() and (nbest.sizes > 1).any():
         raise InputError(f"there is a weight for {TOTAL}, but the lists have no totals")
+    nbest = nbest.ranked()
     own = {TOTAL: nbest.scores, RANK: log_ranks(nbest)}
     own = {name: values for name, values in own.items() if name in weights}
     vector = weight_vector(weights, nbest.layout | dict.fromkeys(own, 1), nbest.device)
@@ -77,9 +105,41 @@ def rerank(nbest: NBest, weights: Mapping[str, Sequence[float]]) -> NBest:
     return nbest.ranked_by((columns * vector).sum(1))
 
 
-def decoder_scores(nbest: NBest) -> Tensor:
-    """The totals, or if there are none, minus the log of each rank: float64 [H]."""
-    return nbest.scores if nbest.scores.any() else log_ranks(nbest)
+def find_oracle(
+    nbest: NBest, references: TextLike | Sequence[TextLike], objective: Objective = ORACLE_OBJECTIVE
+) -> Oracle:
+    """Let the references choose, until no single other choice raises the corpus' score."""
+    sets, nbest = as_references(references), nbest.ranked()
+    pool = Pool.from_nbest(nbest, metric_for(objective, sets, nbest))
+    lines = _lines(nbest, pool, _climb(pool, pool.offsets[:-1]))
+    return Oracle(
+        lines, scores_of(nbest.best(), sets, objective), scores_of(lines, sets, objective)
+    )
+
+
+def metric_for(objective: Objective, references: list[list[str]], *systems: NBest) -> Metric:
+    """The metric to tune for. Lists that are plainly cased unlike the references draw a warning."""
+    tokenizer, device = objective.tokenizer, systems[0].device
+    metric = make_metric(objective.metric, references, tokenizer, objective.lowercase, device)
+    given = make_metric("bleu", references, tokenizer, objective.lowercase)
+    folded = make_metric("bleu", references, lowercase=True)
+    for number, lines in enumerate((system.best() for system in systems), 1):
+        if (fair := folded.corpus_score(lines)) > _MISMATCH * (found := given.corpus_score(lines)):
+            logger.warning(
+                "BLEU%s is %.2f, but %.2f in lowercase with punctuation split off. If the lists "
+                "are in a system's tokens, name that system; or else ignore case.",
+                f" of system {number}" if len(systems) > 1 else "",
+                found,
+                fair,
+            )
+    return metric
+
+
+def scores_of(lines: list[str], references: list[list[str]], objective: Objective) -> Scores:
+    """BLEU, chrF and what is tuned for, as `evaluate` gives them."""
+    names = dict.fromkeys([*objective.metric.split("+"), "bleu", "chrf"])
+    metrics = (make_metric(n, references, objective.tokenizer, objective.lowercase) for n in names)
+    return {metric.name: metric.corpus_score(lines) for metric in metrics}
 
 
 def fit_weights(pool: Pool, prior: Tensor, settings: RerankingSettings) -> Tensor:
@@ -95,42 +155,27 @@ def fit_weights(pool: Pool, prior: Tensor, settings: RerankingSettings) -> Tenso
     return weights / typical_gap(scores, pool.offsets)
 
 
-def _cross_validate(pool: Pool, prior: Tensor, settings: RerankingSettings, folds: int) -> float:
-    """Folds are runs of sentences, so that a talk or a document seldom lies on both sides."""
+def _lines(nbest: NBest, pool: Pool, rows: Tensor) -> list[str]:
+    """The hypothesis at one row [S] of each sentence in the pool, where no list is empty."""
+    is_filled = nbest.sizes > 0
+    chosen = (rows - pool.offsets[:-1] + nbest.offsets[:-1])[is_filled]
+    return nbest.select_rows(chosen, offsets_of(is_filled)).best()
+
+
+def _cross_validate(pool: Pool, prior: Tensor, settings: RerankingSettings, folds: int) -> Tensor:
+    """The winners [S]. Folds are runs of sentences, so that few documents lie on both sides."""
     count = pool.sentence_count
     if not 2 <= folds <= count:
         raise InputError(f"cannot cut {count:,} sentences into {folds} folds")
     fold_of = torch.arange(count, device=prior.device) * folds // count
-    statistics = []
+    chosen = []
     for fold in range(folds):
         sizes = pool.offsets.diff()[fold_of != fold]
         rows = expand_ranges(pool.offsets[:-1][fold_of != fold], sizes)[1]
         others = Pool(pool.features[rows], pool.statistics[rows], offsets_of(sizes), pool.metric)
         winners = pool.winners(pool.features @ fit_weights(others, prior, settings).float())
-        statistics.append(pool.statistics[winners[fold_of == fold]])
-    return float(pool.metric.score(torch.cat(statistics).sum(0)))
-
-
-_MAX_ROUNDS = 100
-
-
-class Oracle(NamedTuple):
-    lines: list[str]  # the chosen hypothesis of each sentence
-    bleu: float
-    first_bleu: float  # of the first hypotheses
-
-
-def find_oracle(
-    nbest: NBest, references: Sequence[Sequence[str]], comparison: Comparison = AS_GIVEN
-) -> Oracle:
-    """Choose for corpus BLEU until no single other choice raises it, which is a local optimum."""
-    pool = comparison.pool(nbest, references)
-    comparison.warn_of_mismatch(nbest.best(), references)
-    firsts = pool.offsets[:-1]
-    chosen = _climb(pool, firsts)
-    is_chosen = torch.zeros_like(nbest.scores)
-    is_chosen[(chosen - firsts + nbest.offsets[:-1])[nbest.sizes > 0]] = 1
-    return Oracle(nbest.ranked_by(is_chosen).best(), _bleu(pool, chosen), _bleu(pool, firsts))
+        chosen.append(winners[fold_of == fold])
+    return torch.cat(chosen)
 
 
 def _climb(pool: Pool, chosen: Tensor) -> Tensor:
@@ -138,20 +183,43 @@ def _climb(pool: Pool, chosen: Tensor) -> Tensor:
 
     All at once would overshoot the references' length, where the brevity penalty has its kink.
     """
-    sentences, statistics = pool.sentence_ids(), pool.statistics
+    sentences, statistics, gain = pool.sentence_ids(), pool.statistics, pool.metric.gain
     for _ in range(_MAX_ROUNDS):
         current = statistics[chosen]
         total = current.sum(0)
-        if_swapped = pool.metric.score((total - current)[sentences] + statistics)
+        if_swapped = gain((total - current)[sentences] + statistics)
         proposed = pool.winners(if_swapped)
         order = if_swapped[proposed].argsort(descending=True, stable=True)
-        if_made = pool.metric.score(total + (statistics[proposed] - current)[order].cumsum(0))
-        if if_made.max() <= pool.metric.score(total) + 1e-9:
+        if_made = gain(total + (statistics[proposed] - current)[order].cumsum(0))
+        if if_made.max() <= gain(total) + 1e-9:
             break
         made = order[: int(if_made.argmax()) + 1]
         chosen = chosen.index_put((made,), proposed[made])
     return chosen
 
 
-def _bleu(pool: Pool, rows: Tensor) -> float:
-    return float(pool.metric.score(pool.statistics[rows].sum(0)))
+_NUMBERS = re.compile(r"\[\n[-+.,\de\s]*\]")
+
+
+def write_weights(path: StrPath, content: Mapping[str, Any]) -> None:
+    """Named weights, or an object that holds several such sets."""
+    text = json.dumps(content, indent=2, ensure_ascii=False)
+    write_lines(path, [_NUMBERS.sub(lambda match: json.dumps(json.loads(match[0])), text)])
+
+
+def read_weights(path: StrPath) -> Weights:
+    content = read_json(path)
+    if not isinstance(content, dict) or any(isinstance(row, dict) for row in content.values()):
+        cause = 'needs just named weights, such as {"LM0": [0.1]}, as `rescore tune` writes them'
+        raise InputError(f"{cause}; a file from `combine tune` is for `combine run`", path)
+    try:
+        return checked_weights(content)
+    except InputError as error:
+        raise InputError(str(error), path) from None
+
+
+def checked_weights(content: Mapping[str, Any]) -> Weights:
+    """A single weight may go without its brackets."""
+    weights = {name: row if isinstance(row, list) else [row] for name, row in content.items()}
+    weight_vector(weights, {name: len(row) for name, row in weights.items()})
+    return weights

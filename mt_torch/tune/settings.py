@@ -1,12 +1,9 @@
 """The settings of tuning. Importing them does not load torch."""
 
-import math
-from dataclasses import dataclass
 from typing import Literal
 
-from mt_torch.errors import InputError
 from mt_torch.metrics.settings import TunedMetric
-from mt_torch.settings import MAX_SEED, Settings, require_choice, setting
+from mt_torch.settings import MAX_SEED, Settings, setting
 
 
 class TuningSettings(Settings):
@@ -44,18 +41,28 @@ class TuningSettings(Settings):
 Method = Literal["expected-bleu", "mert"]
 
 
-@dataclass(frozen=True)
-class RerankingSettings:
-    method: Method = "expected-bleu"
-    regularization: float = 20.0  # BLEU times sentences, per squared distance from the prior
-    length_margin: float = 0.0  # tune as if the references were longer by this share
+class RerankingSettings(Settings):
+    """How weights are found for fixed lists."""
 
-    def __post_init__(self) -> None:
-        require_choice("method", self.method, Method)
-        if not 0 < self.regularization < math.inf:
-            raise InputError(f"tuning needs regularization above 0, not {self.regularization}")
-        if not -0.5 <= self.length_margin <= 0.5:
-            raise InputError(f"length_margin is a share such as 0.01, not {self.length_margin}")
+    method: Method = setting("expected-bleu", "The optimizer.")
+    # In points of the metric times sentences, per squared distance from the prior.
+    regularization: float = setting(20.0, "How firmly weights keep to their start.", gt=0)
+    length_margin: float = setting(
+        0.0, "Tune as if the references were longer by this share.", flag=False, ge=-0.5, le=0.5
+    )
 
 
-DEFAULT_RERANKING = RerankingSettings()
+class Objective(Settings):
+    """The score that a choice among fixed hypotheses aims at. It equals `evaluate`'s."""
+
+    metric: TunedMetric = setting("bleu+chrf", "The score to aim at.")
+    lowercase: bool = setting(False, "Ignore case.")
+    tokenize: bool = setting(True, "Split words as sacrebleu does, or only at spaces.")
+
+    @property
+    def tokenizer(self) -> str:
+        return "auto" if self.tokenize else "none"
+
+
+DEFAULT_RERANKING, DEFAULT_OBJECTIVE = RerankingSettings(), Objective()
+ORACLE_OBJECTIVE, TOKEN_BLEU = Objective("bleu"), Objective("bleu", tokenize=False)

@@ -13,7 +13,7 @@ from itertools import pairwise
 import torch
 
 from mt_torch import NBest, Rescorer, Translator
-from mt_torch.combine.combiner import drop_unknown
+from mt_torch.combine.candidates import drop_unknown
 from mt_torch.combine.mbr import rank_by_utility
 from mt_torch.combine.settings import CombinationSettings
 from mt_torch.combine.tuning import tune_combiner
@@ -24,7 +24,7 @@ from mt_torch.metrics.settings import EvaluationSettings
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.tune.reranking import find_oracle, rerank, tune_reranker
-from mt_torch.tune.settings import RerankingSettings
+from mt_torch.tune.settings import TOKEN_BLEU, RerankingSettings
 from tests.benchmarks.bench_btg import CHINESE, SEARCH
 from tests.benchmarks.bench_train import read_part, train
 from tests.benchmarks.measure import print_table
@@ -88,7 +88,7 @@ def rescore_ted(bench):
     outputs = {"Moses' first hypotheses": test.best()}
     outputs["MBR with BLEU, no rescoring"] = rank_by_utility(test, "bleu").best()
     for method in "expected-bleu", "mert":
-        weights = tune_reranker(dev, dev_references, RerankingSettings(method)).weights
+        weights = tune_reranker(dev, dev_references, RerankingSettings(method), TOKEN_BLEU).weights
         outputs[f"Rescored, {method}"] = rerank(test, weights).best()
     outputs["Oracle"] = find_oracle(test, references).lines
     settings = EvaluationSettings(("bleu",), tokenizer="none")
@@ -116,7 +116,7 @@ def combine_chinese(bench):
             )
             for label, part in (("dev", dev), ("test", test))
         )
-        weights = tune_reranker(tuning, references).weights
+        weights = tune_reranker(tuning, references, objective=TOKEN_BLEU).weights
         dev_lists.append(rerank(tuning, weights))
         test_lists.append(rerank(lists, weights))
         outputs[name], outputs[f"{name}, rescored"] = lists, test_lists[-1]
@@ -127,7 +127,9 @@ def combine_chinese(bench):
 
     times = [time.perf_counter()]
     settings = CombinationSettings(drop_unknown=True)
-    combiner = tune_combiner(dev_lists, references, models, dev.source, settings).combiner
+    combiner = tune_combiner(
+        dev_lists, references, models, dev.source, settings, TOKEN_BLEU
+    ).combiner
     times.append(time.perf_counter())
     outputs["Expansion"], outputs["Vote"] = combiner.combine(test_lists, models, test.source)
     times.append(time.perf_counter())

@@ -47,8 +47,7 @@ from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.shrinking import Shrinking, shrink_files
 from mt_torch.system.training import train_system
 from mt_torch.system.tuning import tune_system
-from mt_torch.tune.reranking import find_oracle, rerank, tune_reranker
-from mt_torch.tune.weights_file import read_weights
+from mt_torch.tune.reranking import find_oracle, read_weights, rerank, tune_reranker
 from tests.benchmarks.job_inputs import (
     CORPUS,
     EN_FR,

@@ -3,9 +3,9 @@ import json
 import pytest
 import sacrebleu
 
-from mt_torch import InputError
+from mt_torch import InputError, NBest
 from mt_torch.corpus.lines import read_lines, write_lines
-from mt_torch.nbest.formats import read_list_blocks, write_best, write_lists
+from mt_torch.nbest.formats import write_lists
 
 GOOD, BAD = "the night train leaves at nine", "the train of night go at nine"
 LISTS = {
@@ -84,15 +84,9 @@ def test_the_oracle_prints_both_scores_and_writes_its_choice(cli):
     assert read_lines("o") == [GOOD]
 
 
-def test_small_blocks_keep_their_ids_and_sources():
+def test_small_blocks_keep_their_ids():
     write_test_lists(LISTS["marian"], range(4))
-
-    def blocks():
-        return (block.nbest for block in read_list_blocks("lists", block_bytes=1))
-
-    write_best(blocks(), "best", lambda _, sources: list(sources), list("abcd"))
-    assert read_lines("best") == list("abcd")
-    write_lists(blocks(), "again")
+    write_lists(NBest.stream("lists", block_bytes=1), "again")
     assert [line[0] for line in read_lines("again")] == list("00112233")
 
 
@@ -101,7 +95,7 @@ def test_moses_old_style_lists(cli, real_data):
     lists, references = ("--nbest", folder / "nbest.1.gz"), read_lines(folder / "reference")
     cli("rescore", "tune", *lists, "--reference", folder / "reference", "--output", "weights")
     lines = cli("rescore", "rerank", *lists, "--weights", "weights").splitlines()
-    firsts = next(read_list_blocks(folder / "nbest.1.gz")).nbest.best()
+    firsts = NBest.read(folder / "nbest.1.gz").best()
     before, after = (
         sacrebleu.corpus_bleu(x, [references], tokenize="none") for x in (firsts, lines)
     )

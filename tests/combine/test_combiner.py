@@ -6,7 +6,7 @@ import sacrebleu
 import torch
 
 from mt_torch import Combiner, InputError, NBest
-from mt_torch.combine.combiner import count_votes
+from mt_torch.combine.candidates import count_votes
 from mt_torch.combine.expansion import starting_weights
 from mt_torch.combine.mbr import rank_by_utility
 from mt_torch.combine.settings import CombinationSettings
@@ -49,8 +49,12 @@ def test_the_combination_beats_every_system_on_new_text(device, tmp_path):
     _, references, test = translations(1)
     lists = [NBest.from_lists([[line] for line in lines]).to(device) for lines in dev]
     result = tune_combiner(lists, [dev_references])
-    assert result.system_bleus == pytest.approx([bleu(lines, dev_references) for lines in dev])
-    assert result.bleu == pytest.approx(bleu(result.combiner.combine(dev).best(), dev_references))
+    assert [scores["BLEU"] for scores in result.systems] == pytest.approx(
+        [bleu(lines, dev_references) for lines in dev]
+    )
+    assert result.vote["BLEU"] == pytest.approx(
+        bleu(result.combiner.combine(dev).best(), dev_references)
+    )
     result.combiner.save(tmp_path / "weights")
     combined = Combiner.load(tmp_path / "weights").combine(test).best()
     assert bleu(combined, references) > max(bleu(lines, references) for lines in test) + 10
@@ -75,7 +79,7 @@ def test_unknown_words_go_but_numbers_stay():
     sources, lines = ["the dog sees 42 zebras", "zebra"], ["Le chien voit 42 zebras.", "zebra"]
     settings = CombinationSettings(drop_unknown=True)
     combiner = tune_combiner([lines], [lines], toy.rescorer(), sources, settings).combiner
-    assert combiner.combine([lines], toy.rescorer(), sources).best() == ["le chien voit 42 .", ""]
+    assert combiner.combine([lines], toy.rescorer(), sources).best() == ["Le chien voit 42.", ""]
 
 
 def test_mistakes_are_explained():
@@ -84,9 +88,9 @@ def test_mistakes_are_explained():
         combiner.combine([["a"]])
     with pytest.raises(InputError, match=r"numbers of sentences: \[1, 2\]"):
         combiner.combine([["a"], ["a", "b"]])
-    with pytest.raises(InputError, match="tuned without --models"):
+    with pytest.raises(InputError, match="tuned without rescoring models"):
         combiner.combine([["a"], ["a"]], toy.rescorer(), ["x"])
-    with pytest.raises(InputError, match="needs --source"):
+    with pytest.raises(InputError, match="need the source"):
         tune_combiner([["a"]], [["a"]], toy.rescorer())
     with pytest.raises(InputError, match="which words are unknown"):
         tune_combiner([["a"]], [["a"]], settings=CombinationSettings(drop_unknown=True))

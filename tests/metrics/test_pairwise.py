@@ -12,7 +12,7 @@ from mt_torch.metrics.pairwise import expected_utility
 
 ORACLES = {
     "chrf": CHRF(),
-    "bleu": BLEU(tokenize="none", smooth_method="add-k", effective_order=True),
+    "bleu": BLEU(tokenize="none", effective_order=True),
 }
 WORDS = ["a", "bb", "cab", "é", "你好", "|||"]
 

@@ -4,9 +4,8 @@ import pytest
 import torch
 
 from mt_torch import InputError, NBest
-from mt_torch.nbest.formats import read_list_blocks, read_lists
+from mt_torch.nbest.formats import output_format, read_list_blocks
 from mt_torch.nbest.settings import ListFormat
-from mt_torch.nbest.subwords import undo_subwords
 
 JSONL, PAIRS = ListFormat("jsonl"), ListFormat("lines", 2)
 LISTS = [["a b", "p ||| q"], ["", "é\u2028c"]]
@@ -15,6 +14,10 @@ FILES = {
     PAIRS: "a b\np ||| q\n\né\u2028c\n",
     JSONL: '{"hypotheses": ["a b", "p ||| q"], "id": 7}\n\n["", "é\u2028c"]\n',
 }
+
+
+def read_lists(path, format, sentences=None):
+    return NBest.read(path, sentences, format=format.name, size=format.size)
 
 
 @pytest.fixture
@@ -32,8 +35,10 @@ def test_every_format_streams_and_takes_features(saved, format, block_bytes):
     path = saved("\ufeff" + FILES[format].replace("\n", "\r\n"))
     output = b""
     for block in list(read_list_blocks(path, format, 2, block_bytes)):
-        ids = (block.nbest.sentence_ids() + block.first_sentence)[:, None]
-        output += block.append_features(ids + torch.tensor([0.1, 1, 2]), {"A": 1, "B": 2})
+        ids = (block.lists.sentence_ids() + block.first_sentence)[:, None]
+        output += block.append_features(
+            ids + torch.tensor([0.1, 1, 2]), {"A": 1, "B": 2}, output_format("-", None, format)
+        )
     scored = read_lists(saved(output), ListFormat() if format == PAIRS else format)
     assert scored.tolist() == LISTS
     assert scored["B"].tolist() == [[1, 2], [1, 2], [2, 3], [2, 3]]
@@ -50,14 +55,14 @@ def test_json_keeps_its_scores_links_and_other_keys(saved):
     }
     path = saved("[]\n" + json.dumps(record))
     (block,) = read_list_blocks(path, JSONL, block_bytes=1)
-    assert block.nbest.scores.tolist() == [-1, -2.5]
-    assert block.nbest.features.tolist() == [[1, 3, 4], [2, 5, 6]]
-    assert block.nbest.alignment.tolist() == [[[0, 0], [1, 1]], []]
-    written = block.append_features(torch.tensor([[0.1], [7]]), {"New": 1}).splitlines()
+    assert block.lists.scores.tolist() == [-1, -2.5]
+    assert block.lists.features.tolist() == [[1, 3, 4], [2, 5, 6]]
+    assert block.lists.alignment.tolist() == [[[0, 0], [1, 1]], []]
+    written = block.append_features(torch.tensor([[0.1], [7]]), {"New": 1}, "jsonl").splitlines()
     record["features"]["New"] = [0.1, 7]
     assert json.loads(written[1]) == record
     with pytest.raises(InputError, match="already have a feature called LM"):
-        block.append_features(torch.zeros(2, 1), {"LM": 1})
+        block.append_features(torch.zeros(2, 1), {"LM": 1}, "jsonl")
 
 
 @pytest.mark.parametrize(
@@ -100,17 +105,16 @@ def test_counts_must_fit(saved):
     [
         ("bpe", "un@@ real@@ ly good@@"),
         ("sentencepiece", "▁un real ly ▁ good"),
+        ("joiner", "un￭ real ￭ly good"),
         ("wordpiece", "un ##real ##ly good"),
     ],
 )
 def test_subwords_are_joined_but_written_as_they_came(saved, scheme, pieces):
     line = f"0 ||| {pieces} ||| F0= 1 ||| 1 ||| 0-3\n"
     (block,) = read_list_blocks(saved(line), ListFormat(subwords=scheme))
-    assert block.nbest.tolist() == [["unreally good"]]
-    assert block.nbest.alignment is None
-    assert block.append_features(torch.ones(1, 1), {"A": 1}).decode() == line.replace(
+    assert block.lists.tolist() == [["unreally good"]]
+    assert block.lists.alignment is None
+    assert block.append_features(torch.ones(1, 1), {"A": 1}, "moses").decode() == line.replace(
         "= 1", "= 1 A= 1"
     )
-    assert undo_subwords(NBest.from_lists([[pieces, ""]]), scheme).tolist() == [
-        ["unreally good", ""]
-    ]
+    assert NBest.from_lists([[pieces, ""]], subwords=scheme).tolist() == [["unreally good", ""]]

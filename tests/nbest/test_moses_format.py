@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mt_torch import InputError, NBest
+from mt_torch.nbest.formats import read_list_blocks
 from mt_torch.nbest.moses_format import format_nbest
-from mt_torch.nbest.moses_reader import read_nbest_blocks
 from mt_torch.tensors.ragged import Ragged
 
 MOSES = (
@@ -89,21 +89,23 @@ def test_nothing_is_a_valid_file(file):
     ],
 )
 def test_other_decoders_lists_read_and_take_a_feature(file, rest, layout, values, total):
-    (block,) = read_nbest_blocks(file(f"0||| a b {rest}\n"))
-    nbest = block.nbest
+    (block,) = read_list_blocks(file(f"0||| a b {rest}\n"))
+    nbest = NBest(**vars(block.lists))
     assert (nbest.best(), nbest.layout) == (["a b"], layout)
     assert (nbest.features.tolist(), nbest.scores.tolist()) == ([values], [total])
-    longer = NBest.read(file(block.append_features(torch.tensor([[7.0]]), {"New": 1}).decode()))
+    longer = NBest.read(
+        file(block.append_features(torch.tensor([[7.0]]), {"New": 1}, "moses").decode())
+    )
     assert (longer.best(), longer.layout) == (["a b"], layout | {"New": 1})
     assert (longer.features.tolist(), longer.scores.tolist()) == ([[*values, 7]], [total])
 
 
 def test_appending_keeps_the_rest_of_the_line(file):
-    (block,) = read_nbest_blocks(file("0|||a   b ||| lm: -1.123456789  ||| 2.50 ||| 0-0 ||| x\n"))
-    appended = block.append_features(torch.tensor([[1.0, 0.5]]), {"IBM": 2})
+    (block,) = read_list_blocks(file("0|||a   b ||| lm: -1.123456789  ||| 2.50 ||| 0-0 ||| x\n"))
+    appended = block.append_features(torch.tensor([[1.0, 0.5]]), {"IBM": 2}, "moses")
     assert appended == b"0|||a   b ||| lm: -1.123456789 IBM= 1 0.5  ||| 2.50 ||| 0-0 ||| x\n"
     with pytest.raises(InputError, match="already"):
-        block.append_features(torch.zeros(1, 1), {"lm": 1})
+        block.append_features(torch.zeros(1, 1), {"lm": 1}, "moses")
 
 
 def test_a_skipped_id_is_reported_and_shifts_nothing(file, caplog):
@@ -117,10 +119,13 @@ def test_a_skipped_id_is_reported_and_shifts_nothing(file, caplog):
 @pytest.mark.parametrize("size", [1, 70, 160])
 def test_blocks_hold_whole_sentences(file, size):
     text = MOSES + MOSES.replace("\n1 ", "\n4 ").replace("\n0 ", "\n3 ").replace("0 ", "3 ", 1)
-    blocks = list(read_nbest_blocks(file(text), block_bytes=size))
+    blocks = list(read_list_blocks(file(text), block_bytes=size))
     assert len(blocks) > 1
-    assert b"".join(format_nbest(b.nbest, b.first_sentence) for b in blocks).decode() == text
-    assert format_nbest(NBest.concatenate([block.nbest for block in blocks])).decode() == text
+    assert b"".join(format_nbest(b.lists, b.first_sentence) for b in blocks).decode() == text
+    assert (
+        format_nbest(NBest.concatenate(list(NBest.stream(file(text), block_bytes=size)))).decode()
+        == text
+    )
 
 
 def test_how_the_file_was_saved_makes_no_difference(file):
@@ -150,7 +155,7 @@ def test_how_the_file_was_saved_makes_no_difference(file):
 def test_a_bad_line_is_named(file, line, message, size):
     path = file(f"1 ||| a ||| F= 1 ||| 1 ||| 0-0\n{line}\n")
     with pytest.raises(InputError, match=f"lists, line 2: .*{message}"):
-        list(read_nbest_blocks(path, block_bytes=size))
+        list(read_list_blocks(path, block_bytes=size))
 
 
 def test_moses_own_files(real_data):
@@ -164,7 +169,7 @@ def test_moses_own_files(real_data):
 
 
 def test_appending_keeps_odd_spacing_bars_and_order(file, device):
-    (block,) = read_nbest_blocks(file("\n 0\t|||a || b|||x= 1  \n \n0 |||| c ||| x= 2\n"))
-    assert block.nbest.hypotheses.lines() == ["a || b", "| c"]
-    added = block.append_features(torch.tensor([[3.0], [4.0]], device=device), {"y": 1})
+    (block,) = read_list_blocks(file("\n 0\t|||a || b|||x= 1  \n \n0 |||| c ||| x= 2\n"))
+    assert block.lists.hypotheses.lines() == ["a || b", "| c"]
+    added = block.append_features(torch.tensor([[3.0], [4.0]], device=device), {"y": 1}, "moses")
     assert added == b" 0\t|||a || b|||x= 1 y= 3  \n0 |||| c ||| x= 2 y= 4\n"

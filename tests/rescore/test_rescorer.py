@@ -120,7 +120,7 @@ def test_a_users_feature_is_one_function(folder):
     scored = rescorer.score(["Ab", "A"], [["X", "Xyz"], ["Xy"]], ["Longer", "Length"])
     assert scored.features.tolist() == [[0, 1], [1, 1], [1, 1]]
     rescorer.add_feature("Short", lambda fs, es: []).add_feature("Bad", lambda fs, es: [torch.nan])
-    for name, cause in ("Short", "shape"), ("Bad", "not finite"):
+    for name, cause in ("Short", "0 rows for 1"), ("Bad", "not finite"):
         with pytest.raises(InputError, match=cause):
             rescorer.score(["a"], [["b"]], [name])
     for name in "IBM1", "Longer", "two words":
@@ -137,7 +137,7 @@ def test_mistakes_are_explained():
     with pytest.raises(InputError, match="hypothesis of sentence id 1 has 10,001 tokens"):
         rescorer.score(["a", "a"], [["b"], ["b " * 10_001]])
     with pytest.raises(InputError, match="already have a feature called Length"):
-        rescorer.score(["a"], rescorer.score(["a"], [["b"]], ["Length"]))
+        rescorer.score(["a"], rescorer.score(["a"], [["b"]], ["Length"]), ["Length"])
     with pytest.raises(InputError, match="nothing to train on"):
         Rescorer.fit(ParallelCorpus(["a", ""], [["", "b"]]), toy.SETTINGS)
     with pytest.raises(InputError, match="needs a parallel corpus"):

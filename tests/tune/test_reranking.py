@@ -9,10 +9,8 @@ import sacrebleu
 import torch
 
 from mt_torch import InputError, NBest
-from mt_torch.tune.comparison import Comparison
-from mt_torch.tune.reranking import find_oracle, rerank, tune_reranker
-from mt_torch.tune.settings import RerankingSettings
-from mt_torch.tune.weights_file import read_weights, write_weights
+from mt_torch.tune.reranking import find_oracle, read_weights, rerank, tune_reranker, write_weights
+from mt_torch.tune.settings import TOKEN_BLEU, Objective, RerankingSettings
 
 
 def bleu(lines, references):
@@ -48,8 +46,10 @@ def test_tuning_finds_the_feature_that_helps_on_new_lists(method, has_totals, de
         dev, test = (replace(part, scores=part.scores * 0) for part in (dev, test))
     result = tune_reranker(dev.to(device), [dev_references], RerankingSettings(method))
     assert list(result.weights) == ["Errors", "Noise", "ListTotal" if has_totals else "ListRank"]
-    assert result.first_bleu == pytest.approx(bleu(dev.best(), dev_references))
-    assert result.bleu == pytest.approx(bleu(rerank(dev, result.weights).best(), dev_references))
+    assert result.before["BLEU"] == pytest.approx(bleu(dev.best(), dev_references))
+    assert result.after["BLEU"] == pytest.approx(
+        bleu(rerank(dev, result.weights).best(), dev_references)
+    )
     reranked = rerank(test.to(device), result.weights).best()
     assert bleu(reranked, references) > bleu(test.best(), references) + 15
 
@@ -57,7 +57,7 @@ def test_tuning_finds_the_feature_that_helps_on_new_lists(method, has_totals, de
 def test_without_regularization_expected_bleu_nears_the_oracle():
     nbest, references = noisy_lists(2, sentences=12, useless=1)
     settings = RerankingSettings(regularization=1e-6, length_margin=-0.5)
-    weights = tune_reranker(nbest, [references], settings).weights
+    weights = tune_reranker(nbest, [references], settings, TOKEN_BLEU).weights
     reranked = rerank(nbest, weights)
     posteriors = reranked.scores.view(12, -1).softmax(1).tolist()
     counts, totals = torch.zeros(4), torch.zeros(4)
@@ -67,7 +67,7 @@ def test_without_regularization_expected_bleu_nears_the_oracle():
             counts += mass * torch.tensor(score.counts)
             totals += mass * torch.tensor(score.totals)
     expected = 100 * (counts / totals).log().mean().exp()
-    assert expected > find_oracle(nbest, [references]).bleu - 1.5
+    assert expected > find_oracle(nbest, [references]).after["BLEU"] - 1.5
 
 
 def test_the_scale_of_a_feature_changes_nothing():
@@ -92,7 +92,7 @@ def test_cross_validation_exposes_overfitting():
     nbest, references = noisy_lists(3, sentences=20, useless=60)
     nbest = replace(nbest, features=nbest["Noise"], layout={"Noise": 60})
     result = tune_reranker(nbest, [references], RerankingSettings(regularization=0.01), folds=2)
-    assert result.held_out_bleu < result.first_bleu + 5 < result.bleu
+    assert result.held_out["BLEU"] < result.before["BLEU"] + 5 < result.after["BLEU"]
     with pytest.raises(InputError, match="20 sentences into 21 folds"):
         tune_reranker(nbest, [references], folds=21)
 
@@ -126,12 +126,14 @@ def test_reranking_is_the_weighted_sum():
 
 
 def test_raw_references_draw_a_warning_unless_both_sides_are_folded(caplog):
-    nbest = NBest.from_lists([["no , i don 't .", "yes , i don 't think so ."]])
-    references = [["Yes, I don’t think so."]]
-    assert find_oracle(nbest, references, Comparison(True, True)).bleu == pytest.approx(100)
+    nbest = NBest.from_lists([["no , i do .", "yes , i think so ."]])
+    references = [["Yes, I think so."]]
+    assert find_oracle(nbest, references, Objective("bleu", lowercase=True)).after[
+        "BLEU"
+    ] == pytest.approx(100)
     assert not caplog.text
     find_oracle(nbest, references)
-    assert "--tokenize --lowercase" in caplog.text
+    assert "name that system; or else ignore case" in caplog.text
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -145,8 +147,8 @@ def test_the_oracle_equals_enumeration(seed, device):
     references = [sentence() for _ in lists]
     choices = itertools.product(*(row or [""] for row in lists))
     found = find_oracle(NBest.from_lists(lists).to(device), [references])
-    assert found.bleu == pytest.approx(max(bleu(lines, references) for lines in choices))
-    assert found.bleu == pytest.approx(bleu(found.lines, references))
+    assert found.after["BLEU"] == pytest.approx(max(bleu(lines, references) for lines in choices))
+    assert found.after["BLEU"] == pytest.approx(bleu(found.lines, references))
 
 
 def test_the_oracle_of_many_lists_settles_in_a_few_rounds(monkeypatch):
@@ -161,7 +163,7 @@ def test_the_oracle_of_many_lists_settles_in_a_few_rounds(monkeypatch):
         precisions = [(1000 * (4 - n) + 2 * count) / (length - 1000 * n) for n in range(4)]
         return 100 * math.prod(precisions) ** 0.25 * math.exp(min(1 - 8000 / length, 0))
 
-    assert found.bleu == pytest.approx(max(map(with_long, range(1001))))
+    assert found.after["BLEU"] == pytest.approx(max(map(with_long, range(1001))))
 
 
 def test_a_weights_file_has_one_line_per_feature(tmp_path):

@@ -20,7 +20,8 @@ import torch
 from mt_torch.cli.main import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
+RESULTS = ROOT / "docs/results/README.md"
 BLOCK = re.compile(
     r"^(?:<!-- needs: (network|GPU|outside data) -->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S
 )

@@ -1,65 +1,22 @@
 """Runs the examples of the README and the docs, and follows their links."""
 
-import doctest
 import re
-from pathlib import Path
+from importlib import import_module
 
 import pytest
 
-from mt_torch.errors import InputError
 from tests.cli.test_help import command_paths, find_command
-from tests.docs.examples import BLOCK, PAGES, ROOT, blocks_of, run_shell, stages_of
-from tests.docs.inputs import provide
+from tests.docs.examples import BLOCK, PAGES, RESULTS, ROOT, blocks_of, run_shell
+from tests.docs.running import assert_shown, parse_block, run_block, skipping_without_extras
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:(zemberek|antlr4)")
-every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-
-
-@pytest.fixture(scope="session")
-def store(tmp_path_factory):
-    return tmp_path_factory.mktemp("inputs")
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """An empty current folder, but for the repository's recipes."""
-    monkeypatch.chdir(tmp_path)
-    Path("recipes").symlink_to(ROOT / "recipes")
+every_page = pytest.mark.parametrize(
+    "page", PAGES, ids=lambda page: str(page.relative_to(ROOT))[:-3].removeprefix("docs/")
+)
 
 
 def prose_of(page):
     return BLOCK.sub("", page.read_text("utf-8"))
-
-
-def assert_shown(shown, output):
-    assert doctest.OutputChecker().check_output(shown, output, doctest.ELLIPSIS), output
-
-
-def run_block(block, names, store):
-    for command, shown in block.commands():
-        provide(command, store)
-        output = run_shell(command)
-        if shown is not None:
-            assert_shown(shown, output)
-    if block.language in ("python", "pycon"):
-        provide(" ".join(re.findall(r'"(.*?)"', block.text)), store)
-    if block.language == "python":
-        exec(block.text, names)
-    if block.language == "pycon":
-        test = doctest.DocTestParser().get_doctest(block.text, names, "example", None, 0)
-        runner = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS)
-        assert not runner.run(test, clear_globs=False).failed
-        names.update(test.globs)
-
-
-def parse_block(block):
-    for command, _ in block.commands():
-        for words in stages_of(re.sub(r" [<>] \S+", "", command)):
-            if "mt-torch" in words:
-                found, arguments = find_command(words[words.index("mt-torch") + 1 :])
-                found.make_context(found.name, arguments)
-    if block.language == "python":
-        compile(block.text, "example", "exec")
 
 
 @every_page
@@ -68,12 +25,8 @@ def test_the_examples_run_in_order(page, folder, store):
     names = {}
     for block in blocks_of(page):
         assert block.language in ("sh", "console", "python", "pycon", "text", "json", "yaml")
-        try:
+        with skipping_without_extras():
             parse_block(block) if block.needs else run_block(block, names, store)
-        except InputError as error:
-            if "pip install 'mt-torch[" not in str(error):
-                raise
-            pytest.skip(str(error))
 
 
 def test_the_readme_shows_what_make_demo_prints(folder):
@@ -100,8 +53,19 @@ def test_links_lead_to_their_files_headings_and_names(page):
             assert re.search(defined, target.read_text("utf-8")), text
 
 
-def test_the_readme_links_every_page():
-    assert all(f"({page.relative_to(ROOT)}" in prose_of(PAGES[0]) for page in PAGES[1:])
+def test_each_index_links_every_page():
+    for page in PAGES[1:]:
+        index = RESULTS if page.parent == RESULTS.parent and page != RESULTS else PAGES[0]
+        assert f"({page.relative_to(index.parent)}" in prose_of(index)
+
+
+@every_page
+def test_examples_import_only_what_a_package_exports(page):
+    code = "".join(block.text for block in blocks_of(page))
+    assert not re.search(r"import mt_torch\.\w+\.", code)
+    for module, names in re.findall(r"from (mt_torch[\w.]*) import (\([^)]*|.*)", code):
+        assert module.count(".") <= 1, module
+        assert set(re.findall(r"\w+", names.partition("#")[0])) <= set(dir(import_module(module)))
 
 
 def test_the_papers_table_names_real_options():

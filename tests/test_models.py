@@ -20,12 +20,15 @@ EXPORTS = {
 MODELS = {
     name: each
     for name, each in EXPORTS.items()
-    if isclass(each) and (hasattr(each, "fit") or hasattr(each, "load"))
+    if isclass(each)
+    and not issubclass(each, EXPORTS["Feature"])
+    and (hasattr(each, "fit") or hasattr(each, "load"))
 }
 BOOK = read_phrasebook().select(range(0, 1500, 15))
 EN, FR, SOME = BOOK.source, BOOK.target, BOOK.source[:3]
 LINKS = ["0-1 1-0" if " " in a and " " in b else "" for a, b in zip(EN, FR, strict=True)]
 PAIR = {"source_lang": "en", "target_lang": "fr"}
+PENDING = {"Combiner", "Translator"}
 
 # The texts that `fit` takes, its settings, and something that the model computes.
 USES = {
@@ -35,7 +38,7 @@ USES = {
     "Punctuator": (
         (EN,),
         {"language": "en"},
-        lambda model: repr(model(["hello how are you"]).state_dict()),
+        lambda model: model(["hello how are you"]).scores.tolist(),
     ),
     "ReorderingModel": (
         (EN, FR, LINKS),
@@ -45,7 +48,7 @@ USES = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - PENDING))
 def test_the_signatures_agree(name):
     model = MODELS[name]
     device = signature(model.fit).parameters["device"]

@@ -11,12 +11,15 @@ GIZA++'s `A3.final` files are read too. They have three lines for each sentence 
 """
 
 import re
+from collections.abc import Iterable
+from os import PathLike
 
 import torch
 from torch import Tensor
 
+from mt_torch.corpus.arguments import TextLike
 from mt_torch.corpus.lines import open_output
-from mt_torch.corpus.tokenized import read_text
+from mt_torch.corpus.tokenized import as_text
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
 from mt_torch.kernels.threads import map_threads, stream_threads
@@ -31,9 +34,15 @@ _MALFORMED = (-1, -1)
 _RUN_LINES = 1 << 15
 
 
-def read_links(path: StrPath, source: Text, target: Text) -> Ragged:
-    """Read the alignment of a corpus, onto its device. Links may come in any order."""
-    return parse_links(read_text(path), source, target, path)
+def read_links(links: TextLike, source: Text, target: Text) -> Ragged:
+    """Read a corpus' alignment from a file or its lines, onto the corpus' device."""
+    name = links if isinstance(links, str | PathLike) else "the alignment"
+    return parse_links(as_text(links, "the alignment"), source, target, name)
+
+
+def are_link_lines(items: Iterable[object]) -> bool:
+    """Whether these are the lines of one alignment, and not the names of several."""
+    return all(isinstance(item, str) and not _LINK.sub("", item).strip() for item in items)
 
 
 def parse_links(text: Text, source: Text, target: Text, path: StrPath) -> Ragged:

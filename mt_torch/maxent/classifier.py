@@ -113,7 +113,7 @@ class Classifier(nn.Module):
         model = Classifier(Vocabulary(state["names"]), maxent, settings["has_values"])
         return model.to(choose_device(device))
 
-    def save(self, path: StrPath, overwrite: bool = False) -> None:
+    def save(self, path: StrPath, overwrite: bool = True) -> None:
         settings = {"classes": self.maxent.classes, "has_values": self.has_values}
         save_tensors(path, FILE_KIND, self.state_dict(), settings, overwrite)
 

@@ -172,7 +172,7 @@ class ReorderingModel(nn.Module):
         model = ReorderingModel(kind, ExampleSettings(**settings["examples"]), lexicon, parts)
         return model.to(choose_device(device))
 
-    def save(self, path: StrPath, overwrite: bool = False) -> None:
+    def save(self, path: StrPath, overwrite: bool = True) -> None:
         settings = {"kind": self.kind, "examples": asdict(self.examples)}
         save_tensors(path, FILE_KIND, self.state_dict(), settings, overwrite)
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mt_torch.align.aligner import Aligner
-from mt_torch.align.links import read_links
+from mt_torch.align.links import are_link_lines, read_links
 from mt_torch.corpus.arguments import TextLike
 from mt_torch.corpus.tokenized import as_parallel_text
 from mt_torch.errors import InputError, StrPath
@@ -103,21 +103,22 @@ class PhraseTable(nn.Module):
     ) -> "PhraseTable":
         """Extract and score the phrase pairs of tokenized text, under any `PhraseSettings`.
 
-        An alignment is a file of `0-0 1-2` lines, or what `Aligner.align` returns. Without one,
-        the text is aligned first.
+        An alignment is a file or list of `0-0 1-2` lines, or what `Aligner.align` returns. Without
+        one, the text is aligned first.
         """
         chosen, device = PhraseSettings.of(**settings), choose_device(device)
         texts = as_parallel_text(source, target, device)
         if alignments is None:
             alignments = Aligner.fit_with_posteriors(*texts)[1].links()
-        given = [alignments] if isinstance(alignments, Ragged | str | PathLike) else alignments
+        is_one = isinstance(alignments, Ragged | str | PathLike) or are_link_lines(alignments)
+        given: Any = [alignments] if is_one else alignments
         links = [each if isinstance(each, Ragged) else read_links(each, *texts) for each in given]
         statistics = count_phrase_pairs(*texts, links, chosen.max_length)
         return PhraseTable(
             *(text.vocabulary for text in texts), *score_pairs(statistics, chosen)[0]
         )
 
-    def save(self, path: StrPath, overwrite: bool = False) -> None:
+    def save(self, path: StrPath, overwrite: bool = True) -> None:
         """Write one safetensors file. `write_moses_table` writes Moses' text."""
         vocabularies = {
             "source_vocabulary": self.source_vocabulary.spellings,

@@ -142,7 +142,7 @@ class Punctuator(nn.Module):
             choose_device(device)
         )
 
-    def save(self, path: StrPath, overwrite: bool = False) -> None:
+    def save(self, path: StrPath, overwrite: bool = True) -> None:
         tensors = self.state_dict() | {"words": self.features.words.spellings}
         settings = {"text": asdict(self.settings), "marks": self.marks}
         save_tensors(path, KIND, tensors, settings, overwrite)

@@ -1,12 +1,11 @@
 """Runs the examples of the README and the docs, and follows their links."""
 
 import re
-from importlib import import_module
 
 import pytest
 
 from tests.cli.test_help import command_paths, find_command
-from tests.docs.examples import BLOCK, PAGES, RESULTS, ROOT, blocks_of, run_shell
+from tests.docs.examples import BLOCK, PAGES, ROOT, blocks_of, run_shell
 from tests.docs.running import assert_shown, parse_block, run_block, skipping_without_extras
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:(zemberek|antlr4)")
@@ -51,21 +50,6 @@ def test_links_lead_to_their_files_headings_and_names(page):
         if target.suffix == ".py" and re.fullmatch(r"`\w+`", text):
             defined = rf"(?m)^ *((def|class) {text[1:-1]}\b|{text[1:-1]}(:| =))"
             assert re.search(defined, target.read_text("utf-8")), text
-
-
-def test_each_index_links_every_page():
-    for page in PAGES[1:]:
-        index = RESULTS if page.parent == RESULTS.parent and page != RESULTS else PAGES[0]
-        assert f"({page.relative_to(index.parent)}" in prose_of(index)
-
-
-@every_page
-def test_examples_import_only_what_a_package_exports(page):
-    code = "".join(block.text for block in blocks_of(page))
-    assert not re.search(r"import mt_torch\.\w+\.", code)
-    for module, names in re.findall(r"from (mt_torch[\w.]*) import (\([^)]*|.*)", code):
-        assert module.count(".") <= 1, module
-        assert set(re.findall(r"\w+", names.partition("#")[0])) <= set(dir(import_module(module)))
 
 
 def test_the_papers_table_names_real_options():

@@ -102,6 +102,6 @@ def test_fit_takes_any_text_and_a_saved_table_comes_back(tmp_path, device):
     assert aligned.target_words.tolist() == given.target_words.tolist()
     given.save(tmp_path / "table")
     with pytest.raises(InputError, match="already exists"):
-        aligned.save(tmp_path / "table")
+        aligned.save(tmp_path / "table", overwrite=False)
     aligned.save(tmp_path / "table", overwrite=True)
     assert PhraseTable.load(tmp_path / "table", device).scores.tolist() == aligned.scores.tolist()

@@ -95,6 +95,8 @@ class Settings:
             value = getattr(self, each.name)
             if isinstance(value, Mapping) and isinstance(each.default, Settings):
                 value = _change_group(each.name, self.group_default(each.name, value), value)
+            elif isinstance(value, Mapping) and hasattr(each.type, "of"):  # A required group.
+                value = _change_group(each.name, each.type, value)
             if value is not each.default:
                 object.__setattr__(self, each.name, validate(each, value, each.name))
         self.check()
@@ -164,9 +166,9 @@ def put(tree: dict[str, Any], path: Sequence[str], value: Any) -> None:
     tree[path[-1]] = value
 
 
-def _change_group(name: str, group: Settings, changes: Mapping[str, Any]) -> Settings:
+def _change_group(name: str, group: Any, changes: Mapping[str, Any]) -> Settings:
     try:
-        return group.updated(**changes)
+        return group.of(**changes) if isinstance(group, type) else group.updated(**changes)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 

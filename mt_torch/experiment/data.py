@@ -1,20 +1,24 @@
 """The base of the recipes' data modules: a user's folder, the Hub, or the toy data."""
 
+import heapq
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, Self
 
 import xxhash
 from lightning.pytorch import LightningDataModule
 from torch.utils.data import DataLoader
 
+from mt_torch.corpus.huggingface import DatasetPart, stream_dataset_corpus
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import FileFormat, ParallelCorpus, read_parallel
 from mt_torch.errors import InputError
-from mt_torch.experiment.fingerprint import fingerprint
-from mt_torch.experiment.run_folder import STEPS
+from mt_torch.experiment.run import STEPS
 from mt_torch.experiment.settings import HubCorpus, RecipeSettings
-from mt_torch.jobs.steps import Steps
+from mt_torch.jobs.steps import Steps, step
 from mt_torch.metrics.scoring import MAX_TER_WORDS
 from mt_torch.system.settings import MIN_DEV_PAIRS
 
@@ -23,7 +27,8 @@ Splits = dict[str, ParallelCorpus]
 TEST_SETS = ("dev", "test", "official")
 
 _COMPRESSED = r"(?:\.(?:gz|xz|bz2))?"
-_BATCH_PAIRS = 1000
+_BATCH_PAIRS = 1 << 14
+_SPARE_PER_HELD_OUT = 10
 _SUSPICIOUS_SHARE = 0.5  # Short sentences recur by chance, but not so many.
 
 
@@ -88,14 +93,22 @@ class CorpusData(LightningDataModule):
         """Those that are translated and scored. All the others are trained on."""
         return {name: self.splits[name] for name in TEST_SETS if name in self.splits}
 
-    def train_dataloader(self) -> DataLoader:
-        return _pairs(self.train)
+    def train_dataloader(self) -> dict[str, DataLoader]:
+        """`train`, and then the corpora that are out of domain."""
+        names = dict.fromkeys(["train", *self.splits])
+        return self._loaders(name for name in names if name not in TEST_SETS)
 
-    def val_dataloader(self) -> DataLoader:
-        return _pairs(self.dev)
+    def val_dataloader(self) -> dict[str, DataLoader]:
+        return self._loaders(["dev"])
 
-    def test_dataloader(self) -> DataLoader:
-        return _pairs(self.test)
+    def test_dataloader(self) -> dict[str, DataLoader]:
+        return self._loaders(name for name in self.test_sets if name != "dev")
+
+    def with_splits(self, **changes: ParallelCorpus | None) -> Self:
+        """A copy with other corpora under these names. None leaves one out."""
+        changed = copy(self)
+        changed.splits = {n: c for n, c in (self.splits | changes).items() if c is not None}
+        return changed
 
     def corpus_folder(self, folder: Path) -> Path:
         """Where in the user's folder the training set lies."""
@@ -133,6 +146,15 @@ class CorpusData(LightningDataModule):
                         f"{other} data, so its scores are too high."
                     )
 
+    def _loaders(self, names: Iterable[str]) -> dict[str, DataLoader]:
+        """Each batch is a `ParallelCorpus`."""
+
+        def loader(corpus: ParallelCorpus) -> DataLoader:
+            numbers: Any = range(len(corpus))
+            return DataLoader(numbers, _BATCH_PAIRS, collate_fn=corpus.select)
+
+        return {name: loader(self.splits[name]) for name in names}
+
     def _count_in_training(self, name: str) -> int:
         lines, tested = _sentences(self.splits[name]), self.test_sets
         unseen = set(lines).difference(
@@ -152,24 +174,57 @@ class CorpusData(LightningDataModule):
 
     def hub_splits(self, hub: HubCorpus, held_out: Mapping[str, int]) -> Splits:
         """A data set as `train` and as sets of the given sizes, which `split_disjointly` picks."""
-
-        def make(folder: Path) -> None:
-            from mt_torch.corpus.huggingface import DatasetPart, load_dataset_corpus
-
-            part = DatasetPart(hub.split, hub.config, hub.revision)
-            try:
-                whole = load_dataset_corpus(hub.path, *self.languages, hub.columns, part)
-            except InputError as error:
-                raise InputError(f"{error}; --data DIR reads a corpus of your own") from error
-            for name, corpus in split_disjointly(whole, held_out, hub.pairs).items():
-                write_lines(folder / f"{name}.{self.languages[0]}", corpus.source)
-                for number, lines in enumerate(corpus.references):
-                    write_lines(folder / f"{name}.{self.languages[1]}.{number}", lines)
-
         local = Path(hub.path) if Path(hub.path).exists() else None
-        inputs = fingerprint((hub, local, self.languages, held_out))
-        folder = Steps(self.settings.out / STEPS, terse=True).run("data set", inputs, make)
+        steps = Steps(self.settings.out / STEPS)
+        folder = _download(steps, hub, local, self.languages, held_out)
         return {name: self.read_split(folder, name) for name in ("train", *held_out)}
+
+
+def gather(loaders: Mapping[str, Iterable[ParallelCorpus]]) -> Splits:
+    """Each loader's batches as one corpus, since counting and aligning take a corpus whole."""
+    return {name: ParallelCorpus.concatenate([*loader]) for name, loader in loaders.items()}
+
+
+@step("data set")
+def _download(
+    steps: Steps,
+    folder: Path,
+    hub: HubCorpus,
+    local: Path | None,
+    languages: tuple[str, str],
+    held_out: Mapping[str, int],
+) -> None:
+    """The data set streams past, and only the pairs that may be chosen stay in memory."""
+    part = DatasetPart(hub.split, hub.config, hub.revision)
+    batches = stream_dataset_corpus(hub.path, *languages, hub.columns, part)
+    rows = (row for batch in batches for row in zip(batch.source, *batch.references, strict=True))
+    # A tenth more makes up for the pairs that share a sentence with a held-out set.
+    most = hub.pairs and int(1.1 * hub.pairs) + _SPARE_PER_HELD_OUT * sum(held_out.values())
+    try:
+        chosen = heapq.nsmallest(most, rows, _pair_hash) if most else list(rows)
+    except InputError as error:
+        raise InputError(f"{error}; --data DIR reads a corpus of your own") from error
+    if not chosen:
+        raise InputError("has no sentence pairs", hub.path)
+    source, *references = map(list, zip(*chosen, strict=True))
+    whole = ParallelCorpus(
+        _in_one_script(source, languages[0]), [_in_one_script(r, languages[1]) for r in references]
+    )
+    for name, corpus in split_disjointly(whole, held_out, hub.pairs).items():
+        write_lines(folder / f"{name}.{languages[0]}", corpus.source)
+        for number, lines in enumerate(corpus.references):
+            write_lines(folder / f"{name}.{languages[1]}.{number}", lines)
+
+
+def _in_one_script(lines: list[str], language: str) -> list[str]:
+    """Open Chinese corpora mix traditional and simplified characters, which would split counts."""
+    if language != "zh":
+        return lines
+    if find_spec("opencc") is None:
+        raise InputError("Chinese from the Hub needs OpenCC; pip install 'mt-torch[chinese]'")
+    from opencc import OpenCC
+
+    return list(map(OpenCC("t2s").convert, lines))
 
 
 def find_files(folder: Path, name: str, numbered: bool = False) -> list[Path]:
@@ -192,10 +247,8 @@ def split_disjointly(
     Pairs are taken in the order of their hashes, so neither a seed nor the corpus' order matters.
     Sentences count as the same if their letters and digits are, whatever the case.
     """
-    pairs = [
-        f"{source}\t{target}" for source, target in zip(corpus.source, corpus.target, strict=True)
-    ]
-    order = sorted(range(len(pairs)), key=lambda n: xxhash.xxh3_64_intdigest(pairs[n].encode()))
+    hashes = list(map(_pair_hash, zip(corpus.source, corpus.target, strict=True)))
+    order = sorted(range(len(corpus)), key=hashes.__getitem__)
     sources, targets = (
         [re.sub(r"\W+", "", line).casefold() for line in side]
         for side in (corpus.source, corpus.target)
@@ -230,7 +283,5 @@ def _sentences(corpus: ParallelCorpus) -> list[str]:
     return [line for line in corpus.source if line.strip()]
 
 
-def _pairs(corpus: ParallelCorpus) -> DataLoader:
-    """Batches of sources and of their references."""
-    rows = list(zip(corpus.source, *corpus.references, strict=True))
-    return DataLoader(rows, _BATCH_PAIRS)  # type: ignore[arg-type]
+def _pair_hash(pair: tuple[str, ...]) -> int:
+    return xxhash.xxh3_64_intdigest(f"{pair[0]}\t{pair[1]}".encode())

@@ -1,36 +1,36 @@
-"""The settings that all recipes share. Importing this does not load torch."""
+"""The settings that all recipes share, and their YAML. Importing this does not load torch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, fields, is_dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
-from mt_torch.errors import InputError
-from mt_torch.experiment.typed_yaml import Tree, build, merge, read_tree
-from mt_torch.settings import MAX_PROCESSES, MAX_THREADS
+import yaml
 
-if TYPE_CHECKING:
-    from mt_torch.experiment.data import CorpusData
+from mt_torch.corpus.lines import read_lines
+from mt_torch.errors import InputError, StrPath
+from mt_torch.jobs.resources import DEFAULT_MEMORY, Resources, parse_memory
+from mt_torch.settings import MAX_PROCESSES, MAX_THREADS, Settings, setting
+
+Tree = dict[str, Any]  # settings as nested dictionaries
 
 _TOY_SECTION = "toy_settings"
-_MAX_SEED = 2**32 - 1
 
 
-@dataclass(frozen=True)
-class PaperTable:
+class PaperTable(Settings):
     """Figures as the paper prints them, under the names of our rows."""
 
     columns: tuple[str, ...]
     rows: dict[str, tuple[str, ...]]
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         for name, row in self.rows.items():
             if len(row) != len(self.columns):
                 raise InputError(f"{name} has {len(row)} figures for {len(self.columns)} columns")
 
 
-@dataclass(frozen=True)
-class HubCorpus:
+class HubCorpus(Settings):
     """A Hugging Face data set: a name on the Hub, or a local file or folder."""
 
     path: str
@@ -38,61 +38,119 @@ class HubCorpus:
     split: str = "train"
     revision: str | None = None
     columns: tuple[str, ...] = ()  # the source's and the target's, if not named by language
-    pairs: int | None = None  # the most to train on
-
-    def __post_init__(self) -> None:
-        if self.pairs is not None and self.pairs < 1:
-            raise InputError(f"pairs must be at least 1, or null for all, not {self.pairs}")
+    pairs: int | None = setting(None, "The most pairs to train on.", ge=1)
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecipeSettings:
+class RecipeSettings(Settings, kw_only=True):
     """A recipe's own settings extend these."""
 
     title: str
-    out: Path
-    data: Path | None = None  # None: the recipe's data sets from the Hub
-    toy: bool = False
-    accelerator: Literal["auto", "cpu", "cuda", "gpu"] = "auto"
-    devices: int = 1  # processes, each with a GPU of its own unless on the CPU
-    threads: int | None = None  # of each process; None is one per core
-    seed: int = 0
+    data: Path | None = setting(None, "Your corpus (default: an open one from the Hub).")
+    out: Path = setting(..., "The run folder (default: runs/NAME). The same command resumes it.")
+    toy: bool = setting(False, "A quick run on the phrasebook.")
+    accelerator: Literal["auto", "cpu", "cuda", "gpu"] = setting("auto", "auto, cpu or cuda.")
+    devices: int = setting(
+        1,
+        "Processes that share the steps, one for each GPU.",
+        ge=1,
+        le=MAX_PROCESSES,
+    )
+    threads: int | None = setting(
+        None, "CPU threads of each process (default: all cores).", ge=1, le=MAX_THREADS
+    )
+    seed: int = setting(0, "Of tuning and of all sampling.", ge=0, le=2**32 - 1)
+    memory: str = setting(DEFAULT_MEMORY, "Beyond it, a stage works in parts on disk.")
     logger: Literal["csv", "tensorboard"] = "csv"
-    paper: dict[str, PaperTable] = field(default_factory=dict)
+    saved_systems: tuple[str, ...] = ("*",)  # patterns of the names that go to systems/
+    paper: dict[str, PaperTable] = setting({}, "The paper's figures, by table.", flag=False)
 
-    def __post_init__(self) -> None:
-        if not 1 <= self.devices <= MAX_PROCESSES:
-            raise InputError(f"devices must be at least 1 and at most {MAX_PROCESSES}")
-        if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
-            raise InputError(f"threads must be at least 1 and at most {MAX_THREADS:,}")
-        if not 0 <= self.seed <= _MAX_SEED:
-            raise InputError(f"seed must be from 0 to {_MAX_SEED}, not {self.seed}")
-
-    def data_module(self) -> "CorpusData":
-        """Also the place to check extras and models, since nothing has been trained yet."""
-        raise NotImplementedError
+    def check(self) -> None:
+        Resources(parse_memory(self.memory))
 
 
-Settings = TypeVar("Settings", bound=RecipeSettings)
+Recipe = TypeVar("Recipe", bound=RecipeSettings)
 
 
-def recipe_name(path: Path) -> str:
-    """`btec-arabic` for `btec/arabic.py`, and `talk` for `talk/talk.yaml`."""
-    return "-".join(dict.fromkeys([path.resolve().parent.name, path.stem]))
+def recipe_name(script: Path) -> str:
+    """`btec-arabic` for `btec/arabic.py`, and `talk` for `talk/talk.py`."""
+    return "-".join(dict.fromkeys([script.resolve().parent.name, script.stem]))
 
 
-def load_settings(kind: type[Settings], path: Path, changes: Sequence[Tree] = ()) -> Settings:
-    """The file's settings, then its `toy_settings` if `toy` is set, then the changes."""
-    tree = read_tree(path)
-    toy_tree = tree.pop(_TOY_SECTION, {})
+def load_settings(kind: type[Recipe], script: Path, changes: Sequence[Tree] = ()) -> Recipe:
+    """The YAML beside the script, then its `toy_settings` if `toy` is set, then the changes."""
+    own = read_tree(script.with_suffix(".yaml"))
+    toy_tree = own.pop(_TOY_SECTION, {})
     changes = [{k: v for k, v in change.items() if k != _TOY_SECTION} for change in changes]
-    is_toy = build(bool, merge([tree, *changes]).get("toy", "false"), "toy")
-    out = {"out": f"runs/{recipe_name(path)}{'-toy' * is_toy}"}
-    trees = [out, tree, toy_tree if is_toy else {}, *changes]
-    settings = build(kind, merge(trees))
+    is_toy = RecipeSettings(title="", out=script, toy=merge([own, *changes]).get("toy", False)).toy
+    out = {"out": f"runs/{recipe_name(script)}{'-toy' * is_toy}"}
+    trees = [out, own, toy_tree if is_toy else {}, *changes]
+    tree = merge(trees)
+    for name in "data", "out":
+        if tree.get(name) == "":  # As from an unset variable. It must not start a download.
+            raise InputError(f"{name} is empty; give it a value, or leave it out")
+        if isinstance(tree.get(name), str):
+            tree[name] = Path(tree[name]).expanduser()
+    settings = kind.of(**tree)
     # A `settings.yaml` spells out every nested seed, which a later `--seed` must still reach.
     latest = max((number for number, each in enumerate(trees) if "seed" in each), default=0)
     return _spread_seed(settings, merge(trees[latest:]), settings.seed)
+
+
+def dump(settings: Settings) -> str:
+    tree = json.loads(json.dumps(asdict(settings), default=str))
+    return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True, width=100).rstrip()
+
+
+def read_tree(path: StrPath) -> Tree:
+    tree = _parse("\n".join(read_lines(path)), path) or {}
+    if not isinstance(tree, dict):
+        raise InputError("must hold lines of the form 'name: value'", path)
+    return tree
+
+
+def parse_override(override: str) -> Tree:
+    """`a.b=c` as a tree. `null` and what is in brackets or braces are YAML, and all else text."""
+    name, equals, text = override.partition("=")
+    if not (name and equals):
+        raise InputError(f"'{override}' is not of the form name=value")
+    tree = _parse(text, name) if text == "null" or text.startswith(("[", "{")) else text
+    for part in reversed(name.split(".")):
+        tree = {part.replace("-", "_"): tree}
+    return tree
+
+
+def merge(trees: Iterable[Tree]) -> Tree:
+    """Later trees win, leaf by leaf."""
+    merged: Tree = {}
+    for tree in trees:
+        for name, value in tree.items():
+            both = isinstance(value, dict) and isinstance(merged.get(name), dict)
+            merged[name] = merge([merged[name], value]) if both else value
+    return merged
+
+
+class _TextLoader(yaml.SafeLoader):
+    """A setting's type says what its value means, so YAML guesses nothing but `null`."""
+
+    yaml_implicit_resolvers: ClassVar[Any] = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith(":null")]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        names = [str(key.value) for key, _ in node.value]
+        for number, (key, _) in enumerate(node.value):
+            if names[number] in names[:number]:
+                raise yaml.MarkedYAMLError(None, None, f"{key.value} is set twice", key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+def _parse(text: str, origin: StrPath) -> Any:
+    try:
+        return yaml.load(text, _TextLoader)
+    except yaml.YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        raise InputError(f"is not valid YAML: {problem}", origin, mark and mark.line + 1) from None
 
 
 def _spread_seed(settings: Any, tree: Tree, seed: int) -> Any:

@@ -1,44 +1,28 @@
-"""The steps of most recipes: train, translate and score. Importing this does not load torch."""
+"""The steps of most recipes: train, translate, score, and trace a translation's phrases."""
 
-from __future__ import annotations
-
+import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
-from mt_torch.corpus.lines import read_lines, write_lines
+from lightning.pytorch import LightningDataModule
+
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.decode.settings import ListSettings
+from mt_torch.experiment.data import gather
+from mt_torch.experiment.figures import Phrase
+from mt_torch.experiment.run import Run
+from mt_torch.jobs.steps import Steps, value_step
+from mt_torch.lattice.batch import Lattices
+from mt_torch.metrics.report import compare, evaluate
+from mt_torch.metrics.settings import EvaluationSettings
+from mt_torch.nbest.features import Weights
+from mt_torch.preprocess.casing import CaptionState
+from mt_torch.system.build import Blueprint, build_system
 from mt_torch.system.settings import Ingredients, TrainingSettings
+from mt_torch.system.translator import Translator
 
-if TYPE_CHECKING:
-    import torch
-
-    from mt_torch.experiment.run import Run
-    from mt_torch.lattice.batch import Lattices
-    from mt_torch.nbest.features import Weights
-    from mt_torch.system.translator import Translator
-
-_NOTHING_READY = Ingredients()
-
-
-@dataclass(frozen=True)
-class Trained:
-    """A system that a step has saved."""
-
-    name: str = field(compare=False)
-    folder: Path
-
-    def load(self, device: torch.device) -> Translator:
-        from mt_torch.system.translator import Translator
-
-        return Translator.load(self.folder, device)
-
-    @property
-    def weights(self) -> Weights:
-        from mt_torch.system.folder import read_weights
-
-        return read_weights(self.folder)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,7 +34,7 @@ class Output:
     corpus: ParallelCorpus
     tokens: list[str] = field(default_factory=list)  # before recasing and detokenizing
     # How to decode them again, where a system made them.
-    system: Trained | None = None
+    system: Blueprint | None = None
     beam: int | None = None
     lattices: Lattices | None = None
 
@@ -71,36 +55,26 @@ CASELESS = Scoring()
 def train(
     run: Run,
     name: str,
-    corpus: ParallelCorpus,
+    data: LightningDataModule,
     settings: TrainingSettings,
-    dev: ParallelCorpus | None = None,
-    ready: Ingredients = _NOTHING_READY,
-    background: Sequence[ParallelCorpus] = (),
-) -> Trained:
-    """`train_system` as a step. Systems share the stages that they have in common.
+    weights: Weights | None = None,
+) -> Blueprint:
+    """Train on the module's training loaders, and tune on its validation loader.
 
-    Give ready files as `Path`s, so that they count by their contents.
+    The first training loader is in-domain. `weights` take the place of tuning.
     """
-    from mt_torch.syntax.parser import identify_parser
-
-    def make(folder: Path) -> None:
-        from mt_torch.system.training import train_system
-
-        output, work = folder / "system", run.steps.folder
-        train_system(
-            corpus, output, settings, dev, ready, run.device, False, work, background=background
-        )
-
-    parser = [identify_parser(settings.parser)] if settings.parser else []
-    inputs = (corpus, settings, dev, ready, background, *parser)
-    system = run.step(f"system {name}", inputs, make) / "system"
-    run.publish_system(name, system)
-    return Trained(name, system)
+    logger.info("System %s.", name)
+    corpus, *background = gather(data.train_dataloader()).values()
+    (dev,) = gather(data.val_dataloader()).values()
+    ready = Ingredients(weights=weights)
+    system = build_system(Translator, run, corpus, settings, dev, ready, background)
+    run.save_system(system := replace(system, name=name))
+    return system
 
 
 def translate(
     run: Run,
-    system: Trained,
+    system: Blueprint,
     corpus: ParallelCorpus,
     part: str,
     beam: int | None = None,
@@ -111,58 +85,105 @@ def translate(
 
     With `captions`, a line's case follows on from the line before.
     """
-
-    def make(folder: Path) -> None:
-        from mt_torch.preprocess.casing import CaptionState
-
-        translator, tokens, sources = system.load(run.device), [], []
-        sentences = corpus.source if lattices is None else lattices
-        for chunk in translator.chunks(sentences):
-            tokens += translator.decode(chunk.inputs, beam)
-            sources += chunk.sentences
-        write_lines(folder / "tokens.txt", tokens)
-        lines = translator.finish(tokens, sources, CaptionState() if captions else None)
-        write_lines(folder / "lines.txt", lines)
-
-    name, inputs = f"{system.name}, {part}", (system, corpus.source, beam, lattices, captions)
-    folder = run.step(f"translation by {name}", inputs, make)
-    lines, tokens = read_lines(folder / "lines.txt"), read_lines(folder / "tokens.txt")
-    run.publish_lines(name, lines)
+    sentences = corpus.source if lattices is None else lattices
+    tokens, lines = _translate(run, system, sentences, beam, captions)
+    run.save_translation(name := f"{system.name}, {part}", lines)
     return Output(name, lines, corpus, tokens, system, beam, lattices)
 
 
-def score(run: Run, output: Output, scoring: Scoring = CASELESS) -> dict[str, float]:
-    """BLEU, NIST and TER."""
-    return {name: found["value"] for name, found in full_scores(run, output, scoring).items()}
+def translate_sets(
+    run: Run,
+    system: Blueprint,
+    data: LightningDataModule,
+    beam: int | None = None,
+    captions: bool = False,
+) -> dict[str, Output]:
+    """Translate the module's validation and test loaders."""
+    sets = gather(data.val_dataloader()) | gather(data.test_dataloader())
+    way = f", beam {beam}" if beam else ""
+    return {
+        part: translate(run, system, corpus, part + way, beam, captions=captions)
+        for part, corpus in sets.items()
+    }
 
 
-def full_scores(run: Run, output: Output, scoring: Scoring) -> dict[str, dict[str, Any]]:
-    """The fields of each metric's `Score`."""
+@value_step("translations")
+def _translate(
+    steps: Steps,
+    system: Blueprint,
+    sentences: list[str] | Lattices,
+    beam: int | None,
+    captions: bool,
+) -> tuple[list[str], list[str]]:
+    translator, state = system.load(steps.device), CaptionState() if captions else None
+    found = [translator.translate_chunk(c, None, beam, state) for c in translator.chunks(sentences)]
+    return [line for f in found for line in f.tokens], [line for f in found for line in f.lines]
 
-    def compute() -> dict[str, dict[str, Any]]:
-        from mt_torch.metrics.report import evaluate
-        from mt_torch.metrics.settings import EvaluationSettings
 
-        settings = EvaluationSettings(("bleu", "nist", "ter"), **asdict(scoring))
-        scores = evaluate(output.lines, output.corpus.references, settings, run.device)
-        return {name: asdict(found) for name, found in scores.items()}
+@value_step("scores")
+def score(
+    steps: Steps, lines: list[str], references: list[list[str]], scoring: Scoring
+) -> dict[str, dict[str, Any]]:
+    """The fields of the `Score` of BLEU, of NIST and of TER."""
+    settings = EvaluationSettings(("bleu", "nist", "ter"), **asdict(scoring))
+    return {n: asdict(s) for n, s in evaluate(lines, references, settings, steps.device).items()}
 
-    return run.value("scores", (output.lines, output.corpus.references, scoring), compute)
+
+@value_step("significance")
+def p_value(
+    steps: Steps, outputs: list[list[str]], references: list[list[str]], scoring: Scoring, seed: int
+) -> float:
+    """Of two outputs' difference in BLEU, by paired bootstrap."""
+    settings = EvaluationSettings(("bleu",), **asdict(scoring), seed=seed)
+    found = compare(outputs, references, settings, steps.device)[1]["BLEU"].p_value
+    assert found is not None
+    return found
 
 
-def p_value(run: Run, baseline: Output, output: Output, scoring: Scoring = CASELESS) -> float:
-    """Of their difference in BLEU, by paired bootstrap against `output`'s references."""
-    lines, references, seed = (
-        [baseline.lines, output.lines],
-        output.corpus.references,
-        run.settings.seed,
-    )
+@value_step("samples")
+def trace_phrases(steps: Steps, output: Output, numbers: Sequence[int]) -> list[list[Phrase]]:
+    """Decode these sentences again. The source is in the tokens that the decoder chose."""
+    assert output.system is not None
+    translator, lattices = output.system.load(steps.device), output.lattices
+    lists, traced = ListSettings(1, segmentation=True, source_paths=True), []
+    for number in numbers:
+        one = (
+            [output.corpus.source[number]]
+            if lattices is None
+            else lattices.slice(number, number + 1)
+        )
+        (chunk,) = translator.chunks(one)
+        best = translator.decode_lists(chunk.inputs, lists, output.beam)
+        assert best.segmentation is not None and best.source_paths is not None
+        arcs, spellings = chunk.inputs.lattices.arcs(), chunk.inputs.lattices.vocabulary.words
+        words = [spellings[word] if word >= 0 else "" for word in arcs.words.tolist()]
+        edges = list(zip(arcs.starts.tolist(), arcs.ends.tolist(), words, strict=True))
+        spans, target = best.segmentation.values.tolist(), best.best()[0].split(" ")
+        order, path, sources = sorted(spans), best.source_paths.lines()[0].split(" "), []
+        for start, stop, _, _ in order:
+            length = _words_between(edges, start, stop, path)
+            sources.append(" ".join(path[:length]))
+            del path[:length]
+        places = map(order.index, spans)
+        traced.append(
+            [
+                Phrase(place, sources[place], " ".join(target[span[2] : span[3]]))
+                for place, span in zip(places, spans, strict=True)
+            ]
+        )
+    return traced
 
-    def compute() -> float | None:
-        from mt_torch.metrics.report import compare
-        from mt_torch.metrics.settings import EvaluationSettings
 
-        settings = EvaluationSettings(("bleu",), **asdict(scoring), seed=seed)
-        return compare(lines, references, settings, run.device)[1]["BLEU"].p_value
-
-    return run.value("significance", (lines, references, scoring, seed), compute)
+def _words_between(
+    edges: list[tuple[int, int, str]], start: int, stop: int, path: list[str]
+) -> int:
+    """How many of the path's next words lead from one node of the lattice to another."""
+    nodes = {start}
+    for length, word in enumerate(path):
+        for first, last, spelling in edges:  # In the order of their first nodes.
+            if first in nodes and not spelling:
+                nodes.add(last)
+        if length and stop in nodes:
+            return length
+        nodes = {last for first, last, spelling in edges if first in nodes and spelling == word}
+    return len(path)

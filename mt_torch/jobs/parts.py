@@ -20,15 +20,14 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
-import xxhash
 from torch import Tensor
 
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.paging import allow_many_files, limit_pages, scratch_bytes, trim_heap
 from mt_torch.jobs.processes import Ranks, join_ranks
 from mt_torch.jobs.resources import ALL_MEMORY, PROGRAM_BYTES, Resources
-from mt_torch.jobs.steps import file_checksum
-from mt_torch.jobs.storage import FORMAT_VERSION, load_tensors, save_tensors
+from mt_torch.jobs.steps import digest
+from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.jobs.writing import is_stream
 from mt_torch.tensors.batching import split_runs
 from mt_torch.tensors.tokens import byte_tensor
@@ -117,7 +116,7 @@ class Task:
         """The same task, for further work that also depends on these inputs."""
         if self.folder is None:
             return self
-        folder = self.folder / _digest(inputs)
+        folder = self.folder / digest(*inputs)
         folder.mkdir(exist_ok=True)
         return replace(self, folder=folder)
 
@@ -168,13 +167,12 @@ class Job:
     def task(self, name: str, inputs: Sequence[object], size: int = 0) -> Task:
         """A computation that would need `size` bytes in one part.
 
-        `inputs` must cover all that its results depend on. Tensors and `Path`s count by their
-        contents, and anything else by its `repr`.
+        `inputs` must cover all that its results depend on, in the forms that `digest` takes.
         """
         if self.ranks.size == 1 and (self.memory is None or size <= self.memory):
             return IN_MEMORY
-        digest = _digest([FORMAT_VERSION, self.memory, self.ranks.size, *inputs])
-        folder = self.folder / f"{name.replace(' ', '-')}-{digest}"
+        key = digest(self.memory, self.ranks.size, *inputs)
+        folder = self.folder / f"{name.replace(' ', '-')}-{key}"
         folder.mkdir(parents=True, exist_ok=True)
         self.task_folders.append(folder)
         allow_many_files()
@@ -205,19 +203,3 @@ def open_job(output: StrPath, resources: Resources = ALL_MEMORY, held: int = 0) 
             if resources.folder is None:
                 with suppress(OSError):  # Another job has parts there.
                     folder.rmdir()
-
-
-def _digest(inputs: Sequence[object]) -> str:
-    return xxhash.xxh3_64_hexdigest(repr([*map(_fingerprint, inputs)]).encode())
-
-
-def _fingerprint(value: object) -> object:
-    if isinstance(value, Tensor):
-        return xxhash.xxh3_64_hexdigest(value.cpu().contiguous().numpy().reshape(-1).data)
-    if not isinstance(value, Path):
-        return value
-    if value.is_dir():
-        return [file_checksum(path) for path in sorted(value.rglob("*")) if path.is_file()]
-    if str(value) == "-" or (value.exists() and not value.is_file()):
-        raise InputError("several processes cannot share a pipe; give a file", str(value))
-    return file_checksum(value)

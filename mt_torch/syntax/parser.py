@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from mt_torch.errors import InputError, StrPath, require_extra
-from mt_torch.jobs.steps import folder_checksum
+from mt_torch.jobs.steps import digest
 from mt_torch.kernels.devices import CPU
 from mt_torch.tensors.tokens import split_words
 
@@ -60,4 +60,4 @@ def identify_parser(pipeline: str) -> str:
     """A package's name and version, or a folder's contents. Like spaCy, it tries them in turn."""
     with suppress(PackageNotFoundError):
         return f"{pipeline} {version(pipeline)}"
-    return folder_checksum(Path(pipeline)) if Path(pipeline).is_dir() else pipeline
+    return digest(Path(pipeline)) if Path(pipeline).is_dir() else pipeline

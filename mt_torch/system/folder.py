@@ -1,7 +1,6 @@
 """A system on disk: `system.json`, and one memory-mapped file per model."""
 
 import json
-import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -30,19 +29,12 @@ def write_system(
     model: LogLinearModel,
     pipelines: Iterable[TextPipeline | None],
     settings: Mapping[str, Any],
-    stored: Mapping[str, Path] | None = None,
 ) -> None:
-    """Fill an empty folder, which the caller then moves into place.
-
-    `stored` gives, by feature name, the files of tables and LMs that need not be written again.
-    """
+    """Fill an empty folder, which the caller then moves into place."""
     features, numbers = {}, Counter[str]()
     for feature in model.features:
         path = folder / feature.file_name.format(numbers[feature.file_name])
-        if stored and feature.name in stored:
-            link_file(stored[feature.name], path)
-        else:
-            feature.save(path)
+        feature.save(path)
         kind = type(feature).__name__
         features[feature.name] = {
             "kind": kind if BUILT_IN.get(kind) is type(feature) else _USERS_KIND
@@ -65,14 +57,6 @@ def write_system(
         "files": sorted(file.name for file in folder.iterdir()),
     }
     _write_description(folder, description)
-
-
-def link_file(file: Path, target: Path) -> None:
-    """Models are never changed in place, so systems can share their files."""
-    try:
-        target.hardlink_to(file)
-    except OSError:  # Some file systems have no links.
-        shutil.copyfile(file, target)
 
 
 def read_system(path: StrPath, users_features: Iterable[Feature] = ()) -> dict[str, Any]:

@@ -2,14 +2,17 @@
 
 import logging
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.features.standard import InputFeature
 from mt_torch.metrics.scoring import make_metric
 from mt_torch.nbest.features import Weights
-from mt_torch.system.translator import Translator
 from mt_torch.system.tuning import tune_system
 from mt_torch.tune.settings import TuningSettings
+
+if TYPE_CHECKING:
+    from mt_torch.system.translator import Translator
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +21,7 @@ SWEPT_WEIGHTS = (0.0, 0.05, -0.05, 0.1, -0.1, 0.2, 0.3, 0.5, 1.0)
 
 
 def tune_by_sweep(
-    translator: Translator, dev: ParallelCorpus, settings: TuningSettings
+    translator: "Translator", dev: ParallelCorpus, settings: TuningSettings
 ) -> tuple[Weights, float]:
     """Tune on the most segmented scheme alone, then decode the lattices under each lattice weight.
 
@@ -37,7 +40,7 @@ def tune_by_sweep(
     return translator.weights, scores[best]
 
 
-def sweep_lattice_weight(translator: Translator, dev: ParallelCorpus) -> dict[float, float]:
+def sweep_lattice_weight(translator: "Translator", dev: ParallelCorpus) -> dict[float, float]:
     """BLEU over the model's tokens under each weight, of which the translator keeps the last."""
     assert translator.target is not None
     chunks = list(translator.chunks(dev.source))

@@ -68,6 +68,7 @@ class TrainingSettings(Settings):
         options=dict.fromkeys(["decoder", "distortion_limit", "drop_unknown"]),
     )
     variant: Variant = setting("bound", "The BTG decoder's reordering model.")
+    maxent_back_off: bool = setting(False, "The MaxEnt model also sees word classes and suffixes.")
     parser: str | None = setting(None, "A spaCy pipeline that makes source trees.")
     tuning: TuningSettings = setting(
         TuningSettings(), "How weights are tuned.", options={"metric": None, "seed": None}
@@ -111,3 +112,6 @@ class Ingredients(Settings):
     maxent: StrPath | None = setting(None, "A ready reordering model, from `maxent train`.")
     trees: StrPath | None = setting(None, "Source trees, for the lar and bracket variants.")
     dev_trees: StrPath | None = setting(None, "The dev set's trees.")
+
+
+NOTHING_READY = Ingredients()

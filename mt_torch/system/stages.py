@@ -1,241 +1,331 @@
-"""The stages that turn a corpus into models. Each is kept on disk and loaded from there."""
+"""The stages that turn corpora into models. Each is a cached step, and gives a file."""
 
 import logging
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from itertools import chain
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain, compress
 from pathlib import Path
+from typing import Any
 
 import torch
-import xxhash
 from torch import Tensor
 
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import read_links
 from mt_torch.align.settings import AlignerSettings
 from mt_torch.corpus.filtering import filter_lengths
-from mt_torch.corpus.lines import write_lines
+from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.errors import InputError, StrPath
-from mt_torch.jobs.parts import open_job
-from mt_torch.jobs.resources import ALL_MEMORY, Resources
-from mt_torch.jobs.steps import Steps, file_checksum
+from mt_torch.jobs.parts import Job, open_job
+from mt_torch.jobs.steps import Steps, step
 from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.kernels.devices import CPU
 from mt_torch.lm.estimation import refuse_markers
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
-from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
-from mt_torch.maxent.settings import ExampleSettings, MaxEntSettings
 from mt_torch.phrases.scoring import score_phrase_pairs
+from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import count_phrase_pairs
-from mt_torch.phrases.table import PhraseTable
-from mt_torch.preprocess.morphology.model import check_notation
+from mt_torch.preprocess.morphology.model import Morphology, check_notation
+from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
 from mt_torch.syntax.parser import identify_parser
 from mt_torch.syntax.reading import read_trees
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.inputs import load_parser
-from mt_torch.system.segmented_corpus import segment_corpus
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
-from mt_torch.tensors.tokens import join_lines
 from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 
-STEP_FILE = "tensors.safetensors"
+TENSORS = "tensors.safetensors"  # the file of a step that makes one model or text
+_ANALYSES, _TREES = "analyses.txt.gz", "trees.conllu"
 
 
-def lines_checksum(*sides: Sequence[str]) -> list[str]:
-    return [xxhash.xxh3_64_hexdigest(join_lines(lines)) for lines in sides]
+@dataclass(frozen=True)
+class EncodedCorpus:
+    """The steps that hold a corpus as word ids. They are read when first needed."""
 
+    source_folders: tuple[Path, ...]  # one per segmentation scheme, with the finest last
+    target_folder: Path
+    max_length: int
+    device: torch.device = field(compare=False)
 
-class Stages:
-    """An encoded corpus, from any part of which models can be made.
+    @cached_property
+    def sources(self) -> list[Text]:
+        return [_load_text(folder).to(self.device) for folder in self.source_folders]
 
-    Each model comes with the name of its step, which changes whenever the model does.
-    """
+    @property
+    def source(self) -> Text:
+        return self.sources[-1]
 
-    def __init__(
-        self,
-        corpus: ParallelCorpus,
-        settings: TrainingSettings,
-        steps: Steps,
-        device: torch.device,
-        resources: Resources = ALL_MEMORY,
-    ) -> None:
-        self.settings, self.steps, self.device = settings, steps, device
-        lines = sum(map(sys.getsizeof, chain(corpus.source, *corpus.references)))
-        self._job = partial(open_job, steps.folder / "stage", resources, held=lines)
-        self.morphology = settings.source_morphology()
-        self.parser_name = settings.parser and identify_parser(settings.parser)
-        # One text per segmentation scheme. `source` is the most segmented, and so the longest.
-        self.source_pipeline, self.sources, self.source_name = self._encode_source(corpus.source)
-        self.target_folder = self._encode(corpus.target, settings.target_language, "target")
-        self.source = self.sources[-1]
-        self.target = _load_text(self.target_folder).to(device)
-        self.lengths = filter_lengths(self.source, self.target, settings.max_length)
-        if not self.lengths.keep.any():
-            raise InputError(f"there is nothing to train on. {self.lengths}")
-        logger.info("%s", self.lengths)
+    @cached_property
+    def target(self) -> Text:
+        return _load_text(self.target_folder).to(self.device)
 
-    def pipelines(self) -> tuple[TextPipeline, TextPipeline]:
-        return self.source_pipeline, TextPipeline.read_from(
-            self.target_folder, "target", self.device
-        )
+    @cached_property
+    def keep(self) -> Tensor:
+        """The pairs that are short and even enough to align: bool [pairs]."""
+        return filter_lengths(self.source, self.target, self.max_length).keep
 
-    def align(self, ready: Sequence[StrPath] = ()) -> Path:
-        """One alignment of the kept pairs per heuristic, or per ready file."""
-        settings, kept = self.settings, self.lengths.keep.nonzero().squeeze(1)
+    def sides(self, used: Tensor) -> tuple[Text, Text]:
+        """The pairs in `used` [pairs], under each scheme in turn."""
+        pairs = used.nonzero().squeeze(1)
+        source = Text.concatenate([text.select(pairs) for text in self.sources])
+        return source, self.target.select(pairs.repeat(len(self.sources)))
 
-        def make(folder: Path) -> None:
-            if ready and len(self.sources) > 1:
-                raise InputError("ready alignments need a single --scheme")
-            if ready:
-                found = [read_links(path, self.source, self.target).select(kept) for path in ready]
-            else:
-                found = self._links(kept, settings.aligner, settings.heuristics)
-                if more := settings.independent_heuristics:
-                    found += self._links(kept, replace(settings.aligner, agreement=False), more)
-            tensors: dict[str, Tensor] = {}
-            for number, links in enumerate(found):
-                tensors |= {f"links {number}": links.values, f"offsets {number}": links.offsets}
-            save_tensors(folder / STEP_FILE, "word alignment", tensors, {"count": len(found)})
-
-        trained = (settings.aligner, settings.heuristics, *settings.independent_heuristics)
-        method = [*map(file_checksum, ready)] or trained
-        inputs = (self.source_name, self.target_folder.name, settings.max_length, method)
-        return self.steps.run("word alignment", inputs, make)
-
-    def aligned_text(self, alignment: Path, used: Tensor) -> tuple[Text, Text, list[Ragged]]:
+    def aligned(self, alignment: Path, used: Tensor) -> tuple[Text, Text, list[Ragged]]:
         """Both sides and all alignments of the kept pairs among `used` [pairs]."""
-        tensors, stored = load_tensors(alignment / STEP_FILE, "word alignment")
-        pairs = (used & self.lengths.keep).nonzero().squeeze(1)
-        rows = used[self.lengths.keep].repeat(len(self.sources)).nonzero().squeeze(1)
+        tensors, stored = load_tensors(alignment / TENSORS, "word alignment")
+        rows = used[self.keep].repeat(len(self.sources)).nonzero().squeeze(1)
         links = [
             Ragged(tensors[f"links {n}"], tensors[f"offsets {n}"]).to(self.device).select(rows)
             for n in range(stored["count"])
         ]
-        return *self._sides(pairs), links
+        return *self.sides(used & self.keep), links
 
-    def phrase_table(self, alignment: Path, used: Tensor) -> tuple[PhraseTable, str]:
-        def make(folder: Path) -> None:
-            phrases = self.settings.phrases
-            with self._job() as job:
-                counted = count_phrase_pairs(
-                    *self.aligned_text(alignment, used), phrases.max_length, job
-                )
-                # Counts are means over the schemes too, or smoothing would see no rare pairs.
-                copies = counted.alignment_count * len(self.sources)
-                table = score_phrase_pairs(replace(counted, alignment_count=copies), phrases)
-            table.save(folder / STEP_FILE)
 
-        inputs = (alignment.name, _mask_checksum(used), self.settings.phrases)
-        folder = self.steps.run("phrase table", inputs, make)
-        return PhraseTable.load(folder / STEP_FILE, self.device), folder.name
+class Stages:
+    """Corpora that are tokenized and aligned together, so that any of their pairs can give a model.
 
-    def language_model(self, used: Tensor) -> tuple[NGramModel, str]:
+    The first corpus is in-domain. One without source text serves only language models.
+    """
+
+    def __init__(
+        self,
+        steps: Steps,
+        corpora: Sequence[ParallelCorpus],
+        settings: TrainingSettings,
+        alignments: Sequence[StrPath] = (),
+    ) -> None:
+        """Ready `alignments` take the aligner's place."""
+        self.steps, self.settings, self._alignments = steps, settings, alignments
+        self.morphology = settings.source_morphology()
+        whole, sizes = ParallelCorpus.concatenate(corpora), torch.tensor([*map(len, corpora)])
+        held = sum(map(sys.getsizeof, chain(whole.source, *whole.references)))
+        steps.held_bytes = max(steps.held_bytes, held)
+        # Each side's pipeline lies in a step's folder.
+        self.source_folder, sources = self._encode_source(whole.source)
+        target = text_settings(settings, "target")
+        self.target_folder = _encode(steps, whole.target, target, len(corpora[0]))
+        self.corpus = EncodedCorpus(sources, self.target_folder, settings.max_length, steps.device)
+        owners = torch.repeat_interleave(sizes).to(steps.device)
+        self.masks = [owners == number for number in range(len(corpora))]  # bool [pairs] each
+        self.everything = torch.ones_like(self.masks[0])
+        self._report_lengths([any(map(str.strip, corpus.source)) for corpus in corpora[1:]])
+
+    def phrase_table(self, used: Tensor) -> Path:
+        """From the pairs in `used`, bool [pairs], as are the other models."""
+        phrases = self.settings.phrases
+        return _phrase_table(self.steps, self.corpus, self._alignment, used, phrases) / TENSORS
+
+    def language_model(self, used: Tensor) -> Path:
         """It also learns from the pairs that are too long or uneven to align."""
-        order = self.settings.lm_order
-        if not self.settings.strip_markers:
-            refuse_markers(self.target, "the target text")
+        order, strip = self.settings.lm_order, self.settings.strip_markers
+        return _language_model(self.steps, self.target_folder, used, order, strip) / TENSORS
 
-        def make(folder: Path) -> None:
-            text = self.target.select(used.nonzero().squeeze(1))
-            with self._job() as job:
-                estimate_kneser_ney(text, order, strip_markers=True, job=job).save(
-                    folder / STEP_FILE
-                )
+    def reordering_model(self, used: Tensor, trees: Trees | None) -> Path:
+        """The BTG decoder's, from the first alignment. `trees` are those of all pairs."""
+        settings = {
+            "kind": self.settings.variant,
+            "window": max(2, self.settings.search.swap_window),
+            "back_off": self.settings.maxent_back_off,
+        }
+        folder = _reordering_model(self.steps, self.corpus, self._alignment, used, settings, trees)
+        return folder / TENSORS
 
-        inputs = (self.target_folder.name, _mask_checksum(used), order)
-        folder = self.steps.run("language model", inputs, make)
-        return NGramModel.load(folder / STEP_FILE, self.device), folder.name
-
-    def trees(self, path: StrPath | None) -> tuple[Trees, str]:
-        """The source's trees, from a file or else from the parser, and what identifies them."""
+    def trees(self, path: StrPath | None) -> Trees:
+        """Of all source sentences, from a file or else from the parser."""
         if path is None:
+            parser, source = self.settings.parser, self.corpus.source_folders[-1]
+            path = _parse(self.steps, source, parser, parser and identify_parser(parser)) / _TREES
+        return read_trees(path, self.corpus.source)
 
-            def make(folder: Path) -> None:
-                parser = load_parser(self.settings.parser, self.device)
-                write_lines(folder / "trees.conllu", parser.conllu(self.source.lines()))
+    def encode_references(self, corpus: ParallelCorpus) -> list[str]:
+        """All of them, in the language models' tokens."""
+        pipeline = TextPipeline.read_from(self.target_folder, "target", self.steps.device)
+        return pipeline.encode(chain(*corpus.references))
 
-            inputs = (self.source_name, self.parser_name)
-            path = self.steps.run("source trees", inputs, make) / "trees.conllu"
-        return read_trees(path, self.source), file_checksum(path)
+    @cached_property
+    def _alignment(self) -> Path:
+        settings = self.settings
+        if self._alignments:
+            return _read_alignments(self.steps, self.corpus, [*map(Path, self._alignments)])
+        longest = max(settings.aligner.max_length, settings.max_length)
+        aligner = replace(settings.aligner, max_length=longest)
+        aligners = [(aligner, settings.heuristics)]
+        if settings.independent_heuristics:
+            aligners.append((replace(aligner, agreement=False), settings.independent_heuristics))
+        return _align(self.steps, self.corpus, aligners)
 
-    def maxent(
-        self, alignment: Path, used: Tensor, trees: tuple[Trees, str] | None
-    ) -> tuple[ReorderingModel, str]:
-        """The BTG decoder's reordering model, from the first alignment."""
-        kind = self.settings.variant
-        examples = ExampleSettings(window=max(2, self.settings.search.swap_window))
+    def _encode_source(self, lines: list[str]) -> tuple[Path, tuple[Path, ...]]:
+        morphology, settings = self.morphology, text_settings(self.settings, "source")
+        if morphology:
+            check_notation(lines, settings.language, morphology.analysed)
+        words = _encode(self.steps, lines, settings)
+        if not morphology:
+            return words, (words,)
+        treebank = Path(morphology.treebank) if morphology.treebank else None
+        analysis = _analyse(self.steps, words, morphology.analysed, treebank)
+        return analysis, tuple(_segment(self.steps, analysis, name) for name in morphology.schemes)
 
-        def make(folder: Path) -> None:
-            source, target, links = self.aligned_text(alignment, used)
-            pairs = (used & self.lengths.keep).nonzero().squeeze(1)
-            own_trees = trees[0].select(pairs) if trees else None
-            training = MaxEntSettings(held_out=0)
-            ReorderingModel.fit(
-                source,
-                target,
-                links[0],
-                device=self.device,
-                kind=kind,
-                trees=own_trees,
-                examples=examples,
-                training=training,
-            ).save(folder / STEP_FILE)
+    def _report_lengths(self, is_parallel: Sequence[bool]) -> None:
+        paired = torch.stack([self.masks[0], *compress(self.masks[1:], is_parallel)]).any(0)
+        pairs = paired.nonzero().squeeze(1)
+        sides = self.corpus.source.select(pairs), self.corpus.target.select(pairs)
+        lengths = filter_lengths(*sides, self.settings.max_length)
+        if not lengths.keep.any():
+            raise InputError(f"there is nothing to train on. {lengths}")
+        logger.info("%s", lengths)
+        if lines := len(paired) - len(pairs):
+            logger.info("%s more lines of target text serve the language model.", f"{lines:,}")
 
-        inputs = (alignment.name, _mask_checksum(used), kind, examples, trees and trees[1])
-        folder = self.steps.run("reordering model", inputs, make)
-        return ReorderingModel.load(folder / STEP_FILE, self.device), folder.name
 
-    def _links(
-        self, pairs: Tensor, aligner: AlignerSettings, heuristics: Sequence[str]
-    ) -> list[Ragged]:
-        with self._job() as job:
-            _, posteriors = Aligner.fit_with_posteriors(*self._sides(pairs), aligner, job)
-        return [posteriors.links(heuristic) for heuristic in heuristics]
+def text_settings(settings: TrainingSettings, side: Side) -> TextSettings:
+    if side == "source" and settings.morphology.analysed:
+        return TextSettings(settings.source_language, True, "keep", side)
+    language = settings.source_language if side == "source" else settings.target_language
+    casing = settings.casing or ("keep" if settings.tokenized else "lower")
+    return TextSettings(language, settings.tokenized, casing, side)
 
-    def _sides(self, pairs: Tensor) -> tuple[Text, Text]:
-        """These pairs under each scheme in turn."""
-        source = Text.concatenate([text.select(pairs) for text in self.sources])
-        return source, self.target.select(pairs.repeat(len(self.sources)))
 
-    def _encode_source(self, lines: list[str]) -> tuple[TextPipeline, list[Text], str]:
-        language = self.settings.source_language
-        if self.morphology:
-            check_notation(lines, language, self.morphology.analysed)
-        folder = self._encode(lines, language, "source")
-        words = _load_text(folder).to(self.device)
-        if self.morphology:
-            return segment_corpus(words, folder, self.morphology, self.steps, self.device)
-        return TextPipeline.read_from(folder, "source", self.device), [words], folder.name
+def stage_job(steps: Steps) -> AbstractContextManager[Job]:
+    """For a stage that may have to work in parts, to keep within the memory budget."""
+    return open_job(steps.folder / "stage", steps.resources, steps.held_bytes)
 
-    def _encode(self, lines: list[str], language: str, side: Side) -> Path:
-        tokenized = self.settings.tokenized
-        casing = self.settings.casing or ("keep" if tokenized else "lower")
-        if side == "source" and self.settings.morphology.analysed:
-            tokenized, casing = True, "keep"
-        settings = TextSettings(language, tokenized, casing, side)
 
-        def make(folder: Path) -> None:
-            with self._job() as job:
-                pipeline, text = TextPipeline.fit(lines, settings, self.device, job)
-            pipeline.write_into(folder, side)
-            tensors = {"words": text.vocabulary.spellings, **text.ids._asdict()}
-            save_tensors(folder / STEP_FILE, "encoded text", tensors, {})
+@step("{settings.side} tokens")
+def _encode(
+    steps: Steps, folder: Path, lines: list[str], settings: TextSettings, in_domain: int = 0
+) -> None:
+    """The pipeline learns from all lines, but writes marks as the first `in_domain` ones do."""
+    with stage_job(steps) as job:
+        pipeline, text = TextPipeline.fit(lines, settings, steps.device, job)
+    if 0 < in_domain < len(lines):
+        pipeline = pipeline.with_typography(lines[:in_domain])
+    pipeline.write_into(folder, settings.side)
+    _save_text(text, folder)
 
-        return self.steps.run(f"{side} tokens", (lines_checksum(lines), settings), make)
+
+@step("source analysis")
+def _analyse(
+    steps: Steps, folder: Path, words: Path, analysed: bool, treebank: Path | None
+) -> None:
+    """One analysis serves all schemes."""
+    pipeline, lines = TextPipeline.read_from(words, "source", CPU), _load_text(words).lines()
+    language = pipeline.settings.language
+    given = MorphologySettings(analysed=analysed, treebank=str(treebank) if treebank else None)
+    settings = given.resolve(language, False, True)
+    assert settings is not None
+    morphology = Morphology.fit(lines, language, settings, steps.device)
+    replace(pipeline, morphology=morphology).write_into(folder, "source")
+    write_lines(folder / _ANALYSES, morphology.analyse(lines))
+
+
+@step("source segments")
+def _segment(steps: Steps, folder: Path, analysis: Path, scheme: str) -> None:
+    morphology = TextPipeline.read_from(analysis, "source", CPU).morphology
+    assert morphology is not None
+    segments = morphology.segment(read_lines(analysis / _ANALYSES), scheme)
+    _save_text(Text.from_lines(segments), folder)
+
+
+@step("word alignment")
+def _align(
+    steps: Steps,
+    folder: Path,
+    corpus: EncodedCorpus,
+    aligners: Sequence[tuple[AlignerSettings, Sequence[str]]],
+) -> None:
+    """One alignment of the kept pairs for each heuristic of each aligner."""
+    alignments: list[Ragged] = []
+    for settings, heuristics in aligners:
+        with stage_job(steps) as job:
+            _, posteriors = Aligner.fit_with_posteriors(*corpus.sides(corpus.keep), settings, job)
+        alignments += map(posteriors.links, heuristics)
+    _save_alignments(alignments, folder)
+
+
+@step("word alignment")
+def _read_alignments(steps: Steps, folder: Path, corpus: EncodedCorpus, files: list[Path]) -> None:
+    if len(corpus.sources) > 1:
+        raise InputError("ready alignments need a single segmentation scheme")
+    kept = corpus.keep.nonzero().squeeze(1)
+    alignments = [read_links(file, corpus.source, corpus.target).select(kept) for file in files]
+    _save_alignments(alignments, folder)
+
+
+@step("phrase table")
+def _phrase_table(
+    steps: Steps,
+    folder: Path,
+    corpus: EncodedCorpus,
+    alignment: Path,
+    used: Tensor,
+    settings: PhraseSettings,
+) -> None:
+    with stage_job(steps) as job:
+        counted = count_phrase_pairs(*corpus.aligned(alignment, used), settings.max_length, job)
+        # Counts are means over the schemes too, or smoothing would see no rare pairs.
+        copies = counted.alignment_count * len(corpus.sources)
+        table = score_phrase_pairs(replace(counted, alignment_count=copies), settings)
+    table.save(folder / TENSORS)
+
+
+@step("language model")
+def _language_model(
+    steps: Steps, folder: Path, target: Path, used: Tensor, order: int, strip_markers: bool
+) -> None:
+    text = _load_text(target).to(steps.device)
+    if not strip_markers:
+        refuse_markers(text, "the target text")
+    text = text.select(used.nonzero().squeeze(1))
+    with stage_job(steps) as job:
+        estimate_kneser_ney(text, order, strip_markers=True, job=job).save(folder / TENSORS)
+
+
+@step("source trees")
+def _parse(steps: Steps, folder: Path, source: Path, parser: str | None, version: object) -> None:
+    trees = load_parser(parser, steps.device).conllu(_load_text(source).lines())
+    write_lines(folder / _TREES, trees)
+
+
+@step("reordering model")
+def _reordering_model(
+    steps: Steps,
+    folder: Path,
+    corpus: EncodedCorpus,
+    alignment: Path,
+    used: Tensor,
+    settings: dict[str, Any],
+    trees: Trees | None,
+) -> None:
+    source, target, links = corpus.aligned(alignment, used)
+    if trees is not None:
+        trees = trees.select((used & corpus.keep).nonzero().squeeze(1))
+    ReorderingModel.fit(
+        source, target, links[0], trees=trees, device=steps.device, held_out=0, **settings
+    ).save(folder / TENSORS)
+
+
+def _save_alignments(alignments: Sequence[Ragged], folder: Path) -> None:
+    tensors: dict[str, Tensor] = {}
+    for number, links in enumerate(alignments):
+        tensors |= {f"links {number}": links.values, f"offsets {number}": links.offsets}
+    save_tensors(folder / TENSORS, "word alignment", tensors, {"count": len(alignments)})
+
+
+def _save_text(text: Text, folder: Path) -> None:
+    tensors = {"words": text.vocabulary.spellings, **text.ids._asdict()}
+    save_tensors(folder / TENSORS, "encoded text", tensors, {})
 
 
 def _load_text(folder: Path) -> Text:
-    tensors, _ = load_tensors(folder / STEP_FILE, "encoded text")
+    tensors, _ = load_tensors(folder / TENSORS, "encoded text")
     return Text(Vocabulary(tensors["words"]), Ragged(tensors["values"], tensors["offsets"]))
-
-
-def _mask_checksum(mask: Tensor) -> str:
-    return xxhash.xxh3_64_hexdigest(mask.cpu().numpy().tobytes())

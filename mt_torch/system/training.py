@@ -1,33 +1,21 @@
-"""From a parallel corpus to a tuned system."""
+"""From a parallel corpus to a saved system, resuming after an interruption."""
 
-import logging
-import random
 import shutil
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import torch
 
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.paging import limit_pages
 from mt_torch.jobs.resources import DEFAULT_BUDGET, Resources, launched_processes
 from mt_torch.jobs.steps import Steps
-from mt_torch.jobs.writing import refuse_existing
-from mt_torch.kernels.devices import Device, choose_device
-from mt_torch.system.assembly import Assembler
-from mt_torch.system.background import Domains
-from mt_torch.system.folder import is_system
-from mt_torch.system.settings import MIN_DEV_PAIRS, Ingredients, TrainingSettings
-from mt_torch.system.stages import Stages
-
-logger = logging.getLogger(__name__)
-
-HELD_OUT_PAIRS = 1000
-HELD_OUT_SHARE = 0.15
-_NOTHING_READY = Ingredients()
+from mt_torch.jobs.writing import claim_folder
+from mt_torch.kernels.devices import CPU, Device, choose_device
+from mt_torch.system.build import build_system
+from mt_torch.system.folder import system_files
+from mt_torch.system.settings import NOTHING_READY, Ingredients, TrainingSettings
+from mt_torch.system.translator import Translator
 
 
 @dataclass(frozen=True)
@@ -50,7 +38,7 @@ def train_system(
     output: StrPath,
     settings: TrainingSettings,
     dev: ParallelCorpus | None = None,
-    ready: Ingredients = _NOTHING_READY,
+    ready: Ingredients = NOTHING_READY,
     device: Device = "auto",
     overwrite: bool = False,
     work_folder: StrPath | None = None,
@@ -63,89 +51,16 @@ def train_system(
     call resumes an interrupted one. A `work_folder` takes its place, and stays for other runs.
     `background` corpora are out of domain. One with empty sources serves only the LM.
     """
-    if not (overwrite and is_system(output)):
-        refuse_existing(output)
     if resources.distributed and launched_processes() > 1:
         raise InputError("train is one process; torchrun suits align, extract and lm train")
-    _check_ingredients(ready, settings, dev is not None)
     target = Path(output).resolve()
-    steps = Steps(work_folder or target.with_name(f".{target.name}.training"))
-    _check_background(background, ready, settings)
-    holds_out, given_dev = dev is None, dev
-    corpus, dev, withheld = _divide(corpus, dev, settings, tunes=ready.weights is None)
-    corpora = [corpus, *background]
-    with limit_pages(resources.memory):
-        stages = Stages(
-            ParallelCorpus.concatenate(corpora), settings, steps, choose_device(device), resources
-        )
-        everything = torch.ones_like(stages.lengths.keep)
-        used = everything.clone()
-        used[withheld] = False
-        assembler = Assembler(Domains(stages, corpora, dev or given_dev, used), ready)
-
-        weights, dev_bleu = ready.weights, None
-        if dev is not None:
-            weights, dev_bleu = assembler.tune(used, dev, holds_out)
-        translator, _ = assembler.assemble(everything, weights)
+    folder = work_folder or target.with_name(f".{target.name}.training")
+    steps = Steps(folder, choose_device(device), resources)
+    with claim_folder(output, system_files if overwrite else None), limit_pages(resources.memory):
+        system = build_system(Translator, steps, corpus, settings, dev, ready, background)
+        translator = system.load(CPU)
         translator.save(output, overwrite)
-    if work_folder is None:
-        shutil.rmtree(steps.folder, ignore_errors=True)
-    pairs = int(assembler.stages.lengths.keep.sum())
+        if work_folder is None:
+            shutil.rmtree(folder, ignore_errors=True)
     phrase_pairs = sum(map(len, translator.model.tables.values()))
-    return TrainingReport(pairs, phrase_pairs, dev_bleu, steps.seconds)
-
-
-def _check_ingredients(ready: Ingredients, settings: TrainingSettings, has_dev: bool) -> None:
-    if ready.alignments and not settings.tokenized:
-        raise InputError("ready alignments count tokens, so the corpus must be tokenized")
-    if (ready.alignments or ready.trees) and has_dev and settings.add_dev:
-        raise InputError("the dev set cannot join training: the ready links or trees lack it")
-    if settings.search.decoder != "btg" and (ready.maxent or ready.trees or settings.parser):
-        raise InputError("trees and MaxEnt reordering models need --decoder btg")
-    if ready.trees and has_dev and not (ready.dev_trees or settings.parser or ready.weights):
-        raise InputError("the dev set needs trees too; give --dev-trees or --parser")
-
-
-def _check_background(
-    background: Sequence[ParallelCorpus], ready: Ingredients, settings: TrainingSettings
-) -> None:
-    for number, corpus in enumerate(background, 1):
-        if not any(line.strip() for line in corpus.target):
-            raise InputError(f"background corpus {number} has no target words; leave it out")
-    if ready.language_models and settings.combine_lms in ("concatenate", "in-domain"):
-        raise InputError("ready LMs take the place of all others; combine them (log-)linearly")
-
-
-def _divide(
-    corpus: ParallelCorpus, dev: ParallelCorpus | None, settings: TrainingSettings, tunes: bool
-) -> tuple[ParallelCorpus, ParallelCorpus | None, list[int]]:
-    """All training pairs, the dev set if there is to be tuning, and the pairs withheld from it."""
-    withheld: list[int] = []
-    if dev is not None and settings.add_dev:
-        added = dict.fromkeys(
-            p for lines in dev.references for p in zip(dev.source, lines, strict=True)
-        )
-        withheld = list(range(len(corpus), len(corpus) + len(added)))
-        extra = ParallelCorpus([source for source, _ in added], [[target for _, target in added]])
-        corpus = ParallelCorpus.concatenate([corpus, extra])
-    elif dev is None and tunes:
-        withheld = _hold_out(corpus, settings)
-        dev = corpus.select(withheld) if withheld else None
-    return corpus, dev if tunes else None, withheld
-
-
-def _hold_out(corpus: ParallelCorpus, settings: TrainingSettings) -> list[int]:
-    """Random pairs whose sentences occur once, since a repeated one would be learned by heart."""
-    sources, targets = Counter(corpus.source), Counter(corpus.target)
-    eligible = [
-        number
-        for number, (source, target) in enumerate(zip(corpus.source, corpus.target, strict=True))
-        if sources[source] == targets[target] == 1
-        and all(0 < len(side.split()) <= settings.max_length for side in (source, target))
-    ]
-    size = min(HELD_OUT_PAIRS, int(HELD_OUT_SHARE * len(corpus)), len(eligible))
-    if size < MIN_DEV_PAIRS:
-        logger.warning("Too few distinct pairs to hold out a dev set, so nothing is tuned.")
-        return []
-    logger.info("Holding out %s pairs for tuning; they rejoin training afterwards.", f"{size:,}")
-    return sorted(random.Random(settings.tuning.seed).sample(eligible, size))
+    return TrainingReport(system.pairs, phrase_pairs, system.dev_bleu, steps.seconds)

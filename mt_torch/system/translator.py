@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
 from torch import nn
 
-from mt_torch.corpus.arguments import TextLike, as_corpus, as_references
+from mt_torch.corpus.arguments import TextLike, as_corpus, as_lines, as_references
+from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.decoder import decode_best, decode_nbest
 from mt_torch.decode.search import Inputs
 from mt_torch.decode.settings import ListSettings, SearchSettings
@@ -17,6 +17,7 @@ from mt_torch.errors import StrPath
 from mt_torch.features.base import Feature
 from mt_torch.features.model import LogLinearModel
 from mt_torch.features.standard import InputFeature
+from mt_torch.jobs.resources import DEFAULT_MEMORY
 from mt_torch.jobs.writing import atomic_folder
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lattice.batch import Lattices
@@ -70,6 +71,46 @@ class Translator(nn.Module):
         self.recaser = target.recaser if target else None  # So that it moves along.
 
     @classmethod
+    def fit(
+        cls,
+        source: Any,
+        target: Any = None,
+        *,
+        source_lang: str,
+        target_lang: str,
+        dev: Any = None,
+        columns: Sequence[str] = (),
+        background: Any = None,
+        background_text: TextLike | None = None,
+        features: Iterable[Feature] = (),
+        device: Device = "auto",
+        work_folder: StrPath | None = None,
+        memory: str = DEFAULT_MEMORY,
+        **settings: Any,
+    ) -> Self:
+        """Train and tune a system, as `mt-torch train` does, whose options are the `settings`.
+
+        `source` and `target` are files, lists or columns. Or `source` is a whole DataFrame or data
+        set, whose `columns` are by default named for the languages. `dev` is such a table or a
+        (source, target) tuple, and so is `background`, or it is a list of them. `background_text`
+        is more target text for the LM. Without `dev`, pairs are held out for tuning.
+        Your own `features` are tuned with the others. A `work_folder` keeps the finished stages.
+        """
+        from mt_torch.system.build import fit_system  # Translating needs none of its imports.
+
+        columns = columns or (source_lang, target_lang)
+        corpus = as_corpus(source, target, columns)
+        dev = None if dev is None else as_corpus(dev, None, columns)
+        if not isinstance(background, list):
+            background = [] if background is None else [background]
+        others = [as_corpus(each, None, columns) for each in background]
+        if background_text is not None:
+            lines = as_lines(background_text, "the background text")
+            others.append(ParallelCorpus([""] * len(lines), [lines]))
+        options = {"source_lang": source_lang, "target_lang": target_lang, **settings}
+        return fit_system(cls, corpus, dev, others, features, options, device, work_folder, memory)
+
+    @classmethod
     def load(
         cls, path: StrPath, device: Device = "auto", *, features: Iterable[Feature] = ()
     ) -> Self:
@@ -79,13 +120,11 @@ class Translator(nn.Module):
             translator = cls(**arguments)
         return translator.to(chosen)
 
-    def save(
-        self, path: StrPath, overwrite: bool = False, *, stored: Mapping[str, Path] | None = None
-    ) -> None:
+    def save(self, path: StrPath, overwrite: bool = False) -> None:
         """Write a folder. `overwrite` replaces a system's own files there, and no others."""
         settings = {"search": self.search, "parser": self.parser}
         with atomic_folder(path, system_files if overwrite else None) as folder:
-            write_system(folder, self.model, (self.source, self.target), settings, stored)
+            write_system(folder, self.model, (self.source, self.target), settings)
 
     @property
     def device(self) -> torch.device:

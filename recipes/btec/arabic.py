@@ -3,49 +3,40 @@
 Does splitting clitics off cut the unknown words, and does a second phrase table help?
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import Literal
 
-from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.experiment.btec_settings import ArabicSettings as Settings
+from btec_settings import ArabicSettings
 from mt_torch.experiment.launch import launch
-from mt_torch.experiment.segmentation import count_tokens
-from mt_torch.experiment.systems import Output, Trained, train, translate
+
+if __name__ == "__main__":  # Here, so that --help need not wait for the imports below.
+    launch(ArabicSettings, __file__)
+
+from btec_data import ArabicData as DataModule
+from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.experiment.report import Report
+from mt_torch.experiment.run import Run
+from mt_torch.experiment.systems import train, translate_sets
+from mt_torch.jobs.steps import Steps, value_step
 from mt_torch.preprocess.morphology.settings import MorphologySettings
-
-if TYPE_CHECKING:
-    from mt_torch.experiment.btec_data import ArabicData
-    from mt_torch.experiment.run import Run
+from mt_torch.system.build import Blueprint
 
 
-def recipe(run: Run, settings: Settings, data: ArabicData) -> None:
-    report, news = run.report, data.splits.get("news")
-
+def recipe(settings: ArabicSettings, data: DataModule, run: Run, report: Report) -> None:
     # The primary system segments the Arabic. The contrastive one adds a table from news, in
     # "either" mode: each table has weights of its own, and MERT tunes them all together.
-    segmented = settings.training
+    segmented, btec_only = settings.training, data.with_splits(news=None)
     unsegmented = replace(segmented, morphology=MorphologySettings(("none",)))
-    designs = {"unsegmented": unsegmented, "btec": segmented}
-    if news:
-        designs["btec+news"] = segmented
+    designs = {"unsegmented": (btec_only, unsegmented), "btec": (btec_only, segmented)}
+    if news := data.splits.get("news"):
+        designs["btec+news"] = data, segmented
     else:
         report.warn(
             "There is no news corpus, so the second table is left out. Put news.ar and news.en "
             "beside the training set, or download News Commentary with second_table=dataset."
         )
-
-    def build(name: str) -> Trained:
-        background = [data.splits["news"]] if name == "btec+news" else []
-        return train(run, name, data.train, designs[name], data.dev, background=background)
-
-    def test(name: str) -> dict[str, Output]:
-        sets = data.test_sets.items()
-        return {part: translate(run, systems[name], corpus, part) for part, corpus in sets}
-
-    systems = run.each(designs, build)
-    outputs = run.each(designs, test)
+    systems = run.each(designs, lambda name: train(run, name, *designs[name]))
+    outputs = run.each(designs, lambda name: translate_sets(run, systems[name], data))
 
     btec, tests = systems["btec"], [data.dev, data.test]
     counts = {
@@ -65,5 +56,25 @@ def recipe(run: Run, settings: Settings, data: ArabicData) -> None:
     report.samples("Translations by the primary system", outputs["btec"]["test"])
 
 
-if __name__ == "__main__":
-    launch(recipe, Settings, __file__)
+@value_step("token counts")
+def count_tokens(
+    steps: Steps,
+    system: Blueprint,
+    kind: Literal["source words", "source segments", "target words"],
+    training: ParallelCorpus,
+    tests: list[ParallelCorpus],
+) -> list[float]:
+    """Training's tokens and distinct tokens; then each test set's tokens and % of unseen ones."""
+    source, target = system.pipelines(steps.device)
+    encoders = {
+        "source words": lambda corpus: source.words(corpus.source),
+        "source segments": lambda corpus: source.encode(corpus.source),
+        "target words": lambda corpus: target.words(corpus.target),
+    }
+    known, *others = (" ".join(encoders[kind](corpus)).split() for corpus in (training, *tests))
+    vocabulary = set(known)
+    figures: list[float] = [len(known), len(vocabulary)]
+    for tokens in others:
+        unseen = sum(token not in vocabulary for token in tokens)
+        figures += [len(tokens), 100 * unseen / max(len(tokens), 1)]
+    return figures

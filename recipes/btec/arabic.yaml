@@ -7,7 +7,7 @@ held_out: 1000
 # The second table's corpus. With `auto` it is downloaded only if the stand-in is too; a folder
 # of your own brings its own news. `dataset` always takes this one, and `none` leaves it out.
 second_table: auto
-news: {path: Helsinki-NLP/news_commentary, config: ar-en, pairs: 186000}
+news: {path: sentence-transformers/parallel-sentences-news-commentary, config: en-ar}
 
 training:
   source_language: ar

@@ -3,23 +3,26 @@
 Four systems are each rescored, and then combined by n-gram expansion and by a weighted vote.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from mt_torch.experiment import reranking
-from mt_torch.experiment.btec_settings import ChineseSettings as Settings
+from btec_settings import ChineseSettings
 from mt_torch.experiment.launch import launch
-from mt_torch.experiment.reranking import Lists, Models, finish
-from mt_torch.experiment.systems import CASELESS, Output, Scoring, Trained, train, translate
-from mt_torch.system.settings import Ingredients, TrainingSettings
 
-if TYPE_CHECKING:
-    from mt_torch.experiment.btec_data import ChineseData
-    from mt_torch.experiment.run import Run
+if __name__ == "__main__":  # Here, so that --help need not wait for the imports below.
+    launch(ChineseSettings, __file__)
+
+import list_steps
+from btec_data import ChineseData as DataModule
+from list_steps import EXPANSION, LISTS, MODELS, VOTE, Lists, ListScorer, finish
+from mt_torch.experiment.data import gather
+from mt_torch.experiment.report import Report
+from mt_torch.experiment.run import Run
+from mt_torch.experiment.systems import CASELESS, Output, Scoring, train, translate
+from mt_torch.system.build import Blueprint
+from mt_torch.system.settings import TrainingSettings
 
 
 class Trial(NamedTuple):
@@ -36,24 +39,25 @@ DEV, TEST, TEST_WITH_DEV = TRIALS = Trial("dev"), Trial("test"), Trial("test", (
 OFFICIAL, FINAL = Trial("official", ("dev",)), Trial("official", ("dev", "test"))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Method:
     """Sections 2 to 4 of the paper. Each result is a cached step, however often it is asked for."""
 
+    settings: ChineseSettings
+    data: DataModule
     run: Run
-    settings: Settings
-    data: ChineseData
+    report: Report
     designs: dict[str, TrainingSettings]
     members: list[str]  # the designs that are rescored and combined
+    systems: dict[str, Blueprint] = field(default_factory=dict)
 
-    def system(self, name: str, trial: Trial) -> Trained:
+    def system(self, name: str, trial: Trial) -> Blueprint:
         """5.4.1: tune on dev, then train again on more data and keep the weights."""
-        tuned = train(self.run, name, self.data.train, self.designs[name], self.data.dev)
-        if not trial.added:
-            return tuned
-        corpus, kept = self.data.train_with(trial.added), Ingredients(weights=tuned.weights)
-        longer_name = "+".join([name, *trial.added])
-        return train(self.run, longer_name, corpus, self.designs[name], ready=kept)
+        if (full_name := "+".join([name, *trial.added])) not in self.systems:
+            weights = self.system(name, DEV).weights if trial.added else None
+            data = self.data.joined_by(trial.added)
+            self.systems[full_name] = train(self.run, full_name, data, self.designs[name], weights)
+        return self.systems[full_name]
 
     def decoded(self, name: str, trial: Trial) -> Output:
         system, corpus = self.system(name, trial), self.data.splits[trial.part]
@@ -61,27 +65,31 @@ class Method:
 
     def lists(self, name: str, trial: Trial) -> Lists:
         system, corpus = self.system(name, trial), self.data.splits[trial.part]
-        size = self.settings.list_size
-        return reranking.decode_lists(self.run, f"{name}, {trial}", system, corpus, size)
+        folder = list_steps.decode(self.run, system, corpus.source, self.settings.list_size)
+        return Lists(f"{name}, {trial}", folder / LISTS, corpus, system)
 
-    def models(self, trial: Trial) -> Models:
-        name, corpus = "+".join(["train", *trial.added]), self.data.train_with(trial.added)
-        rescorer, features = self.settings.rescorer, self.settings.features
-        return reranking.train_rescoring(self.run, name, corpus, rescorer, features)
+    def scorer(self, trial: Trial) -> ListScorer:
+        corpus = gather(self.data.joined_by(trial.added).train_dataloader())["train"]
+        folder = list_steps.train_rescoring(self.run, corpus, self.settings.rescorer())
+        return ListScorer(folder / MODELS, self.settings.features)
 
     def rescored(self, name: str, trial: Trial) -> Lists:
         """3: add global features to a system's lists, and rerank them."""
-        dev, tuning = self.lists(name, DEV), self.settings.reranking
-        weights = reranking.tune_rescoring(self.run, dev, self.models(DEV), tuning)
-        lists, models = self.lists(name, trial), self.models(trial)
-        return reranking.rescore(self.run, f"{name} rescored, {trial}", lists, models, weights)
+        dev, lists, tuning = self.lists(name, DEV), self.lists(name, trial), self.settings.reranking
+        tuned = list_steps.tune_rescoring(self.run, dev, self.scorer(DEV), tuning)
+        folder = list_steps.rescore(self.run, lists, self.scorer(trial), tuned)
+        return replace(lists, name=f"{name} rescored, {trial}", file=folder / LISTS)
 
     def combined(self, trial: Trial) -> tuple[Lists, Lists]:
         """4: expand the n-grams of all rescored lists, then let that and the systems vote."""
         dev, lists = ([self.rescored(name, t) for name in self.members] for t in (DEV, trial))
         tuning = self.settings.combination
-        weights = reranking.tune_combination(self.run, dev, self.models(DEV), tuning)
-        return reranking.combine(self.run, str(trial), lists, self.models(trial), weights)
+        tuned = list_steps.tune_combination(self.run, dev, self.scorer(DEV), tuning)
+        folder = list_steps.combine(self.run, lists, self.scorer(trial), tuned)
+        return (
+            replace(lists[0], name=f"expansion, {trial}", file=folder / EXPANSION),
+            replace(lists[0], name=f"vote, {trial}", file=folder / VOTE),
+        )
 
     def tabulate(
         self, names: Iterable[str], output: Callable[[str, Trial], Output]
@@ -90,7 +98,7 @@ class Method:
         return self.run.each(names, lambda name: {str(t): output(name, t) for t in TRIALS})
 
 
-def recipe(run: Run, settings: Settings, data: ChineseData) -> None:
+def recipe(settings: ChineseSettings, data: DataModule, run: Run, report: Report) -> None:
     # Lavender is the stack decoder, and the three variations of Tranyu are the BTG decoder's.
     lavender = replace(settings.training, parser=None)
     btg = replace(settings.training, search=settings.btg_search)
@@ -98,7 +106,7 @@ def recipe(run: Run, settings: Settings, data: ChineseData) -> None:
     if btg.parser:
         members |= {"UniBrack": replace(btg, variant="bracket"), "LAR": replace(btg, variant="lar")}
     else:
-        run.report.warn("No parser is set (training.parser), so UniBrack and LAR are left out.")
+        report.warn("No parser is set (training.parser), so UniBrack and LAR are left out.")
 
     # The aligner trains by agreement, as Berkeley's does. Without that, it stands in for GIZA++.
     giza, independent = (settings.giza_heuristic,), replace(lavender.aligner, agreement=False)
@@ -107,16 +115,16 @@ def recipe(run: Run, settings: Settings, data: ChineseData) -> None:
         "both aligners": replace(lavender, independent_heuristics=giza),
     }
 
-    method = Method(run, settings, data, alignments | members, list(members))
+    method = Method(settings, data, run, report, alignments | members, list(members))
     compare_alignments(method)
     best = rescore_each_system(method)
     combine_systems(method, best)
     submit(method, best)
-    run.report.samples(f"Translations by {best}, before rescoring", method.decoded(best, TEST))
+    report.samples(f"Translations by {best}, before rescoring", method.decoded(best, TEST))
 
 
 def compare_alignments(method: Method) -> None:
-    report, heuristics = method.run.report, method.settings.training.heuristics
+    report, heuristics = method.report, method.settings.training.heuristics
     found = method.tabulate(
         [*heuristics, "Lavender", "independent", "both aligners"], method.decoded
     )
@@ -148,9 +156,9 @@ def rescore_each_system(method: Method) -> str:
     for name in names:
         rows |= {name: before[name], f"{name} rescored": after[name]}
     baselines = {f"{name} rescored": name for name in names}
-    bleu = run.report.scores("Table 4: Rescoring", rows, baselines)
-    run.report.text("Lavender is the stack decoder, and the others are the BTG decoder.")
-    run.report.dot_plot("Table 4", bleu)
+    bleu = method.report.scores("Table 4: Rescoring", rows, baselines)
+    method.report.text("Lavender is the stack decoder, and the others are the BTG decoder.")
+    method.report.dot_plot("Table 4", bleu)
     return max(names, key=lambda name: bleu["dev"][f"{name} rescored"])
 
 
@@ -162,16 +170,18 @@ def combine_systems(method: Method, best: str) -> None:
         "Expansion": {str(trial): finish(run, combined[trial][0]) for trial in TRIALS},
         "Vote": {str(trial): finish(run, combined[trial][1]) for trial in TRIALS},
     }
-    bleu = run.report.scores("Table 5: System combination", rows, baseline=single)
-    run.report.text(f"After rescoring, {best} is the best system on dev. The paper's was UniBrack.")
-    run.report.dot_plot("Table 5", bleu)
+    bleu = method.report.scores("Table 5: System combination", rows, baseline=single)
+    method.report.text(
+        f"After rescoring, {best} is the best system on dev. The paper's was UniBrack."
+    )
+    method.report.dot_plot("Table 5", bleu)
 
     # 5.3: remove the unknown words, and restore case.
     (_, vote), part = combined[TEST_WITH_DEV], str(TEST_WITH_DEV)
     cleaned = {part: finish(run, vote, remove_unknown=True)}
     rows = {"Vote": {part: finish(run, vote)}, "Post-processed": cleaned, "Case-sensitive": cleaned}
     scoring = dict.fromkeys(rows, CASELESS) | {"Case-sensitive": Scoring(lowercase=False)}
-    run.report.scores("Table 6: Post-processing", rows, {"Post-processed": "Vote"}, scoring)
+    method.report.scores("Table 6: Post-processing", rows, {"Post-processed": "Vote"}, scoring)
 
 
 def submit(method: Method, best: str) -> None:
@@ -187,8 +197,4 @@ def submit(method: Method, best: str) -> None:
     }
     rows = {name: {"official": finish(run, runs[name], remove_unknown=True)} for name in runs}
     title, cased = "Table 7: The submitted runs, case-sensitive", Scoring(lowercase=False)
-    run.report.scores(title, rows, baseline="Primary: vote", scoring=cased)
-
-
-if __name__ == "__main__":
-    launch(recipe, Settings, __file__)
+    method.report.scores(title, rows, baseline="Primary: vote", scoring=cased)

@@ -9,6 +9,7 @@ training:
   target_language: en
   heuristics: [grow, grow-diag]  # The first alone gives the baseline of Table 1.
   search: {distortion_limit: null, ibm_window: 4}  # IBM's constraint; the paper gives no window.
+  maxent_back_off: false  # The paper's reordering models see only the boundary words themselves.
   parser: null  # a spaCy pipeline such as zh_core_web_sm, for UniBrack and LAR
 giza_heuristic: grow-diag-final-and
 btg_search: {decoder: btg, beam: 100, swap_window: 15, punctuation_restriction: true}

@@ -3,22 +3,24 @@
 Which suffixes should be split off, and does a lattice of several schemes beat the best of them?
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from mt_torch.experiment.btec_settings import TurkishSettings as Settings
+from btec_settings import TurkishSettings
 from mt_torch.experiment.launch import launch
-from mt_torch.experiment.segmentation import lattice_weight_curve
-from mt_torch.experiment.systems import Output, Trained, train, translate
 
-if TYPE_CHECKING:
-    from mt_torch.experiment.btec_data import BtecData
-    from mt_torch.experiment.run import Run
+if __name__ == "__main__":  # Here, so that --help need not wait for the imports below.
+    launch(TurkishSettings, __file__)
+
+from btec_data import BtecData as DataModule
+from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.experiment.report import Report
+from mt_torch.experiment.run import Run
+from mt_torch.experiment.systems import train, translate_sets
+from mt_torch.jobs.steps import Steps, value_step
+from mt_torch.system.build import Blueprint
+from mt_torch.system.lattice_sweep import sweep_lattice_weight
 
 
-def recipe(run: Run, settings: Settings, data: BtecData) -> None:
-    report, training = run.report, settings.training
+def recipe(settings: TurkishSettings, data: DataModule, run: Run, report: Report) -> None:
+    training = settings.training
     merged = sorted({scheme.upper() for scheme in training.morphology.schemes})
     coarsest, finest = merged[0], merged[-1]
 
@@ -35,15 +37,8 @@ def recipe(run: Run, settings: Settings, data: BtecData) -> None:
     approximated = f"{coarsest} with approximation"
     designs[approximated] = settings.single_scheme(coarsest, approximate=True)
 
-    def build(name: str) -> Trained:
-        return train(run, name, data.train, designs[name], data.dev)
-
-    def test(name: str) -> dict[str, Output]:
-        sets = data.test_sets.items()
-        return {part: translate(run, systems[name], corpus, part) for part, corpus in sets}
-
-    systems = run.each(designs, build)
-    outputs = run.each(designs, test)
+    systems = run.each(designs, lambda name: train(run, name, data, designs[name]))
+    outputs = run.each(designs, lambda name: translate_sets(run, systems[name], data))
 
     rows = {name: outputs[name] for name in [*schemes, lattice]}
     bleu = report.scores("Table 3: Segmentation schemes and their lattice", rows, baseline=coarsest)
@@ -51,7 +46,7 @@ def recipe(run: Run, settings: Settings, data: BtecData) -> None:
 
     curve = lattice_weight_curve(run, systems[lattice], data.dev)
     report.line_plot("The weight sweep", {lattice: curve}, "Lattice weight", "Tokenized dev BLEU")
-    (weight,) = systems[lattice].weights["InputFeature0"]
+    (weight,) = (systems[lattice].weights or {})["InputFeature0"]
     report.text(f"The system's lattice weight is {weight:g}. The paper's was 0.3.")
 
     rows = {name: outputs[name] for name in [lattice, finest, approximated, coarsest]}
@@ -59,5 +54,9 @@ def recipe(run: Run, settings: Settings, data: BtecData) -> None:
     report.samples("Translations by the primary system", outputs[lattice]["test"])
 
 
-if __name__ == "__main__":
-    launch(recipe, Settings, __file__)
+@value_step("lattice weight curve")
+def lattice_weight_curve(
+    steps: Steps, system: Blueprint, dev: ParallelCorpus
+) -> list[tuple[float, float]]:
+    """BLEU on `dev`, over the system's own tokens, under each weight of the lattice's scores."""
+    return list(sweep_lattice_weight(system.load(steps.device), dev).items())

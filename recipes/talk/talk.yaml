@@ -16,7 +16,9 @@ beams: {narrow: 40, wide: 1280}
 # The paper's lines are captions. Later editions of the task, and the Hub's talks, have sentences.
 captions: false
 min_mark_probability: 0.1
-memory: 7G
+
+# Each is a copy, and a table of the pool takes gigabytes. "*" saves all.
+saved_systems: [primary, primary-network, ted-ted]
 
 # Within --data. The pool's folder holds NAME.en and NAME.fr for each corpus.
 layout: {talks: ted-en-fr, train: train, dev: dev2010, test: tst2010, pool: pool-en-fr}
@@ -27,7 +29,7 @@ hub:
   held_out: 1000
   pool:
     europarl: {path: Helsinki-NLP/europarl, pairs: 250000}
-    news: {path: Helsinki-NLP/news_commentary, pairs: 84000}
+    news: {path: sentence-transformers/parallel-sentences-news-commentary, pairs: 84000}
 
 toy_settings:
   training:

@@ -1,24 +1,37 @@
-"""Runs the BTEC recipes for the tests."""
+"""Runs the recipes for the tests, in this process."""
 
 import json
-import runpy
+import sys
+from importlib import import_module
 from pathlib import Path
 
-from mt_torch.experiment.launch import parse_command
-from mt_torch.experiment.run import run_recipe
+from mt_torch.experiment.launch import parse_command, run_recipe
 
-RECIPES = Path(__file__).parents[2] / "recipes" / "btec"
-
-
-def settings_of(language, *arguments):
-    script = RECIPES / f"{language}.py"
-    return parse_command(runpy.run_path(script)["Settings"], script, [*map(str, arguments)])
+RECIPES = Path(__file__).parents[2] / "recipes"
+sys.path += [str(RECIPES / "btec"), str(RECIPES / "talk")]
 
 
-def run_toy(language, out, *arguments):
-    """In this process. Returns the results."""
-    settings = settings_of(language, "--toy", "--out", out, "--accelerator", "cpu", *arguments)
-    run_recipe(runpy.run_path(RECIPES / f"{language}.py")["recipe"], settings, f"btec-{language}")
+def script_of(recipe):
+    (script,) = RECIPES.glob(f"*/{recipe}.py")
+    return script
+
+
+def settings_of(recipe, *arguments):
+    kind = getattr(import_module(recipe), f"{recipe.title()}Settings")
+    return parse_command(kind, script_of(recipe), [*map(str, arguments)])
+
+
+def load(recipe, *arguments):
+    data = import_module(recipe).DataModule(settings_of(recipe, *arguments))
+    data.prepare_data()
+    data.setup()
+    return data
+
+
+def run_toy(recipe, out, *arguments):
+    """Returns the results."""
+    settings = settings_of(recipe, "--toy", "--out", out, "--accelerator", "cpu", *arguments)
+    run_recipe(script_of(recipe), settings)
     return results(out)
 
 

@@ -9,7 +9,6 @@ from importlib.util import find_spec
 
 import pytest
 import sacrebleu
-from lightning.fabric import Fabric
 
 from mt_torch import InputError, Translator
 from mt_torch.corpus.lines import read_lines, write_lines
@@ -17,12 +16,14 @@ from mt_torch.corpus.phrasebook import read_phrasebook_into_english
 from mt_torch.experiment.data import split_disjointly
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import train
+from mt_torch.jobs.steps import seconds_of
 from mt_torch.system.folder import read_weights
 from tests.experiment.recipes import (
-    RECIPES,
     kinds,
+    load,
     results,
     run_toy,
+    script_of,
     settings_of,
     steps,
     translations,
@@ -34,7 +35,7 @@ def toy_splits(language, size=40):
 
 
 def command(language, out, *arguments):
-    script = RECIPES / f"{language}.py"
+    script = script_of(language)
     return [sys.executable, script, "--toy", "--out", out, "--accelerator", "cpu", *arguments]
 
 
@@ -92,21 +93,27 @@ def test_a_change_redoes_only_what_depends_on_it(arabic, tmp_path):
     assert Translator.load(out / "systems/btec", "cpu").model.language_models["LM0"].order == 2
 
 
-def test_a_rerun_removes_its_old_results_but_not_the_users_files(arabic, tmp_path):
+def test_a_rerun_deletes_nothing(arabic, tmp_path):
+    def contents(folder):
+        files = [*folder.glob("systems/*/*"), *folder.glob("translations/*")]
+        return {file.relative_to(folder): file.read_bytes() for file in files if file.is_file()}
+
     out = shutil.copytree(arabic, tmp_path / "run")
-    own = [out / name for name in ("systems/mine/a", "translations/mine.txt", "figures/mine.svg")]
-    for path in own:
-        write_lines(path, ["mine"])
-    tuned = Translator.load(out / "systems/btec", "cpu")
-    tuned.weights = {"LM0": [0.125]}
-    tuned.save(out / "systems/btec", overwrite=True)
-    run_toy("arabic", out, "second_table=none")
-    kept = [path.name for path in out.glob("systems/*.edited-*")]
-    assert kept == ["btec.edited-1"]
-    assert Translator.load(out / "systems" / kept[0], "cpu").weights == tuned.weights
-    assert Translator.load(out / "systems/btec", "cpu").weights != tuned.weights
-    assert all(path.exists() for path in own)
+    for name in "systems/btec/notes.txt", "translations/mine.txt", "notes.txt":
+        write_lines(out / name, ["mine"])
+    with (out / "systems/btec/target.json").open("a") as edited:
+        edited.write("\n")
+    before = contents(out)
+    for _ in range(2):
+        run_toy("arabic", out, "second_table=none")
+    assert contents(out / "earlier/1") == before and results(out / "earlier/1") == results(arabic)
+    assert contents(out / "earlier/2") == contents(out) and (out / "notes.txt").exists()
     assert not [*out.glob("systems/btec+news"), *out.glob("translations/btec+news*")]
+
+
+def test_the_results_share_no_file_with_the_steps(arabic):
+    assert {file.stat().st_nlink for file in arabic.glob("systems/*/*")} == {1}
+    assert not any(file.is_symlink() for file in arabic.rglob("*"))
 
 
 def test_a_failed_run_leaves_no_results_of_an_earlier_one(arabic, tmp_path, monkeypatch):
@@ -114,33 +121,28 @@ def test_a_failed_run_leaves_no_results_of_an_earlier_one(arabic, tmp_path, monk
         raise InputError("stop")
 
     out = shutil.copytree(arabic, tmp_path / "run")
-    monkeypatch.setattr("mt_torch.system.training.train_system", fail)
+    monkeypatch.setattr("mt_torch.experiment.systems.build_system", fail)
     with pytest.raises(InputError, match="stop"):
         run_toy("arabic", out, "--seed", 1)
-    assert {path.name for path in out.iterdir()} == {
-        "steps",
-        "logs",
-        "settings.yaml",
-        "versions.json",
-    }
+    left = {path.name for path in out.iterdir()}
+    assert left == {"steps", "earlier", "settings.yaml", "versions.json"}
 
 
 def test_a_killed_run_resumes_to_the_same_results(arabic, tmp_path):
     with subprocess.Popen(
         command("arabic", tmp_path), stderr=subprocess.PIPE, text=True
     ) as process:
-        tunings = (line for line in process.stderr if line.startswith("Making the tuned weights"))
-        next(tunings), next(tunings)
+        next(line for line in process.stderr if line.startswith("System btec"))
         process.kill()
     finished = steps(tmp_path)
-    assert finished < steps(arabic) and "system-unsegmented" in kinds(finished)
+    assert finished < steps(arabic) and "tuned-weights" in kinds(finished)
     assert not list(tmp_path.glob("re*"))
-    records = {name: (tmp_path / "steps" / name / "step.json").read_text() for name in finished}
+    records = {name: seconds_of(tmp_path / "steps" / name) for name in finished}
 
     assert run_toy("arabic", tmp_path) == results(arabic)
     assert translations(tmp_path) == translations(arabic)
-    assert all((tmp_path / "steps" / n / "step.json").read_text() == records[n] for n in finished)
-    assert not list(tmp_path.glob("steps/.partial*"))
+    assert all(seconds_of(tmp_path / "steps" / name) == records[name] for name in finished)
+    assert not list(tmp_path.glob("steps/.*partial*"))
 
 
 @pytest.mark.skipif(not find_spec("zemberek"), reason="needs the turkish extra")
@@ -209,20 +211,18 @@ def test_a_parser_adds_two_systems(chinese, tmp_path):
     out = shutil.copytree(chinese, tmp_path / "run")
     found = run_toy("chinese", out, f"training.parser={tmp_path / 'parser'}")
     assert not rows_without_figures("chinese", found)
-    new_systems = {kind for kind in kinds(steps(out) - steps(chinese)) if kind.startswith("system")}
-    assert {kind.partition("+")[0] for kind in new_systems} == {"system-UniBrack", "system-LAR"}
+    assert sum(name.startswith("tuned-weights") for name in steps(out) - steps(chinese)) == 2
 
     # A parser that is trained again in its folder must not meet its old trees.
     before = steps(out)
     language.get_pipe("parser").add_label("obj")
     language.to_disk(tmp_path / "parser")
-    run = Run(settings_of("chinese", "--toy", "--out", out), Fabric(accelerator="cpu"))
-    data, settings = run.settings.data_module(), run.settings
-    data.setup()
+    data = load("chinese", "--toy", "--out", out, "--accelerator", "cpu")
+    run, settings = Run(data.settings), data.settings
     lar = replace(settings.training, search=settings.btg_search, variant="lar")
-    train(run, "LAR", data.train, replace(lar, parser=str(tmp_path / "parser")), data.dev)
+    train(run, "LAR", data, replace(lar, parser=str(tmp_path / "parser")))
     redone = kinds(steps(out) - before)
-    assert {"system-LAR", "source-trees", "tuned-weights"} <= redone
+    assert {"source-trees", "tuned-weights"} <= redone
     assert "word-alignment" not in redone
 
 
@@ -233,10 +233,7 @@ def test_two_processes_share_the_steps_and_equal_one(chinese, tmp_path):
     assert (done.returncode, done.stdout) == (0, f"{tmp_path / 'report.html'}\n"), done.stderr
     assert results(tmp_path) == results(chinese) and steps(tmp_path) == steps(chinese)
     assert translations(tmp_path) == translations(chinese)
-    messages = done.stderr.splitlines()
-    systems = [line.partition("] ")[::2] for line in messages if "Making the system" in line]
-    assert {process for process, _ in systems} == {"[0", "[1"}
-    assert len(systems) == len({name for _, name in systems})
+    assert all(f"[{rank}] Making the tuned weights" in done.stderr for rank in (0, 1))
 
 
 def test_a_recipe_runs_on_the_device(device, tmp_path):

@@ -12,8 +12,8 @@ from mt_torch import InputError
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook, read_phrasebook_into_english
-from mt_torch.experiment.data import split_disjointly
-from tests.experiment.recipes import run_toy, settings_of, steps
+from mt_torch.experiment.data import gather, split_disjointly
+from tests.experiment.recipes import load, run_toy, steps
 
 ARABIC = read_phrasebook_into_english("ar")
 PARTS = {"train": slice(0, 250), "dev": slice(250, 290), "test": slice(290, 330)}
@@ -27,13 +27,6 @@ def folder(tmp_path):
         write_lines(tmp_path / f"data/btec-ar-en/{name}.ar", ARABIC.source[part])
         write_lines(tmp_path / f"data/btec-ar-en/{name}.en", ARABIC.target[part])
     return tmp_path / "data/btec-ar-en"
-
-
-def load(language, *arguments):
-    data = settings_of(language, *arguments).data_module()
-    data.prepare_data()
-    data.setup()
-    return data
 
 
 @pytest.mark.parametrize("language", ["tr", "ar", "zh"])
@@ -80,8 +73,44 @@ def test_the_hub_defaults_on_local_parquet_files(tmp_path):
     )
     assert load("arabic", *arguments, "--seed", 1).splits == data.splits
     assert len(steps(tmp_path / "run")) == 2
-    ((sources, references),) = data.val_dataloader()
-    assert (list(sources), list(references)) == (data.dev.source, data.dev.target)
+    loaders = data.train_dataloader() | data.val_dataloader() | data.test_dataloader()
+    assert gather(loaders) == data.splits and list(data.train_dataloader()) == ["train", "news"]
+
+
+def test_a_data_set_streams_past_and_gives_the_splits_of_the_whole(tmp_path, monkeypatch):
+    class Line(str):
+        """Counts how many are alive."""
+
+        alive = most = 0
+
+        def __init__(self, text):
+            Line.alive += 1
+            Line.most = max(Line.most, Line.alive)
+
+        def __del__(self):
+            Line.alive -= 1
+
+    def batch(numbers, kind=Line):
+        return ParallelCorpus(
+            [kind(f"جملة {n}") for n in numbers], [[f"line {n}" for n in numbers]]
+        )
+
+    batches = (batch(range(start, start + 100)) for start in range(0, 20_000, 100))
+    monkeypatch.setattr("mt_torch.experiment.data.stream_dataset_corpus", lambda *_: batches)
+    options = "stand_in.pairs=500", "held_out=20", "second_table=none"
+    splits = load("arabic", "--out", tmp_path, *options).splits
+    assert Line.most < 1500
+    assert splits == split_disjointly(batch(range(20_000), str), {"dev": 20, "test": 20}, 500)
+
+
+def test_chinese_from_the_hub_is_in_one_script(tmp_path):
+    pytest.importorskip("opencc")
+    chinese = [f"{'我們說這個' if n % 2 else '我们说这个'} {n}" for n in range(50)]
+    table = pa.table({"english": [f"We say {n}" for n in range(50)], "non_english": chinese})
+    pq.write_table(table, tmp_path / "a.parquet")
+    options = f"stand_in.path={tmp_path}/a.parquet", "held_out=5", "training.tokenized=true"
+    splits = load("chinese", "--out", tmp_path / "run", *options).splits
+    assert {line[:5] for corpus in splits.values() for line in corpus.source} == {"我们说这个"}
 
 
 def test_a_data_set_that_cannot_be_loaded(tmp_path):
@@ -99,7 +128,7 @@ def test_several_references_compressed_files_and_a_further_test_set(folder):
     data = load("arabic", "--data", folder.parent)
     assert data.dev.references == [english, ["Other.", *english[1:]]]
     assert data.test_sets["official"] == data.test
-    assert data.train_with(["dev"]).target[250:253] == [english[0], "Other.", english[1]]
+    assert data.joined_by(["dev"]).train.target[250:253] == [english[0], "Other.", english[1]]
     assert "news" not in data.splits
 
 

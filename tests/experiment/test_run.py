@@ -1,132 +1,95 @@
-import threading
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
-import torch
-from lightning.fabric import Fabric
 
 from mt_torch import InputError
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.experiment.fingerprint import fingerprint
+from mt_torch.experiment.figures import Phrase, draw_phrases
+from mt_torch.experiment.report import Report
 from mt_torch.experiment.run import Run
-from mt_torch.experiment.run_folder import claim_folder
-from mt_torch.experiment.samples import Phrase, draw_phrases
 from mt_torch.experiment.settings import PaperTable, RecipeSettings
 from mt_torch.experiment.systems import Output, Scoring
-from mt_torch.jobs.steps import Record, Steps
 
 
 def make_run(out, **settings):
-    return Run(
-        RecipeSettings(**{"title": "A run", "out": out} | settings), Fabric(accelerator="cpu")
-    )
+    return Run(RecipeSettings(**{"title": "A run", "out": out, "accelerator": "cpu"} | settings))
 
 
-def test_inputs_count_by_content(tmp_path):
-    for name, text in ("a", "x"), ("b", "x"), ("c", "y"):
-        (tmp_path / name).write_text(text)
-    assert fingerprint(tmp_path / "a") == fingerprint(tmp_path / "b")
-    corpus = ParallelCorpus(["a", "b"], [["c", "d"]])
-    assert fingerprint(Output("one", [], corpus)) == fingerprint(Output("two", [], corpus))
-    values = [tmp_path / "a", tmp_path / "c", tmp_path, corpus, replace(corpus, source=["b", "a"])]
-    values += [
-        ["a", "b"],
-        ["ab"],
-        ["a\nb", "c"],
-        ["a", "b\nc"],
-        torch.zeros(2),
-        torch.ones(2),
-        1,
-        "1",
-    ]
-    assert len({repr(fingerprint(value)) for value in values}) == len(values)
-    with pytest.raises(TypeError):
-        fingerprint(object())
+def written(report):
+    """The Markdown and the HTML."""
+    with report.run.started():
+        report.write()
+    return [(report.run.out / f"report.{ending}").read_text("utf-8") for ending in ("md", "html")]
 
 
-def test_a_step_is_made_once_by_those_that_reach_it_together(tmp_path):
-    made, started, folders = [], threading.Event(), []
-
-    def second():
-        started.wait()
-        folders.append(Steps(tmp_path).run("step", 1, made.append))
-
-    def make(folder):
-        made.append(folder)
-        started.set()
-        other.join(0.2)
-
-    (other := threading.Thread(target=second)).start()
-    folder = Steps(tmp_path).run("step", 1, make)
-    other.join()
-    assert len(made) == 1 and folders == [folder]
-
-
-def test_times_outlive_the_run_and_a_shared_stage_counts_once(tmp_path, monkeypatch):
-    clock = [0]
-    monkeypatch.setattr("mt_torch.jobs.steps.time.perf_counter", lambda: clock[0])
-
-    def take(seconds):
-        clock[0] += seconds
-
-    def make(folder):
-        Steps(tmp_path / "steps").run("stage", 0, lambda _: take(5))
-        take(2)
-
-    assert Record.read(make_run(tmp_path).step("first", 0, make)).seconds == 2
-    resumed = make_run(tmp_path)
-    for name in "first", "second":
-        resumed.step(name, 0, make)
-    resumed.report.write()
-    expected = "| first | 7.0 | stage 5.0 |\n| second | 2.0 |  |\n| All | 9.0 |  |"
-    assert expected in (tmp_path / "report.md").read_text()
+def test_times_outlive_the_run_and_a_step_counts_once(tmp_path, monkeypatch):
+    clock = iter([0, 2, 10, 15])
+    with monkeypatch.context() as patch:
+        patch.setattr("mt_torch.jobs.steps.time", SimpleNamespace(perf_counter=clock.__next__))
+        for run, keys in (make_run(tmp_path), "a"), (resumed := make_run(tmp_path), "aab"):
+            for key in keys:
+                run.run("stage", key, lambda folder: None)
+    assert "| stage | 2 | 7.0 |\n| All | 2 | 7.0 |" in written(Report(resumed, ""))[0]
 
 
 def test_a_run_takes_only_a_free_folder_of_its_own(tmp_path):
+    def claim(folder, recipe):
+        with make_run(folder).claim_folder(recipe):
+            pass
+
     (tmp_path / "notes.txt").touch()
-    with pytest.raises(InputError, match="is no run folder"), claim_folder(tmp_path, "one"):
-        pass
-    with (
-        claim_folder(tmp_path / "run", "one"),
-        pytest.raises(InputError, match="another run is at work"),
-        claim_folder(tmp_path / "run", "one"),
-    ):
-        pass
-    with pytest.raises(InputError, match="a run of one"), claim_folder(tmp_path / "run", "two"):
-        pass
+    with pytest.raises(InputError, match="is no run folder"):
+        claim(tmp_path, "one")
+    with make_run(tmp_path / "run").claim_folder("one"), ThreadPoolExecutor() as pool:
+        assert "another job" in str(pool.submit(claim, tmp_path / "run", "one").exception())
+    with pytest.raises(InputError, match="a run of one"):
+        claim(tmp_path / "run", "two")
 
 
 def test_scores_beside_the_papers(tmp_path):
     paper = PaperTable(("BLEU",), {"cased": ("54.20",), "absent": ("1.0",)})
-    run = make_run(tmp_path, paper={"Table 1": paper})
+    report = Report(make_run(tmp_path, paper={"Table 1": paper}), "")
     corpus = ParallelCorpus(["x"] * 9, [["The cat sat on it"] * 9])
     same, lower = (
         Output("", [line] * 9, corpus) for line in (corpus.target[0], "the cat sat on it")
     )
     rows = {"same": {"dev": same}, "lower": {"dev": lower}, "cased": {"dev": lower}}
     scoring = dict.fromkeys(rows, Scoring()) | {"cased": Scoring(lowercase=False)}
-    bleu = run.report.scores("Table 1: Case", rows, "same", scoring)["dev"]
+    bleu = report.scores("Table 1: Case", rows, "same", scoring)["dev"]
     expected = 100 * (4 / 5 * 3 / 4 * 2 / 3 * 1 / 2) ** 0.25
     assert bleu == pytest.approx({"same": 100, "lower": 100, "cased": expected})
-    assert run.metrics["Table 1/cased/dev TER"] == pytest.approx(20)
-    assert run.metrics["Table 1/lower/dev p"] == 1 > 0.01 > run.metrics["Table 1/cased/dev p"]
-    assert "Paper (different data)" in run.report.write().read_text()
-    markdown = (tmp_path / "report.md").read_text()
+    assert report.metrics["Table 1/cased/dev TER"] == pytest.approx(20)
+    assert report.metrics["Table 1/lower/dev p"] == 1 > 0.01 > report.metrics["Table 1/cased/dev p"]
+    markdown, html = written(report)
+    assert "Paper: BLEU</th>" in html and "from different data" in html
     assert "| 20.00 | 0.001 | 54.20 |\n| absent | – | – | – | – | 1.0 |" in markdown
 
 
-def test_text_is_never_markup(tmp_path):
-    text = '<b>"a" | *b* & $\\c$'
-    run = make_run(tmp_path, title=text)
-    run.report.text(text)
-    run.report.table(text, [text], {text: [text]})
-    run.report.line_plot(text, {text: [(0, 1), (1, 2)]}, text)
-    html = run.report.write().read_text()
-    assert "<b>" not in html and html.count("&lt;b&gt;&quot;a&quot; | *b* &amp; $\\c$") == 9
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<b>"a" | *b* &amp; $\\c$ `d` _e_ ~~f~~',
+        *("# a #", "- a", "+ a", "1. a", "2) a", "> a", "---", "===", "```", "a\\"),
+        *("![a](b)", "[a]: b", "<http://a.b>"),
+    ],
+)
+def test_text_is_never_markup(text, tmp_path):
+    report = Report(make_run(tmp_path, title=text), text)
+    report.table(text, [text], {text: [text]})
+    _, html = written(report)
+    body = ElementTree.fromstring(f"<body>{html.partition('</style>')[2][:-8]}</body>")
+    shown = [element.tag for element in body.iter() if element.text == text]
+    assert shown == ["h1", "p", "h2", "th", "td", "td"]
+
+
+def test_figures_are_within_the_page(tmp_path):
+    report = Report(make_run(tmp_path), "")
+    report.line_plot("Ünïcode (+ $x$): a plot", {"$a": [(0, 1), (1, 2)]}, "x")
+    markdown, html = written(report)
     assert html.count("src=") == html.count('src="data:image/svg+xml;base64,') == 1
-    markdown = (tmp_path / "report.md").read_text()
-    assert markdown.count(r'\<b\>"a" \| \*b\* \& \$\\c\$') == 8
+    assert (tmp_path / markdown.partition("](")[2].partition(")")[0]).is_file()
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from mt_torch import InputError
-from mt_torch.experiment.typed_yaml import dump
-from tests.experiment.recipes import RECIPES, settings_of
+from mt_torch.experiment.settings import dump
+from tests.experiment.recipes import RECIPES, script_of, settings_of
 
 LANGUAGES = ["arabic", "turkish", "chinese"]
 
@@ -47,7 +47,7 @@ def test_make_passes_paths_as_they_were_typed():
     path = """a "b" it's $c `d` & e"""
     command = ["make", "-s", "btec-chinese", f"BIN={Path(sys.executable).parent}"]
     command += [f"{name}={path}" for name in ("DATA", "OUT", "PARSER")] + ["ARGS=--show-settings"]
-    shown = yaml.safe_load(subprocess.check_output(command, cwd=RECIPES.parents[1]))
+    shown = yaml.safe_load(subprocess.check_output(command, cwd=RECIPES.parent))
     assert shown["data"] == shown["out"] == shown["training"]["parser"] == path
 
 
@@ -112,7 +112,7 @@ def test_bad_files(text, message, tmp_path):
 
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_help_does_not_import_torch(language):
-    command = [sys.executable, "-X", "importtime", RECIPES / f"{language}.py", "--help"]
+    command = [sys.executable, "-X", "importtime", script_of(language), "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert f"BTEC {language.title()}-English" in done.stdout and "--data DIR" in done.stdout
+    assert f"BTEC {language.title()}-English" in done.stdout and "--data" in done.stdout
     assert "torch" not in {line.split()[-1] for line in done.stderr.splitlines()}

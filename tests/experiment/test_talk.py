@@ -1,7 +1,7 @@
-import json
-import runpy
 import shutil
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,36 +12,22 @@ from mt_torch import InputError, Translator
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook
-from mt_torch.experiment.launch import parse_command
-from mt_torch.experiment.run import run_recipe
-from mt_torch.experiment.talk.settings import TalkSettings
-from mt_torch.phrases.mixture import mix_tables
+from mt_torch.experiment.run import Run
+from mt_torch.kernels.devices import CPU
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.punctuation import strip_punctuation
 from mt_torch.preprocess.tokenizer import tokenize
-from mt_torch.system.extension import change_tables
+from mt_torch.system.build import table_mixture
+from mt_torch.system.stages import TENSORS
 from mt_torch.system.training import train_system
+from tests.experiment import recipes
 from tests.experiment.recipes import kinds, results, steps, translations
 
-SCRIPT = Path(__file__).parents[2] / "recipes" / "talk" / "talk.py"
 FILES = {"train": "ted-en-fr/train", "dev": "ted-en-fr/dev2010", "test": "ted-en-fr/tst2010"}
 
-
-def settings_of(*arguments):
-    return parse_command(TalkSettings, SCRIPT, [*map(str, arguments)])
-
-
-def load(*arguments):
-    data = settings_of(*arguments).data_module()
-    data.prepare_data()
-    data.setup()
-    return data
-
-
-def run_toy(out, *arguments):
-    settings = settings_of("--toy", "--out", out, "--accelerator", "cpu", *arguments)
-    run_recipe(runpy.run_path(SCRIPT)["recipe"], settings, "talk")
-    return results(out)
+settings_of, load, run_toy = (
+    partial(function, "talk") for function in (recipes.settings_of, recipes.load, recipes.run_toy)
+)
 
 
 def write_folder(folder, splits):
@@ -109,23 +95,19 @@ def test_the_baseline_is_what_train_makes_of_the_talks_alone(toy, data, tmp_path
     assert output_of(toy, "ted-ted-test") == expected.translate(data.test.source)
 
 
-def test_cutting_the_interpolated_tables_changes_no_translation(toy, data):
-    def step(pattern):
-        (found,) = (toy / "steps").glob(pattern)
-        return found
-
-    def table(name):
-        folder = json.loads((step(f"table-of-{name}-*") / "value.json").read_text())
-        return PhraseTable.load(step(f"{folder}/*.safetensors"))
-
-    weights = [json.loads(f.read_text()) for f in (toy / "steps").glob("mixture-w*/value.json")]
-    (weights,) = [found for found in weights if len(found) == 3]
-    whole = mix_tables([table(name) for name in ("TED", "FIRST", "SECOND")], weights)
-    cut = Translator.load(step("system-LI-LLI-*") / "system", "cpu")
-    assert len(cut.model.tables["TranslationModel0"]) < len(whole) / 2
-    translator = change_tables(cut, lambda _: whole)
+def test_cutting_the_interpolated_tables_changes_no_translation(toy, data, tmp_path):
+    own = import_module("talk_models")
+    settings = settings_of(
+        "--toy", "--out", shutil.copytree(toy, tmp_path / "run"), "accelerator=cpu"
+    )
+    models = own.Models(Run(settings), settings, data)
+    cut = models.system("LI", own.Combination([own.Interpolation(models.each)], models.each))
+    tables = list(map(models.table, models.each))
+    mixed = table_mixture(models.run, tables, cut.lm_shares) / TENSORS
+    assert len(PhraseTable.load(cut.tables[0], CPU)) < len(PhraseTable.load(mixed, CPU)) / 2
+    translator = replace(cut, tables=[mixed]).load(CPU)
     assert translator.translate(data.test.source) == output_of(toy, "li-lli-test")
-    assert not (toy / "systems/li-lli").exists()
+    assert {path.name for path in toy.glob("systems/*")} == {*settings.saved_systems}
 
 
 def test_the_commands_repeat_the_recipes_translations(toy, data, cli):
@@ -153,10 +135,9 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(toy, tmp_path):
     assert steps(out) == steps(toy) and translations(out) == translations(toy)
     run_toy(out, "min_mark_probability=0.001", "selection.shares=[0.3, 0.6, 0.01]")
     made = kinds(steps(out) - steps(toy))
-    assert {kind for kind in made if kind.startswith("system")} == {"system-primary-network"}
+    assert "weights-for-networks" in made and "tuned-weights" not in made
     assert not made & {"phrase-table", "word-alignment", "punctuation-model"}
-    assert sum(kind.startswith("trial") for kind in made) == 3
-    assert not [*out.glob("systems/*.edited-*")]
+    assert sum(name.startswith("trial") for name in steps(out) - steps(toy)) == 3
 
 
 def test_a_recognizers_output_may_be_cut_otherwise(toy, data, folder, tmp_path):

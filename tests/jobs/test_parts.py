@@ -51,7 +51,7 @@ def test_processes_without_a_common_folder_or_file_are_told_so(tmp_path):
     job = Job(tmp_path, ranks=Ranks(0, 2))
     with pytest.raises(InputError, match="lacks other processes' parts"):
         job.task("squares", []).map("part", square, range(2))
-    with pytest.raises(InputError, match="standard input: several processes cannot share a pipe"):
+    with pytest.raises(InputError, match="standard input: is read more than once"):
         job.task("squares", [type(tmp_path)("-")])
 
 

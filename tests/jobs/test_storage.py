@@ -3,7 +3,6 @@ import torch
 
 from mt_torch.errors import InputError
 from mt_torch.jobs import storage
-from mt_torch.jobs.steps import Steps
 from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.jobs.writing import atomic_file, atomic_folder
 
@@ -50,10 +49,3 @@ def test_an_interrupted_write_leaves_what_was_there(tmp_path):
         (folder / "part").touch()
         raise KeyboardInterrupt
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"old": "kept"}
-
-
-def test_steps_run_once_for_their_inputs(tmp_path):
-    made = []
-    folders = [Steps(tmp_path).run("sum", inputs, made.append) for inputs in (1, 2, 1)]
-    assert len(made) == 2
-    assert folders[0] == folders[2] != folders[1]

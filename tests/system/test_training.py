@@ -7,7 +7,7 @@ from mt_torch import InputError, NBest, Translator
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook
-from mt_torch.system import assembly
+from mt_torch.system import build
 from mt_torch.system.demo import SENTENCES
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.training import train_system
@@ -48,7 +48,7 @@ def test_an_interrupted_run_resumes_to_the_same_system(tmp_path, monkeypatch):
 
     train_system(CORPUS, tmp_path / "whole", QUICK, DEV)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(assembly, "tune_system", interrupt)
+        patch.setattr(build, "tune_system", interrupt)
         train_system(CORPUS, tmp_path / "resumed", QUICK, DEV)
     assert not (tmp_path / "resumed").exists()
     assert list(train_system(CORPUS, tmp_path / "resumed", QUICK, DEV).seconds) == ["tuned weights"]
@@ -65,13 +65,13 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(tmp_path):
 
 def test_held_out_pairs_are_unseen_in_tuning_and_rejoin_afterwards(tmp_path, monkeypatch):
     corpus = ParallelCorpus([f"s{n} a" for n in range(200)], [[f"t{n} b" for n in range(200)]])
-    tune_system, unknown = assembly.tune_system, []
+    tune_system, unknown = build.tune_system, []
 
     def watch(translator, dev, settings, trees):
         unknown.extend(translator.nbest(dev.source, 1)["UnknownWordPenalty0"].flatten().tolist())
         return tune_system(translator, dev, settings, trees)
 
-    monkeypatch.setattr(assembly, "tune_system", watch)
+    monkeypatch.setattr(build, "tune_system", watch)
     train_system(corpus, tmp_path / "system", replace(QUICK, tokenized=True))
     assert unknown == [-100] * 30
     assert Translator.load(tmp_path / "system").translate(corpus.source) == corpus.target

@@ -1,20 +1,26 @@
-"""The phrases that made a translation, and a drawing of them."""
+"""The reports' figures, as SVG: plots, and the phrases that made a translation."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from html import escape
+from io import StringIO
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import torch
-
-from mt_torch.experiment.systems import Output
-
+_STYLE: Any = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.color": "#e3e7ee",
+    "svg.hashsalt": "mt_torch",  # The same figures then give the same file.
+    "text.parse_math": False,
+}
+_MARKERS = "osD^v"
 _FONT_SIZE, _PADDING, _GAP, _HEIGHT, _SOURCE_TOP, _TARGET_TOP = 15, 16, 6, 30, 6, 96
 _COLOURS = ("#1f77b4", "#d9730d", "#2a9d3f", "#c9353b", "#8a5cc2", "#0e9aa7", "#b5539c", "#7d7d1c")
 _NOT_IN_XML = re.compile("[\x00-\x1f\ufffe\uffff]")
-_READABLE_TOKENS = range(6, 15)
 
 
 class Phrase(NamedTuple):
@@ -25,64 +31,41 @@ class Phrase(NamedTuple):
     target: str
 
 
-def choose_samples(output: Output, count: int) -> list[int]:
-    """Sentences of a readable length, evenly spread and chosen without regard to their quality."""
-    lengths = [len(line.split()) for line in output.corpus.target]
-    found = [number for number, line in enumerate(output.tokens) if line]
-    found = [number for number in found if lengths[number] in _READABLE_TOKENS] or found
-    return found[:: max(len(found) // count, 1)][:count]
+def line_plot(
+    curves: Mapping[str, Sequence[tuple[float, float]]], x_label: str, y_label: str
+) -> str:
+    svg = StringIO()
+    with _axes(svg, 3.6) as axes:
+        for number, (name, points) in enumerate(curves.items()):
+            x, y = zip(*sorted(points), strict=True)
+            axes.plot(x, y, marker=_MARKERS[number % len(_MARKERS)], label=name)
+        axes.set(xlabel=x_label, ylabel=y_label)
+    return svg.getvalue()
 
 
-def trace_phrases(
-    output: Output, numbers: Sequence[int], device: torch.device
-) -> list[list[Phrase]]:
-    """Decode these sentences again. The source is in the tokens that the decoder chose."""
-    from mt_torch.decode.settings import ListSettings
-
-    assert output.system is not None
-    translator, lattices = output.system.load(device), output.lattices
-    lists, traced = ListSettings(1, segmentation=True, source_paths=True), []
-    for number in numbers:
-        one = (
-            [output.corpus.source[number]]
-            if lattices is None
-            else lattices.slice(number, number + 1)
-        )
-        (chunk,) = translator.chunks(one)
-        best = translator.decode_lists(chunk.inputs, lists, output.beam)
-        assert best.segmentation is not None and best.source_paths is not None
-        arcs, spellings = chunk.inputs.lattices.arcs(), chunk.inputs.lattices.vocabulary.words
-        words = [spellings[word] if word >= 0 else "" for word in arcs.words.tolist()]
-        edges = list(zip(arcs.starts.tolist(), arcs.ends.tolist(), words, strict=True))
-        spans, target = best.segmentation.values.tolist(), best.best()[0].split(" ")
-        order, path, sources = sorted(spans), best.source_paths.lines()[0].split(" "), []
-        for start, stop, _, _ in order:
-            length = _words_between(edges, start, stop, path)
-            sources.append(" ".join(path[:length]))
-            del path[:length]
-        places = map(order.index, spans)
-        traced.append(
-            [
-                Phrase(place, sources[place], " ".join(target[span[2] : span[3]]))
-                for place, span in zip(places, spans, strict=True)
-            ]
-        )
-    return traced
+def dot_plot(series: Mapping[str, Mapping[str, float]], label: str) -> str:
+    """One row per name, with a dot for each series. Unlike bars, dots need no axis from zero."""
+    rows = list(dict.fromkeys(row for values in series.values() for row in values))
+    svg = StringIO()
+    with _axes(svg, 1.2 + 0.32 * len(rows)) as axes:
+        for number, (name, values) in enumerate(series.items()):
+            marker, places = _MARKERS[number % len(_MARKERS)], list(map(rows.index, values))
+            axes.plot(list(values.values()), places, marker, label=name)
+        axes.set_yticks(range(len(rows)), rows)
+        axes.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
+    return svg.getvalue()
 
 
-def _words_between(
-    edges: list[tuple[int, int, str]], start: int, stop: int, path: list[str]
-) -> int:
-    """How many of the path's next words lead from one node of the lattice to another."""
-    nodes = {start}
-    for length, word in enumerate(path):
-        for first, last, spelling in edges:  # In the order of their first nodes.
-            if first in nodes and not spelling:
-                nodes.add(last)
-        if length and stop in nodes:
-            return length
-        nodes = {last for first, last, spelling in edges if first in nodes and spelling == word}
-    return len(path)
+@contextmanager
+def _axes(svg: StringIO, height: float) -> Iterator[Any]:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    with rc_context(_STYLE):
+        figure = Figure(figsize=(7, height), layout="constrained")
+        yield figure.subplots()
+        figure.legend(loc="outside upper right", ncols=3, frameon=False)
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
 
 
 def draw_phrases(phrases: Sequence[Phrase]) -> str:

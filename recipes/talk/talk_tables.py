@@ -3,16 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.experiment.report import Cell
-from mt_torch.experiment.run import Run
+from mt_torch.experiment.report import Cell, Report
 from mt_torch.experiment.systems import Output, Scoring
-from mt_torch.experiment.talk.curves import Curve
-from mt_torch.experiment.talk.models import Models, Sizes
-from mt_torch.experiment.talk.parts import Fragments, Part
+from mt_torch.jobs.steps import Steps, value_step
 from mt_torch.preprocess.casing import CaptionState
-from mt_torch.preprocess.pipeline import Casing, Side, TextPipeline
+from mt_torch.preprocess.pipeline import Side
 from mt_torch.select.settings import Method
+from talk_models import Curve, Fragments, Models, Part, Sizes
 
 TOKENS = Scoring(tokenizer="none")
 CASED = Scoring(lowercase=False)
@@ -27,8 +24,8 @@ LEGEND = (
 Outputs = Mapping[str, Output]  # by set
 
 
-def report_corpora(title: str, models: Models) -> None:
-    run, data = models.run, models.data
+def report_corpora(report: Report, title: str, models: Models) -> None:
+    data = models.data
 
     def count(lines: list[str], side: Side) -> int:
         return sum(len(line.split()) for line in models.encode(lines, side))
@@ -42,27 +39,27 @@ def report_corpora(title: str, models: Models) -> None:
             if lines:
                 rows[row] = [len(lines), count(lines, "source"), count(corpus.target, "target")]
     columns = ["Sentences", *(f"{language.upper()} tokens" for language in data.languages)]
-    run.report.table(title, columns, rows)
+    report.table(title, columns, rows)
 
 
-def report_curves(title: str, run: Run, curves: Mapping[Method, Curve], unit: str) -> None:
+def report_curves(report: Report, title: str, curves: Mapping[Method, Curve], unit: str) -> None:
     """The plot of dev BLEU, and all figures as a table."""
     points = {
         str(method): [(100 * share, point.dev_bleu) for share, point in curve.items()]
         for method, curve in curves.items()
     }
-    run.report.line_plot(title, points, f"% of the pool's {unit} in the LM", "dev BLEU")
+    report.line_plot(title, points, f"% of the pool's {unit} in the LM", "dev BLEU")
     rows = {
         f"{measure}, {method}": [point[number] for point in curve.values()]
         for number, measure in enumerate(("Dev BLEU", "Test BLEU", "Dev perplexity"))
         for method, curve in curves.items()
     }
     columns = [f"{100 * share:g}%" for share in curves["random"]]
-    run.report.table("Selection by share of the pool: Tokenized, case insensitive", columns, rows)
+    report.table("Selection by share of the pool: Tokenized, case insensitive", columns, rows)
 
 
 def report_selections(
-    title: str, models: Models, selections: Sequence[Part], fragments: Fragments
+    report: Report, title: str, models: Models, selections: Sequence[Part], fragments: Fragments
 ) -> None:
     """How much each selection holds, and which corpora its pairs come from.
 
@@ -82,50 +79,51 @@ def report_selections(
         rows[name] = row(sizes, [100 * pairs / sizes.pairs for pairs in own])
     rows[f"FRAG of {fragments.part.name}"] = row(models.sizes(fragments), [None] * len(pool))
     columns = ["Pairs", "Target tokens", "Mean length", *(f"% {corpus.name}" for corpus in pool)]
-    models.run.report.table(title, columns, rows)
+    report.table(title, columns, rows)
 
 
 def report_scored_rows(
+    report: Report,
     title: str,
-    run: Run,
     rows: Mapping[str, tuple[Outputs, Scoring]],
     baselines: Mapping[str, str] | None = None,
 ) -> dict[str, dict[str, float]]:
     """Each row has its own way of scoring. Returns BLEU by set and by row."""
     outputs = {name: found for name, (found, _) in rows.items()}
     scorings = {name: scoring for name, (_, scoring) in rows.items()}
-    others = {name: other for name, other in (baselines or {}).items() if other != name}
-    return run.report.scores(title, outputs, others, scorings)
+    return report.scores(title, outputs, baselines, scorings)
 
 
 def as_tokens(models: Models, outputs: Outputs) -> Outputs:
     """The decoder's own output, with references in the same lowercase tokens."""
     return {
-        part: Output(output.name, output.tokens, _tokenized(models, output.corpus, "lower"))
+        part: Output(output.name, output.tokens, models.tokenized(output.corpus))
         for part, output in outputs.items()
     }
 
 
-def as_cased_tokens(models: Models, outputs: Outputs, captions: bool) -> Outputs:
+def as_cased_tokens(models: Models, outputs: Outputs) -> Outputs:
     """Recased, but not yet detokenized."""
-    run = models.run
+    return {
+        part: Output(
+            output.name,
+            _recase(models.run, output, models.settings.captions),
+            models.tokenized(output.corpus, "keep"),
+        )
+        for part, output in outputs.items()
+    }
 
-    def recase(output: Output) -> Output:
-        def compute() -> list[str]:
-            assert output.system is not None
-            target = TextPipeline.read_from(output.system.folder, "target", run.device)
-            target = replace(target, settings=replace(target.settings, tokenized=True))
-            state = CaptionState() if captions else None
-            return target.decode(output.tokens, output.corpus.source, state)
 
-        lines = run.value(f"recasing of {output.name}", (output, captions), compute)
-        return Output(output.name, lines, _tokenized(models, output.corpus, "keep"))
-
-    return {part: recase(output) for part, output in outputs.items()}
+@value_step("recased tokens")
+def _recase(steps: Steps, output: Output, captions: bool) -> list[str]:
+    assert output.system is not None
+    _, target = output.system.pipelines(steps.device)
+    target = replace(target, settings=replace(target.settings, tokenized=True))
+    return target.decode(output.tokens, output.corpus.source, CaptionState() if captions else None)
 
 
 def report_recovery(
-    run: Run, bleu: Mapping[str, Mapping[str, float]], best: str, worst: str
+    report: Report, bleu: Mapping[str, Mapping[str, float]], best: str, worst: str
 ) -> None:
     """How much of the way from the `worst` row of a table to the `best` one each other row goes."""
 
@@ -135,9 +133,4 @@ def report_recovery(
 
     names = [name for name in bleu["dev"] if name not in (best, worst)]
     rows = {name: [share(name, scores) for scores in bleu.values()] for name in names}
-    run.report.table("Share of the lost BLEU that is won back", [f"{p} %" for p in bleu], rows)
-
-
-def _tokenized(models: Models, corpus: ParallelCorpus, casing: Casing) -> ParallelCorpus:
-    references = [models.encode(lines, "target", casing) for lines in corpus.references]
-    return ParallelCorpus(corpus.source, references)
+    report.table("Share of the lost BLEU that is won back", [f"{p} %" for p in bleu], rows)

@@ -1,21 +1,14 @@
 """The TALK recipe's settings. Importing this does not load torch."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.errors import InputError
 from mt_torch.experiment.settings import HubCorpus, RecipeSettings
-from mt_torch.jobs.resources import Resources, parse_memory
-from mt_torch.select.settings import Cut, Unit
+from mt_torch.select.settings import Unit
+from mt_torch.settings import Settings, setting
 from mt_torch.system.settings import TrainingSettings
 
-if TYPE_CHECKING:
-    from mt_torch.experiment.talk.data import TalkData
 
-
-@dataclass(frozen=True)
-class Layout:
+class Layout(Settings):
     """The names within `--data`."""
 
     talks: str  # a folder with the three sets below
@@ -25,75 +18,53 @@ class Layout:
     pool: str  # a folder of out-of-domain corpora
 
 
-@dataclass(frozen=True)
-class HubCorpora:
+class HubCorpora(Settings):
     """What a run without `--data` downloads."""
 
     talks: HubCorpus
     pool: dict[str, HubCorpus | None]  # None leaves a corpus out.
-    held_out: int  # pairs of the talks for dev, and as many for test
+    held_out: int = setting(..., "Pairs of the talks for dev, and as many for test.", ge=1)
 
-    def __post_init__(self) -> None:
-        if self.held_out < 1 or not any(self.pool.values()):
-            raise InputError("held_out must be at least 1, and the pool needs a corpus")
+    def check(self) -> None:
+        if not any(self.pool.values()):
+            raise InputError("the pool needs a corpus")
 
 
-@dataclass(frozen=True)
-class SelectionSettings:
+class Selection(Settings):
     shares: tuple[float, ...]  # of the pool, to choose among
     unit: Unit = "tokens"
     per_corpus: bool = False
-    order: int = 5  # of the LMs that rank the pool
+    order: int = setting(5, "Of the LMs that rank the pool.", ge=1)
     seed: int = 0
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if not self.shares or not all(0 < share < 1 for share in self.shares):
             raise InputError("shares lists numbers above 0 and below 1, as in [0.1, 0.3]")
-        if self.order < 1:
-            raise InputError(f"order must be at least 1, not {self.order}")
-
-    def cut(self, share: float) -> Cut:
-        return Cut(share, self.unit, self.per_corpus)
 
 
-@dataclass(frozen=True)
-class Beams:
+class Beams(Settings):
     """Beside the beam of `training.search`, with which all systems are tuned and compared."""
 
     narrow: int
     wide: int  # also that of the final systems
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         for beam in self.narrow, self.wide:
             SearchSettings(beam)
 
 
-@dataclass(frozen=True, kw_only=True)
-class TalkSettings(RecipeSettings):
+class TalkSettings(RecipeSettings, kw_only=True):
     training: TrainingSettings
     layout: Layout
     hub: HubCorpora
-    selection: SelectionSettings
+    selection: Selection
     beams: Beams
     captions: bool  # Lines are captions: one gets a capital only if the last ended a sentence.
-    min_mark_probability: float  # of a mark that the punctuation network offers
-    memory: str  # Beyond it, a stage works in parts on disk.
+    min_mark_probability: float = setting(..., "Of a mark that the network offers.", ge=0, lt=1)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         _check_training(self.training)
-        Resources(parse_memory(self.memory))
-        if not 0 <= self.min_mark_probability < 1:
-            raise InputError("min_mark_probability must be from 0 to below 1")
-
-    @property
-    def resources(self) -> Resources:
-        return Resources(parse_memory(self.memory))
-
-    def data_module(self) -> "TalkData":
-        from mt_torch.experiment.talk.data import TalkData
-
-        return TalkData(self)
 
 
 def _check_training(training: TrainingSettings) -> None:

@@ -8,8 +8,8 @@ from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook
 from mt_torch.errors import InputError
 from mt_torch.experiment.data import CorpusData, Splits, find_files, split_disjointly
-from mt_torch.experiment.talk.settings import TalkSettings
 from mt_torch.preprocess.tokenizer import is_mark
+from talk_settings import TalkSettings
 
 _POOL = "pool/"
 _OTHER_ROWS = "TED", "ALL", "DEV", "TST"  # of the table that lists the corpora

@@ -4,16 +4,24 @@ import re
 from collections.abc import Sequence
 from math import ceil
 from pathlib import Path
+from typing import Self
 
+from btec_settings import ArabicSettings, BtecSettings, ChineseSettings
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook_into_english
 from mt_torch.errors import InputError, require_extra
-from mt_torch.experiment.btec_settings import ArabicSettings, BtecSettings
 from mt_torch.experiment.data import CorpusData, Splits, find_files, split_disjointly
+from mt_torch.kernels.devices import CPU
 from mt_torch.languages import find_language
+from mt_torch.lm.classes import MAX_CLASSES
+from mt_torch.lm.settings import MAX_ORDER
 from mt_torch.preprocess.morphology.model import check_notation
-from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
+from mt_torch.preprocess.pipeline import TextPipeline
+from mt_torch.rescore.features import FEATURES
+from mt_torch.settings import require_choice
+from mt_torch.system.inputs import load_parser
+from mt_torch.system.stages import text_settings
 
 _MOST_OFFICIAL_SHARE = 0.15  # of the training set
 _BTEC_ID = re.compile(r"\S+\\\d+\\")
@@ -29,9 +37,10 @@ class BtecData(CorpusData):
         super().__init__(settings, training.source_language, training.target_language)
         self.notes: list[str] = []
 
-    def train_with(self, names: Sequence[str]) -> ParallelCorpus:
-        """The training set and these others, each of whose references gives a pair."""
-        return ParallelCorpus.concatenate([self.train, *(as_pairs(self.splits[n]) for n in names)])
+    def joined_by(self, names: Sequence[str]) -> Self:
+        """A copy that also trains on these sets, each of whose references gives a pair."""
+        added = (as_pairs(self.splits[name]) for name in names)
+        return self.with_splits(train=ParallelCorpus.concatenate([self.train, *added]))
 
     def read_folder(self, folder: Path) -> Splits:
         own = self.corpus_folder(folder)
@@ -79,7 +88,7 @@ class BtecData(CorpusData):
         for corpus in self.splits.values():
             check_notation(corpus.source, language, training.morphology.analysed)
         if morphology is None:
-            TextPipeline(TextSettings(language, training.tokenized)).encode(self.dev.source[:1])
+            TextPipeline(text_settings(training, "source")).encode(self.dev.source[:1])
         elif morphology.treebank:
             from mt_torch.preprocess.morphology.arabic_tagger import read_cuts
 
@@ -129,12 +138,26 @@ class ArabicData(BtecData):
 class ChineseData(BtecData):
     """Always with `official`, which is drawn from the training set if the folder has none."""
 
+    settings: ChineseSettings
+
     def setup(self, stage: str | None = None) -> None:
+        self._check_models()
         super().setup(stage)
         if "official" not in self.splits:
             size = min(self.settings.held_out, ceil(_MOST_OFFICIAL_SHARE * len(self.train)))
             self.splits |= split_disjointly(self.train, {"official": size})
             self.notes.append("There was no official test set, so one was taken out of training.")
+
+    def _check_models(self) -> None:
+        """They are needed late in the run."""
+        settings, models = self.settings, self.settings.rescoring
+        order = max(models.lm_order, models.class_lm_order)
+        if max(models.classes) > MAX_CLASSES or order > MAX_ORDER:
+            raise InputError(f"rescoring takes {MAX_CLASSES} classes and order {MAX_ORDER} at most")
+        for name in settings.features:
+            require_choice("feature", name, FEATURES)
+        if settings.training.parser:
+            load_parser(settings.training.parser, CPU)
 
 
 def as_pairs(corpus: ParallelCorpus) -> ParallelCorpus:

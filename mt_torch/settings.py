@@ -4,10 +4,12 @@
         width: int = setting(5, "Candidates per step.", ge=1, le=100)
 
 Such a class is a frozen dataclass. Commands derive their options from it, `fit` takes the same
-names as keywords, and recipes read it from YAML. Importing this does not load torch.
+names as keywords, and recipes read it from YAML. Importing this loads neither torch nor
+pydantic.
 """
 
 import math
+import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import MISSING, Field, dataclass, field, fields, replace
@@ -27,8 +29,6 @@ from typing import (
     get_origin,
 )
 
-import pydantic
-
 from mt_torch.errors import InputError
 
 MAX_SIZE = 10**9  # It fits the kernels' 32-bit integers.
@@ -36,10 +36,20 @@ MAX_SEED = 2**63 - 1
 MAX_THREADS = 1024
 MAX_PROCESSES = 64  # that one command starts
 
-# `Annotated[tuple[int, ...], COMMAS]` also takes its values as one string, such as "0,0,1".
-COMMAS = pydantic.BeforeValidator(
-    lambda value: value.replace(",", " ").split() if isinstance(value, str) else value
-)
+
+class _Commas:
+    """`Annotated[tuple[int, ...], COMMAS]` also takes its values as one string, such as "0,0,1"."""
+
+    def __get_pydantic_core_schema__(self, kind: Any, schema_of: Any) -> Any:
+        from pydantic_core.core_schema import no_info_before_validator_function as before
+
+        def split(value: Any) -> Any:
+            return value.replace(",", " ").split() if isinstance(value, str) else value
+
+        return before(split, schema_of(kind))
+
+
+COMMAS = _Commas()
 
 
 def setting(
@@ -186,8 +196,10 @@ def is_repeated(kind: Any) -> bool:
 
 def validate(declared: Field[Any], value: Any, name: str) -> Any:
     """`value` as the field's type, within its limits. Errors call the setting `name`."""
-    if isinstance(value, Settings) and type(value) is declared.type:
+    if _is_plainly_valid(declared, value):
         return value
+    import pydantic  # It would double the time of `--help`.
+
     value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's and torch's numbers
     if isinstance(value, str | int):
         value = (declared.metadata.get("aliases") or {}).get(value, value)
@@ -206,8 +218,23 @@ def validate(declared: Field[Any], value: Any, name: str) -> Any:
     return checked
 
 
+def _is_plainly_valid(declared: Field[Any], value: Any) -> bool:
+    """Whether nothing needs converting or explaining, as in the package's own constants."""
+    kind = without_none(declared.type)
+    if get_origin(kind) is Literal:
+        return type(value) is str and value in get_args(kind)
+    if type(value) is not kind or declared.metadata.get("aliases"):
+        return False
+    if kind not in (int, float):
+        return kind in (bool, str) or isinstance(value, Settings)
+    limits = {"le": MAX_SIZE, "ge": -MAX_SIZE} | declared.metadata.get("limits", {})
+    return all(getattr(operator, name)(value, bound) for name, bound in limits.items())
+
+
 @cache
-def _adapter(declared: Field[Any]) -> pydantic.TypeAdapter[Any]:
+def _adapter(declared: Field[Any]) -> Any:
+    import pydantic
+
     limits = pydantic.Field(**declared.metadata.get("limits", {}))
     return pydantic.TypeAdapter(Annotated[declared.type, limits])  # type: ignore[arg-type]
 

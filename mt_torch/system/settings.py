@@ -23,7 +23,7 @@ DEFAULT_PHRASES = PhraseSettings(
     smoothing="modified-kneser-ney",
     count_features=3,
     reordering_prior="phrases",
-    reordering_smoothing=5,
+    reordering_smoothing=5.0,
 )
 _SEARCH_OF_THE_LANGUAGE = SearchSettings()
 

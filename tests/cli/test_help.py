@@ -41,6 +41,8 @@ def test_no_help_imports_a_heavy_library():
     script = f"""
 import sys
 from mt_torch.cli.main import app
+app(["--help"], standalone_mode=False)
+assert "pydantic" not in sys.modules
 for path in {list(command_paths())}:
     app([*path, "--help"], standalone_mode=False)
 heavy = {{"torch", "numba", "lightning", "datasets", "sacremoses"}}

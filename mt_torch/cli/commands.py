@@ -7,12 +7,13 @@ A parameter whose type is a `Settings` class stands for all of that class' optio
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import MISSING, dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, cast, get_args, get_origin
 
 import typer
 
@@ -53,6 +54,20 @@ class Commands(typer.Typer):
     def command(self, name: str | None = None) -> Callable[[Any], Any]:  # type: ignore[override]
         register = super().command(name)
         return lambda function: register(_with_options(function))
+
+    def for_words(self, words: Sequence[str]) -> "Commands":
+        """A copy that starts faster, since the commands not among `words` keep only their help."""
+        app = copy(self)
+        app.registered_commands = list(map(copy, self.registered_commands))
+        app.registered_groups = list(map(copy, self.registered_groups))
+        for info in app.registered_commands:
+            function: Any = info.callback
+            info.name = info.name or function.__name__.replace("_", "-")
+            if info.name not in words:
+                info.callback, info.help = lambda: None, function.__doc__
+        for group in app.registered_groups:
+            group.typer_instance = cast(Commands, group.typer_instance).for_words(words)
+        return app
 
 
 def _with_options(function: Callable[..., None]) -> Callable[..., None]:

@@ -1,5 +1,7 @@
 """The entry point: gathers the commands and turns expected failures into messages."""
 
+import sys
+
 from mt_torch.cli import combine, corpora, lm, maxent, rescore, systems, tables, text
 from mt_torch.cli.commands import Commands
 from mt_torch.jobs.program import as_program, quick_exit
@@ -19,4 +21,4 @@ app.add_typer(combine.app, name="combine")
 def main() -> None:
     with quick_exit(), as_program():
         show_progress_on_terminal()
-        app(prog_name="mt-torch")
+        app.for_words(sys.argv)(prog_name="mt-torch")

@@ -28,10 +28,15 @@ BOOK = read_phrasebook().select(range(0, 1500, 15))
 EN, FR, SOME = BOOK.source, BOOK.target, BOOK.source[:3]
 LINKS = ["0-1 1-0" if " " in a and " " in b else "" for a, b in zip(EN, FR, strict=True)]
 PAIR = {"source_lang": "en", "target_lang": "fr"}
-PENDING = {"Combiner", "Translator"}
 
 # The texts that `fit` takes, its settings, and something that the model computes.
 USES = {
+    "Translator": ((EN, FR), PAIR | {"lm_order": 2}, lambda model: model.translate(SOME)),
+    "Rescorer": (
+        (EN, FR),
+        PAIR | {"classes": [3]},
+        lambda model: model.score(SOME, [FR[:2]] * 3).features.tolist(),
+    ),
     "Aligner": ((EN, FR), {"hmm_iterations": 1}, lambda model: model.align(EN, FR).tolist()),
     "NGramModel": ((FR,), {"order": 2}, lambda model: model.score(FR).tolist()),
     "PhraseTable": ((EN, FR, LINKS), {"max_length": 3}, lambda model: repr(model.state_dict())),
@@ -48,7 +53,7 @@ USES = {
 }
 
 
-@pytest.mark.parametrize("name", sorted(MODELS.keys() - PENDING))
+@pytest.mark.parametrize("name", MODELS)
 def test_the_signatures_agree(name):
     model = MODELS[name]
     device = signature(model.fit).parameters["device"]

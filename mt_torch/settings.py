@@ -44,7 +44,8 @@ class _Commas:
         from pydantic_core.core_schema import no_info_before_validator_function as before
 
         def split(value: Any) -> Any:
-            return value.replace(",", " ").split() if isinstance(value, str) else value
+            is_single = isinstance(value, str | int)
+            return str(value).replace(",", " ").split() if is_single else value
 
         return before(split, schema_of(kind))
 
@@ -253,7 +254,8 @@ _PLAINER = {
 
 def _explain(name: str, error: Mapping[str, Any]) -> str:
     """Pydantic's complaint as a sentence about the setting."""
-    name = ".".join([name, *(part for part in error["loc"] if str(part).isidentifier())])
+    inner = [part for part in error["loc"] if str(part).isidentifier() and part != "str"]
+    name = ".".join([name, *inner])
     match error["type"]:
         case "value_error":
             return f"{name}: {error['ctx']['error']}"

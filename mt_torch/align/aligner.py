@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mt_torch.align.grids import ONE_COUNT, Grid, Grids
-from mt_torch.align.lexicon import Lexicon
+from mt_torch.align.lexicon import StemLexicon
 from mt_torch.align.links import write_links
 from mt_torch.align.settings import (
     DEFAULT_HEURISTIC,
@@ -103,7 +103,9 @@ class Aligner(nn.Module):
         grids = Grids.build(source, target, self.settings.max_length, job)
         pair_words, counts = self._counts_after(grids.pair_words)
         word_counts = (source_counts, target_counts)
-        lexicon = Lexicon(grids.vocabularies, word_counts, pair_words, self.settings.stem_length)
+        lexicon = StemLexicon(
+            grids.vocabularies, word_counts, pair_words, self.settings.stem_length
+        )
         parameters = Parameters(lexicon.weights(list(counts)), self.jumps)
         parameters.weights[grids.pair_count] = 0  # The grids' padding.
         return _posteriors(grids, parameters)
@@ -139,11 +141,11 @@ class Aligner(nn.Module):
 
 def _fit(
     source: Text, target: Text, settings: AlignerSettings, job: Job
-) -> tuple[Aligner, Grids, Lexicon, list[Tensor]]:
+) -> tuple[Aligner, Grids, StemLexicon, list[Tensor]]:
     grids = Grids.build(source, target, settings.max_length, job)
     grids.require_pairs()
     word_counts = grids.word_counts()
-    lexicon = Lexicon(grids.vocabularies, word_counts, grids.pair_words, settings.stem_length)
+    lexicon = StemLexicon(grids.vocabularies, word_counts, grids.pair_words, settings.stem_length)
     counts, jumps = train(grids, lexicon, settings)
     is_kept = (counts[0] >= _SMALLEST_COUNT) | (counts[-1] >= _SMALLEST_COUNT)
     kept = is_kept.nonzero().squeeze(1)

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.grids import ONE_COUNT, sum_by
 from mt_torch.align.table import TranslationTable, pair_keys
-from mt_torch.align.word_pairs import Side, WordPairs
+from mt_torch.align.word_pairs import CellSide, WordPairs
 from mt_torch.kernels.devices import BatchSize
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.tensors.batching import map_runs
@@ -61,7 +61,7 @@ class Model3(nn.Module):
         for name in ("reserves", "unigrams", "nulls", "fertilities", "distortions", "null_rates"):
             self.register_buffer(name, tensors[name])
 
-    def forward(self, given: Side, predicted: Side) -> tuple[Ragged, Tensor]:
+    def forward(self, given: CellSide, predicted: CellSide) -> tuple[Ragged, Tensor]:
         """Each predicted token's given position or NULL, and each pair's log probability."""
         unseen = self.reserves[given.cell_words] * self.unigrams[predicted.cell_words]
         words = given.words.values
@@ -184,14 +184,14 @@ class _Climb(NamedTuple):
     link_scores: Array  # by predicted token, float32
 
 
-class _Pair(NamedTuple):
+class _Extent(NamedTuple):
     given: int  # the first token
     given_length: int
     predicted: int
     predicted_length: int
 
 
-def climb(given: Side, predicted: Side, scores: Scores) -> tuple[Ragged, Tensor]:
+def climb(given: CellSide, predicted: CellSide, scores: Scores) -> tuple[Ragged, Tensor]:
     """Each predicted token's given position or NULL, and each pair's float32 score [H]."""
     positions, links = given.words.values, predicted.words.values
     state = _Climb(
@@ -221,7 +221,7 @@ def _set_fertility(scores: Scores, state: _Climb, token: int, fertility: int) ->
 
 
 @device_function
-def _null_gain(scores: Scores, pair: _Pair, nulls: int) -> float:
+def _null_gain(scores: Scores, pair: _Extent, nulls: int) -> float:
     """The change of C(J - φ0, φ0) p0^(J - 2 φ0) p1^φ0 with one more null word."""
     free = pair.predicted_length - 2 * nulls
     if pair.given_length == 0:
@@ -240,7 +240,13 @@ def _word_score(scores: Scores, row: int, place: int, distance: int) -> float:
 
 @device_function
 def _link_score(
-    given: Side, predicted: Side, scores: Scores, state: _Climb, pair: _Pair, j: int, i: int
+    given: CellSide,
+    predicted: CellSide,
+    scores: Scores,
+    state: _Climb,
+    pair: _Extent,
+    j: int,
+    i: int,
 ) -> float:
     if i == NULL:
         return scores.nulls[pair.predicted + j]
@@ -250,7 +256,13 @@ def _link_score(
 
 @device_function
 def _move(
-    given: Side, predicted: Side, scores: Scores, state: _Climb, pair: _Pair, j: int, null: float
+    given: CellSide,
+    predicted: CellSide,
+    scores: Scores,
+    state: _Climb,
+    pair: _Extent,
+    j: int,
+    null: float,
 ) -> float:
     """Put word j in its best place, given the null word's gain. Returns its best link's score."""
     token, old = pair.predicted + j, state.links[pair.predicted + j]
@@ -277,7 +289,9 @@ def _move(
 
 
 @device_function
-def _swap(given: Side, predicted: Side, scores: Scores, state: _Climb, pair: _Pair, j: int) -> bool:
+def _swap(
+    given: CellSide, predicted: CellSide, scores: Scores, state: _Climb, pair: _Extent, j: int
+) -> bool:
     """Make the first swap that helps, of those that give word j a better link."""
     token = pair.predicted + j
     own, own_score = state.links[token], state.link_scores[token]
@@ -294,7 +308,7 @@ def _swap(given: Side, predicted: Side, scores: Scores, state: _Climb, pair: _Pa
 
 
 @device_function
-def _total(scores: Scores, state: _Climb, pair: _Pair, nulls: int) -> float:
+def _total(scores: Scores, state: _Climb, pair: _Extent, nulls: int) -> float:
     total = pair.predicted_length * np.float64(scores.null_rates[0]) * (pair.given_length > 0)
     for count in range(nulls):
         total += _null_gain(scores, pair, count)
@@ -307,10 +321,10 @@ def _total(scores: Scores, state: _Climb, pair: _Pair, nulls: int) -> float:
 
 @kernel(grain=16)
 def _climb(
-    lane: int, given: Side, predicted: Side, scores: Scores, state: _Climb, totals: Array
+    lane: int, given: CellSide, predicted: CellSide, scores: Scores, state: _Climb, totals: Array
 ) -> None:
     starts, firsts = given.words.offsets, predicted.words.offsets
-    pair = _Pair(
+    pair = _Extent(
         starts[lane], starts[lane + 1] - starts[lane], firsts[lane], firsts[lane + 1] - firsts[lane]
     )
     length = pair.predicted_length

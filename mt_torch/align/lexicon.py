@@ -37,7 +37,7 @@ def stem_of(word: str, length: int) -> str:
     return "".join(letter for letter in letters if not unicodedata.combining(letter))[:length]
 
 
-class _Side(NamedTuple):
+class _Language(NamedTuple):
     """The V words of one language."""
 
     pair_words: Array  # [P] int32
@@ -55,7 +55,7 @@ class _Evidence(NamedTuple):
     stems: Array
 
 
-class Lexicon:
+class StemLexicon:
     """What stays the same from one iteration to the next for a list of P word pairs."""
 
     def __init__(
@@ -106,15 +106,19 @@ class Lexicon:
             count += len(groups.keys)
         return numbers, count
 
-    def _side(self, pair_words: Tensor, stem_list: list[int], counts: Tensor) -> _Side:
+    def _side(self, pair_words: Tensor, stem_list: list[int], counts: Tensor) -> _Language:
         stems = torch.tensor(stem_list, dtype=torch.int32, device=counts.device)
         stem_counts = sum_by(stems, counts, self.stem_count)[stems].clamp_(min=1)
         at_least_once = counts.clamp(min=1)
-        return _Side(pair_words, stems, at_least_once / counts.sum(), at_least_once / stem_counts)
+        return _Language(
+            pair_words, stems, at_least_once / counts.sum(), at_least_once / stem_counts
+        )
 
 
 @device_function
-def _weight(pair: int, stem_pair: int, given: _Side, predicted: _Side, counts: _Evidence) -> float:
+def _weight(
+    pair: int, stem_pair: int, given: _Language, predicted: _Language, counts: _Evidence
+) -> float:
     e, f = given.pair_words[pair], predicted.pair_words[pair]
     same_stem = _SAME_STEM * (given.stems[e] == predicted.stems[f])
     by_stem = (
@@ -129,8 +133,8 @@ def _weight(pair: int, stem_pair: int, given: _Side, predicted: _Side, counts: _
 @kernel(grain=16384)
 def _smooth(
     pair: int,
-    source: _Side,
-    target: _Side,
+    source: _Language,
+    target: _Language,
     forward: _Evidence,
     reverse: _Evidence,
     stem_pairs: Array,

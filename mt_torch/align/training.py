@@ -18,7 +18,7 @@ from torch import Tensor
 
 from mt_torch.align.grids import Counts, Grid, Grids, emissions_of
 from mt_torch.align.ibm1 import ibm1_posteriors
-from mt_torch.align.lexicon import Lexicon
+from mt_torch.align.lexicon import StemLexicon
 from mt_torch.align.settings import AlignerSettings
 from mt_torch.jobs.parts import Task, Tensors
 from mt_torch.jobs.progress import progress
@@ -48,7 +48,9 @@ class Parameters(NamedTuple):
         return posteriors[0].transpose(0, 1), posteriors[1], jump_counts
 
 
-def train(grids: Grids, lexicon: Lexicon, settings: AlignerSettings) -> tuple[list[Tensor], Tensor]:
+def train(
+    grids: Grids, lexicon: StemLexicon, settings: AlignerSettings
+) -> tuple[list[Tensor], Tensor]:
     """The expected counts [P] (shared, or one per direction) and the jumps [2, 2R + 1]."""
     tables = 1 if settings.agreement else 2
     counts = [Counts(grids.pair_count, grids.device).values] * tables

@@ -17,7 +17,7 @@ from mt_torch.tensors.sorting import group_keys
 Reduction = Literal["sum", "max"]
 
 
-class Side(NamedTuple):
+class CellSide(NamedTuple):
     """One language's N tokens in the H pairs. Two tokens meet in the sum of their `places`."""
 
     words: Ragged  # H rows of int32 ids, or ABSENT
@@ -27,8 +27,8 @@ class Side(NamedTuple):
 
 @dataclass(frozen=True)
 class WordPairs:
-    source: Side  # repeated for each hypothesis
-    target: Side
+    source: CellSide  # repeated for each hypothesis
+    target: CellSide
     row_offsets: Tensor  # [T + 1] int64: the cells of each distinct word of a list
     rows: Tensor  # [N] int64: the row of each target token
 
@@ -44,13 +44,15 @@ class WordPairs:
         row_words = target.values[distinct.first]
         repeated = source.select(sentences)
         return WordPairs(
-            Side(repeated, repeated.positions(), source.values.index_select(0, cell_tokens)),
-            Side(target, row_offsets.index_select(0, rows), row_words.index_select(0, cell_rows)),
+            CellSide(repeated, repeated.positions(), source.values.index_select(0, cell_tokens)),
+            CellSide(
+                target, row_offsets.index_select(0, rows), row_words.index_select(0, cell_rows)
+            ),
             row_offsets,
             rows,
         )
 
-    def sides(self, inverse: bool) -> tuple[Side, Side]:
+    def sides(self, inverse: bool) -> tuple[CellSide, CellSide]:
         """The given side and the predicted one."""
         return (self.target, self.source) if inverse else (self.source, self.target)
 
@@ -71,7 +73,7 @@ class WordPairs:
 
 @kernel(grain=256)
 def _pool_rows(
-    pair: int, source: Side, target: Side, cells: Array, is_sum: bool, pooled: Array
+    pair: int, source: CellSide, target: CellSide, cells: Array, is_sum: bool, pooled: Array
 ) -> None:
     first, stop = source.words.offsets[pair], source.words.offsets[pair + 1]
     for token in range(target.words.offsets[pair], target.words.offsets[pair + 1]):

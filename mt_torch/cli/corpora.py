@@ -126,7 +126,7 @@ def select(
     files = SelectionFiles(in_domain, in_domain_source, from_scores, dev, printed, plot, kept)
     if pool_dataset and source_lang and target_lang:
         languages = source_lang, target_lang
-        corpora = Pool.of_datasets(pool_dataset, languages, reader.column_names, reader.part)
+        corpora = Pool.of_datasets(pool_dataset, languages, reader.column_names, reader)
     else:
         corpora = Pool.of_files(pool or (), pool_source or ())
     select_data(corpora, files, settings, cuts, chosen, job_resources(work_folder))

@@ -105,8 +105,9 @@ def convert(*, model: Model, output: Output, hardware: Hardware) -> None:
       mt-torch lm convert fr.arpa.gz --output fr.lm
     """
     chosen = hardware.start()
-    from mt_torch.lm.model import NGramModel
+    from mt_torch.lm.model import NGramModel, refuse_output
 
+    refuse_output(output)
     NGramModel.load(model, chosen).save(output)
 
 
@@ -132,8 +133,9 @@ def mix(
     chosen = hardware.start()
     from mt_torch.corpus.tokenized import read_text
     from mt_torch.lm.mixture import estimate_weights, mix_models
-    from mt_torch.lm.model import NGramModel
+    from mt_torch.lm.model import NGramModel, refuse_output
 
+    refuse_output(output)
     text = None if dev is None else read_text(dev)
     loaded = [NGramModel.load(path, chosen) for path in models]
     if text is not None:

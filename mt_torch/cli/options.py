@@ -77,7 +77,7 @@ class CpuOnly(Hardware):
         return Hardware("cpu", self.threads).start()
 
 
-class CorpusReader(Settings):
+class CorpusReader(DatasetPart):
     """Reads the corpora of one command, such as its training and dev sets, in one format."""
 
     format: Literal["text", "tsv", "csv", "jsonl", "tmx", "iwslt", "btec", "dataset"] = setting(
@@ -86,18 +86,10 @@ class CorpusReader(Settings):
     columns: str | None = setting(
         None, "Source and target columns of a table or data set: 1,2 or en,fr."
     )
-    split: str = setting("train", "A data set's split.")
-    config: str | None = setting(None, "A data set's configuration.", shown="the language pair")
-    revision: str | None = setting(None, "A data set's revision.")
-    data_files: tuple[str, ...] = setting((), "Only these files of a data set.")
 
     @property
     def column_names(self) -> list[str]:
         return [name.strip() for name in self.columns.split(",")] if self.columns else []
-
-    @property
-    def part(self) -> DatasetPart:
-        return DatasetPart(self.split, self.config, self.revision, self.data_files)
 
     def read(
         self, source: str, targets: Sequence[str] | None, languages: tuple[str, str]
@@ -106,7 +98,7 @@ class CorpusReader(Settings):
             return read_parallel(source, targets or (), self.format, self.column_names, languages)
         if targets:
             raise InputError("a data set holds both sides; name no target file", source)
-        return load_dataset_corpus(source, *languages, self.column_names, self.part)
+        return load_dataset_corpus(source, *languages, self.column_names, self)
 
     def of_split(self, split: str) -> "CorpusReader":
         """The reader of another split, or another data set, in the same format."""

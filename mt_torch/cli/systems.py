@@ -159,7 +159,7 @@ def _read_background(
             "give one --background-target for each --background-source; "
             "text without a source is --background-text"
         )
-    reader = CorpusReader(reader.format, reader.columns)
+    reader = CorpusReader(format=reader.format, columns=reader.columns)
     corpora = [
         reader.read(source, targets[n : n + 1], languages) for n, source in enumerate(sources)
     ]

@@ -15,7 +15,7 @@ from mt_torch.cli.options import (
 )
 from mt_torch.errors import InputError
 from mt_torch.jobs.resources import DEFAULT_MEMORY, Resources, parse_memory
-from mt_torch.phrases.settings import PhraseSettings, TableFormat
+from mt_torch.phrases.settings import PhraseSettings, Shrinking, TableFormat
 from mt_torch.settings import parse_weights
 
 app = Commands()
@@ -94,16 +94,7 @@ def prune(
     *,
     model: Annotated[str, typer.Argument(help="A system, a folder from `extract`, or a table.")],
     output: Annotated[str, typer.Option(help="The folder to make.")],
-    text: Annotated[
-        str | None,
-        typer.Option(help="Keep only this source text's phrases. For a table, it is tokenized."),
-    ] = None,
-    limit: Annotated[
-        int | None, typer.Option(min=1, help="Keep so many translations of a phrase, by p(e|f).")
-    ] = None,
-    min_probability: Annotated[
-        float, typer.Option(min=0, max=1, help="Drop less likely translations, but for the best.")
-    ] = 0,
+    settings: Shrinking,
     format: Annotated[TableFormat, typer.Option(help="As in `extract`.")] = "native",
     memory: MemoryOption = DEFAULT_MEMORY,
     hardware: Hardware,
@@ -117,9 +108,9 @@ def prune(
     """
     resources = Resources(parse_memory(memory))
     chosen = hardware.start()
-    from mt_torch.system.shrinking import Shrinking, shrink_files
+    from mt_torch.system.shrinking import shrink_files
 
-    shrink_files(model, output, Shrinking(text, limit, min_probability), format, chosen, resources)
+    shrink_files(model, output, settings, format, chosen, resources)
 
 
 @app.command()

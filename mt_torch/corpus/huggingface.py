@@ -5,7 +5,7 @@ it would guess their types, expand their names and cache them by their time stam
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -13,19 +13,19 @@ from typing import Any
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.tables import TABLE_READERS, Columns, as_sentence
 from mt_torch.errors import InputError, StrPath
+from mt_torch.settings import Settings, setting
 
 _BATCH_ROWS = 1 << 15
 _ENDINGS = {f".{name}": name for name in ("parquet", "arrow", *TABLE_READERS)} | {".json": "jsonl"}
 
 
-@dataclass(frozen=True)
-class DatasetPart:
+class DatasetPart(Settings):
     """Which part of a data set to load, in the terms of `datasets.load_dataset`."""
 
-    split: str = "train"
-    config: str | None = None  # by default the language pair, in either order
-    revision: str | None = None
-    data_files: Sequence[str] = ()
+    split: str = setting("train", "A data set's split.")
+    config: str | None = setting(None, "A data set's configuration.", shown="the language pair")
+    revision: str | None = setting(None, "A data set's revision.")
+    data_files: tuple[str, ...] = setting((), "Only these files of a data set.")
 
 
 def load_dataset_corpus(

@@ -68,6 +68,7 @@ def clean_block(block: Block, path: StrPath) -> Block:
 
 
 def read_lines(path: StrPath) -> list[str]:
+    """The lines of a UTF-8 file, which may be compressed, without their ends."""
     return list(stream_lines(path))
 
 

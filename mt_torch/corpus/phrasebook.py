@@ -9,6 +9,7 @@ _INTO_ENGLISH_PATH = PHRASEBOOK_PATH.with_name("phrasebook.en-tr-ar-zh.tsv")
 
 
 def read_phrasebook() -> ParallelCorpus:
+    """The model-written English-French travel phrasebook that ships with the package."""
     return read_parallel(PHRASEBOOK_PATH, format="tsv")
 
 

@@ -14,6 +14,8 @@ _BLOCK_BYTES = 1 << 22
 
 
 def read_text(path: StrPath) -> Text:
+    """A tokenized file as word ids, with the vocabulary that spells them."""
+
     def encode(block: Block) -> Text:
         return Text.from_bytes(clean_block(block, path).data)
 
@@ -21,6 +23,7 @@ def read_text(path: StrPath) -> Text:
 
 
 def read_parallel_text(source_path: StrPath, target_path: StrPath) -> tuple[Text, Text]:
+    """`read_text` of two files, which must be equally long."""
     source, target = read_text(source_path), read_text(target_path)
     require_parallel(source_path, len(source), target_path, len(target))
     return source, target

@@ -8,12 +8,11 @@ from mt_torch.errors import StrPath
 from mt_torch.jobs.parts import ONE_PROCESS, Job, open_job
 from mt_torch.jobs.progress import progress
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
-from mt_torch.jobs.storage import refuse_replacing
 from mt_torch.jobs.writing import refuse_clashes
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lm.arpa import write_arpa
 from mt_torch.lm.estimation import estimate_table
-from mt_torch.lm.model import KIND, NGramModel, names_arpa
+from mt_torch.lm.model import NGramModel, names_arpa, refuse_output
 from mt_torch.lm.settings import NGramSettings
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
@@ -48,8 +47,7 @@ def train_lm(
 ) -> None:
     """Estimate a model from a tokenized file, and save it."""
     refuse_clashes([text, settings.vocabulary], [output])
-    if not names_arpa(output):
-        refuse_replacing(output, KIND)
+    refuse_output(output)
     with open_job(output, resources) as job, progress("Reading, estimating, writing", 3) as advance:
         sentences = read_text(text).to(choose_device(device))
         advance(1)

@@ -49,7 +49,7 @@ def mix_models(models: Sequence[NGramModel], weights: Sequence[float]) -> NGramM
     """
     weights = normalized_weights(weights, len(models), "language models")
     vocabulary, word_ids = Vocabulary.union([model.vocabulary for model in models])
-    parts = [_Part(model, ids) for model, ids in zip(models, word_ids, strict=True)]
+    parts = [_Member(model, ids) for model, ids in zip(models, word_ids, strict=True)]
     start_word = int(vocabulary.find([START]))
     orders: list[NGrams] = []
     for n in range(max(model.order for model in models)):
@@ -65,7 +65,7 @@ def mix_models(models: Sequence[NGramModel], weights: Sequence[float]) -> NGramM
     return NGramModel.from_table(NGramTable(vocabulary, orders))
 
 
-class _Part:
+class _Member:
     """One model, and what it says of the mixture's n-grams of the latest order."""
 
     def __init__(self, model: NGramModel, word_ids: Tensor) -> None:
@@ -91,7 +91,7 @@ class _Part:
         return self.scores
 
 
-def _unite(parts: Sequence[_Part], n: int, word_count: int) -> tuple[NGrams, Sequence[Tensor]]:
+def _unite(parts: Sequence[_Member], n: int, word_count: int) -> tuple[NGrams, Sequence[Tensor]]:
     """The (n + 1)-grams of all parts, not yet scored, and the int64 rows of each part's own."""
     keys, suffixes = [], []
     for part in parts:

@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from mt_torch.corpus.arguments import TextLike, as_lines
-from mt_torch.corpus.lines import Block, clean_block, open_output, raw_blocks
+from mt_torch.corpus.lines import Block, clean_block, open_input, open_output, raw_blocks
 from mt_torch.corpus.tokenized import as_text
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.progress import progress
-from mt_torch.jobs.storage import load_tensors, save_tensors
-from mt_torch.jobs.writing import refuse_existing
+from mt_torch.jobs.storage import load_tensors, refuse_replacing, save_tensors
+from mt_torch.jobs.writing import is_stream
 from mt_torch.kernels.devices import BatchSize, Device, choose_device
 from mt_torch.kernels.threads import map_batches, stream_threads
 from mt_torch.lm.arpa import read_arpa, write_arpa
@@ -34,10 +34,11 @@ from mt_torch.tensors.text import Text
 from mt_torch.tensors.tokens import NEWLINE, SPACE, Tokens, byte_tensor, join_lines
 from mt_torch.tensors.vocabulary import Vocabulary
 
-KIND = "language model"
+_KIND = "language model"
 _COMPRESSED = (".gz", ".xz", ".bz2")
 _LINES = BatchSize(1 << 13, 1 << 20)
 _DECIMALS = 6
+_ARPA_PREAMBLE = 1 << 16  # bytes of comments that may come before the data
 _BLOCK_BYTES = BatchSize(1 << 22, 1 << 24, item_bytes=30)
 
 Result = TypeVar("Result")
@@ -104,19 +105,18 @@ class NGramModel(nn.Module):
         chosen = choose_device(device)
         if not _is_native(path):
             return NGramModel.from_table(read_arpa(path)).to(chosen)
-        tensors, settings = load_tensors(path, KIND)
+        tensors, settings = load_tensors(path, _KIND)
         model = NGramModel(Vocabulary(tensors["words"]), tensors["rows"], settings["order"])
         return model.to(chosen)
 
     def save(self, path: StrPath, overwrite: bool = True) -> None:
         """Write ARPA if the name ends in `.arpa`, `.gz`, `.xz` or `.bz2`, or else a native file."""
+        refuse_output(path, overwrite)
         if names_arpa(path):
-            if not overwrite:
-                refuse_existing(path)
             write_arpa(self.table(), path)
         else:
             tensors = {"words": self.vocabulary.spellings, "rows": self.rows}
-            save_tensors(path, KIND, tensors, {"order": self.order}, overwrite)
+            save_tensors(path, _KIND, tensors, {"order": self.order})
 
     @property
     def device(self) -> torch.device:
@@ -152,7 +152,7 @@ class NGramModel(nn.Module):
         def score_part(first: int) -> Tensor:
             return torch.cat(halving_lines(score_block, join_lines(rows[first : first + size])))
 
-        rows = lines if isinstance(lines, str | list | tuple) else as_lines(lines)
+        rows = lines if isinstance(lines, str) else as_lines(lines)
         size = _LINES.on(self.device)
         return torch.cat(map_batches(score_part, range(0, len(rows) or 1, size), self.device))
 
@@ -201,6 +201,18 @@ def score_cells(ids: Ragged, is_chosen: Tensor) -> Tensor:
 def names_arpa(path: StrPath) -> bool:
     """Whether a name ends in `.arpa`, `.gz`, `.xz` or `.bz2`, or is `-`."""
     return path == "-" or Path(path).suffix.lower() in (".arpa", *_COMPRESSED)
+
+
+def refuse_output(path: StrPath, overwrite: bool = True) -> None:
+    """Raise unless `save` could write. It replaces only a language model."""
+    if not names_arpa(path):
+        refuse_replacing(path, _KIND, overwrite)
+    elif not is_stream(path) and Path(path).is_file() and Path(path).stat().st_size:
+        if not overwrite:
+            raise InputError("already exists; choose another name, or ask to overwrite it", path)
+        with open_input(path) as stream:
+            if b"\\data\\" not in stream.read(_ARPA_PREAMBLE):
+                raise InputError("exists and is no ARPA file; choose another name", path)
 
 
 def _is_native(path: StrPath) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from mt_torch.errors import InputError, StrPath
 from mt_torch.settings import Settings, setting
 
 TableFormat = Literal["native", "moses"]
@@ -28,3 +29,23 @@ class PhraseSettings(Settings):
     # same source or the same target.
     reordering_prior: ReorderingPrior = setting("uniform", "What orientations are smoothed with.")
     reordering_smoothing: float = setting(1.5, "How many occurrences that prior is worth.", gt=0)
+
+
+class Shrinking(Settings):
+    """Which rows of a table stay."""
+
+    text: StrPath | None = setting(
+        None, "Keep only this source text's phrases. For a table, it is tokenized."
+    )
+    limit: int | None = setting(None, "Keep so many translations of a phrase, by p(e|f).", ge=1)
+    min_probability: float = setting(
+        0.0, "Drop less likely translations, but for the best.", ge=0, le=1
+    )
+
+    def check(self) -> None:
+        if self.text is None and not self.prunes:
+            raise InputError("nothing would go; give --text, --limit or --min-probability")
+
+    @property
+    def prunes(self) -> bool:
+        return self.limit is not None or self.min_probability != 0

@@ -1,7 +1,6 @@
 """Prunes a table or all tables of a system, or filters them to a text."""
 
 import logging
-from dataclasses import dataclass
 
 from mt_torch.corpus.lines import read_lines
 from mt_torch.errors import InputError, StrPath
@@ -12,7 +11,7 @@ from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.pruning import filter_table, prune_table
 from mt_torch.phrases.scoring import save_table
-from mt_torch.phrases.settings import TableFormat
+from mt_torch.phrases.settings import Shrinking, TableFormat
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.system.extension import change_tables
 from mt_torch.system.folder import is_system
@@ -20,21 +19,6 @@ from mt_torch.system.translator import Translator
 from mt_torch.tensors.text import Text
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Shrinking:
-    text: StrPath | None = None  # as a system reads it, or tokenized for a bare table
-    limit: int | None = None  # translations for each source phrase
-    min_probability: float = 0
-
-    def __post_init__(self) -> None:
-        if self.text is None and not self.prunes:
-            raise InputError("nothing would go; give --text, --limit or --min-probability")
-
-    @property
-    def prunes(self) -> bool:
-        return self.limit is not None or self.min_probability != 0
 
 
 def shrink_files(

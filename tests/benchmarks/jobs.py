@@ -24,6 +24,7 @@ from mt_torch.maxent.reordering import predict_corpus_pairs
 from mt_torch.metrics.report import evaluate
 from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.scoring import build_phrase_table
+from mt_torch.phrases.settings import Shrinking
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.detokenizer import detokenize
 from mt_torch.preprocess.morphology.files import fit_segmenter
@@ -44,7 +45,7 @@ from mt_torch.system.extension import add_models
 from mt_torch.system.moses_export import export_moses
 from mt_torch.system.moses_import import import_moses
 from mt_torch.system.settings import TrainingSettings
-from mt_torch.system.shrinking import Shrinking, shrink_files
+from mt_torch.system.shrinking import shrink_files
 from mt_torch.system.training import train_system
 from mt_torch.system.tuning import tune_system
 from mt_torch.tune.reranking import find_oracle, read_weights, rerank, tune_reranker

@@ -1,6 +1,7 @@
 import pytest
 
-from mt_torch import InputError
+from mt_torch import InputError, NGramModel
+from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.kernels.devices import BatchSize
 from tests.lm.oracles import kneser_ney, parse_arpa
 
@@ -56,3 +57,17 @@ def test_failed_training_writes_nothing(cli, tmp_path):
         with pytest.raises(InputError, match=cause):
             cli("lm", "train", text, *options)
     assert list(tmp_path.iterdir()) == [text]
+
+
+@pytest.mark.parametrize("name", ["corpus.gz", "notes.arpa", "notes"])
+def test_only_a_language_model_is_replaced(cli, tmp_path, name):
+    text, output = tmp_path / "text", tmp_path / name
+    text.write_text("a b\n")
+    write_lines(output, ["my own text"])
+    with pytest.raises(InputError, match="exists and is no"):
+        cli("lm", "train", text, "-o", output)
+    assert read_lines(output) == ["my own text"]
+    output.unlink()
+    for order in 2, 3:
+        cli("lm", "train", text, "-o", output, "--order", order)
+    assert NGramModel.load(output).order == 3

@@ -12,7 +12,7 @@ import math
 import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import MISSING, Field, dataclass, field, fields, replace
+from dataclasses import MISSING, Field, dataclass, field, fields, is_dataclass, replace
 from difflib import get_close_matches
 from functools import cache
 from types import NoneType, UnionType
@@ -162,10 +162,19 @@ class Settings:
         tree: dict[str, Any] = {}
         for name in values:
             if name not in paths:
-                raise InputError(f"unknown setting {name}; {suggestion(name, paths)}")
+                nested = [path for path in _dotted_names(cls) if path.endswith(f".{name}")]
+                hint = f"did you mean {nested[0]}?" if nested else suggestion(name, paths)
+                raise InputError(f"unknown setting {name}; {hint}")
         for name in sorted(values, key=lambda name: len(paths[name])):
             put(tree, paths[name], values[name])
         return tree
+
+
+def _dotted_names(kind: Any) -> Iterator[str]:
+    for each in fields(kind):
+        yield each.name
+        if is_dataclass(each.type):
+            yield from (f"{each.name}.{name}" for name in _dotted_names(each.type))
 
 
 def put(tree: dict[str, Any], path: Sequence[str], value: Any) -> None:
@@ -179,7 +188,7 @@ def put(tree: dict[str, Any], path: Sequence[str], value: Any) -> None:
 
 def _change_group(name: str, group: Any, changes: Mapping[str, Any]) -> Settings:
     try:
-        return group.of(**changes) if isinstance(group, type) else group.updated(**changes)
+        return (group.updated if isinstance(group, Settings) else group.of)(**changes)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
 

@@ -113,7 +113,7 @@ def parse_override(override: str) -> Tree:
     name, equals, text = override.partition("=")
     if not (name and equals):
         raise InputError(f"'{override}' is not of the form name=value")
-    tree = _parse(text, name) if text == "null" or text.startswith(("[", "{")) else text
+    tree: Any = _parse(text, name) if text == "null" or text.startswith(("[", "{")) else text
     for part in reversed(name.split(".")):
         tree = {part.replace("-", "_"): tree}
     return tree
@@ -155,6 +155,8 @@ def _parse(text: str, origin: StrPath) -> Any:
 
 def _spread_seed(settings: Any, tree: Tree, seed: int) -> Any:
     """The run's seed serves every nested `seed` that is not set on its own."""
+    if "seed" in tree and not hasattr(settings, "seed"):  # Set by its option's name.
+        return settings
     changes: dict[str, Any] = {}
     for name in (each.name for each in fields(settings)):
         if name == "seed" and name not in tree:

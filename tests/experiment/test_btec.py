@@ -145,6 +145,7 @@ def test_a_killed_run_resumes_to_the_same_results(arabic, tmp_path):
     assert not list(tmp_path.glob("steps/.*partial*"))
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:(zemberek|antlr4)")
 @pytest.mark.skipif(not find_spec("zemberek"), reason="needs the turkish extra")
 def test_turkish_from_raw_text_and_from_analyses(tmp_path, cli):
     found = run_toy("turkish", tmp_path / "raw")

@@ -34,6 +34,7 @@ def test_later_sources_win_and_groups_keep_their_other_values(tmp_path):
 def test_the_seed_reaches_tuning_unless_that_has_its_own():
     assert settings_of("arabic", "--seed", 4).training.tuning.seed == 4
     assert settings_of("arabic", "--seed", 4, "training.tuning.seed=9").training.tuning.seed == 9
+    assert settings_of("arabic", "--seed", 4, "training.seed=9").training.tuning.seed == 9
 
 
 def test_a_new_seed_reaches_tuning_through_the_settings_of_an_earlier_run(tmp_path):
@@ -70,18 +71,18 @@ def test_the_resolved_settings_read_back(language, tmp_path):
 @pytest.mark.parametrize(
     ("language", "override", "message"),
     [
-        ("arabic", "training.lm_ordr=3", "unknown setting training.lm_ordr; .* training.lm_order"),
+        ("arabic", "training.lm_ordr=3", "training: unknown setting lm_ordr; .* lm_order"),
         ("arabic", "beam=3", r"did you mean training.search.beam\?"),
-        ("arabic", "training.lm_order=3.5", "training.lm_order must be a whole number, not '3.5'"),
-        ("arabic", "training.tuning.radius=nan", "must be a number"),
+        ("arabic", "training.lm_order=3.5", "training: lm_order must be a whole number, not '3.5'"),
+        ("arabic", "training.tuning.radius=nan", "radius must be"),
         ("arabic", "toy=maybe", "toy must be true or false"),
-        ("arabic", "training=3", "training must be a group of settings"),
-        ("arabic", "seed.x=3", "seed must be a single value"),
-        ("arabic", "second_table=datset", r"did you mean dataset\?"),
-        ("arabic", "training.search.beam=0", "training.search: beam must be"),
+        ("arabic", "training=3", "training must be a dictionary"),
+        ("arabic", "seed.x=3", "seed must be a whole number"),
+        ("arabic", "second_table=datset", "use auto, dataset, none"),
+        ("arabic", "training.search.beam=0", "training: search: beam must be"),
         ("arabic", "devices=0", "at least 1"),
         ("arabic", "devices=5000", "at most 64"),
-        ("arabic", "threads=5000", "at most 1,024"),
+        ("arabic", "threads=5000", "at most 1024"),
         ("arabic", f"training.tuning.restarts={10**20}", "of size 1,000,000,000 at most"),
         ("arabic", "--out=", "out is empty"),
         ("arabic", "--data=", "data is empty"),

@@ -223,7 +223,7 @@ def test_a_folder_may_have_other_names(data, folder):
         ("selection.shares=[30]", "above 0 and below 1"),
         ("training.search.decoder=btg", "cannot use training.search.decoder"),
         ("training.combine_lms=linear", "cannot use training.combine_lms"),
-        ("beams.wide=0", "from 1 up"),
+        ("beams.wide=0", "at least 1"),
         ("memory=lots", "not a memory budget"),
         ("min_mark_probability=1", "below 1"),
     ],

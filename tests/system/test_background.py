@@ -94,3 +94,13 @@ def test_ready_lms_can_be_mixed(tmp_path, cli):
         train_system(CORPUS, tmp_path / "no", replace(QUICK, combine_lms="in-domain"), DEV, ready)
     with pytest.raises(InputError, match="background corpus 1 has no target words"):
         train_system(CORPUS, tmp_path / "no", QUICK, background=[ParallelCorpus(["a"], [[" "]])])
+
+
+def test_lines_of_background_text_are_not_counted_as_pairs(tmp_path, caplog):
+    untuned = Translator.fit(CORPUS.select(range(9)), source_lang="en", target_lang="fr").weights
+    corpus = ParallelCorpus.concatenate([CORPUS, ParallelCorpus([""], [["vide"]])])
+    with caplog.at_level(logging.INFO):
+        ready = Ingredients(weights=untuned)
+        train_system(corpus, tmp_path, QUICK, ready=ready, background=[QUOTES])
+    assert f"of {len(corpus)} pairs; skipped 1 with an empty side" in caplog.text
+    assert "300 more lines of target text" in caplog.text

@@ -125,3 +125,14 @@ def test_skipped_pairs_are_counted_and_bad_corpora_refused(tmp_path, caplog):
     with pytest.raises(InputError, match=r"line 2: .*<s>"):
         train_system(ParallelCorpus(["a", "b"], [["x", "<s> y"]]), tmp_path / "marked", settings)
     assert [path.name for path in tmp_path.iterdir() if path.name[0] != "."] == ["tiny"]
+
+
+def test_an_upgrade_does_not_resume_from_the_old_codes_stages(tmp_path, monkeypatch):
+    def made(name):
+        few = CORPUS.select(range(20))
+        return set(train_system(few, tmp_path / name, QUICK, work_folder=tmp_path / "work").seconds)
+
+    everything = made("first")
+    assert "phrase table" in everything and not made("second")
+    monkeypatch.setattr("mt_torch.jobs.steps._code_version", lambda *_: "a later one")
+    assert made("third") == everything

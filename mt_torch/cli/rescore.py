@@ -80,6 +80,9 @@ def score(
     causal_lm: Annotated[
         str | None, typer.Option(help=f"A Hugging Face model, as the feature {_CAUSAL_LM}.")
     ] = None,
+    maxent: Annotated[
+        str | None, typer.Option(help="A model from `maxent train`, as the feature MaxEntOrder.")
+    ] = None,
     output: Annotated[str, typer.Option(help="Where to write the lists.")] = "-",
     output_format: OutputFormatOption = None,
     work_folder: WorkFolderOption = None,
@@ -95,19 +98,24 @@ def score(
     if others:
         raise InputError("it scores one --nbest; `rescore convert` pools several into one")
     names = None if features is None else features.replace(",", " ").split()
-    refuse_clashes([models, source], [output])
+    refuse_clashes([models, source, maxent], [output])
     device = hardware.start()
+    from mt_torch.maxent.reordering import ReorderingModel
     from mt_torch.rescore.rescorer import Rescorer
     from mt_torch.rescore.streaming import score_file
 
+    if maxent and names is not None:
+        names.append("MaxEntOrder")
     rescorer = Rescorer().to(device) if models is None else Rescorer.load(models, device, names)
+    if maxent:
+        rescorer.add_maxent(ReorderingModel.load(maxent, device))
     if causal_lm is not None:
         from mt_torch.rescore.causal_lm import CausalLM
 
         language = None if models is None else rescorer.settings.target_language
         rescorer.add_feature(_CAUSAL_LM, CausalLM(causal_lm, device, language))
         names = None if names is None else [*names, _CAUSAL_LM]
-    job = job_resources(work_folder), [models and Path(models), causal_lm]
+    job = job_resources(work_folder), [models and Path(models), maxent and Path(maxent), causal_lm]
     score_file(rescorer, source, nbest, output, names, format, tokenized, *job, output_format)
 
 

@@ -110,8 +110,6 @@ def train(
     if dev_target and not dev_source:
         raise InputError("--dev-target needs --dev-source")
     is_btg = settings.search.decoder == "btg"
-    if settings.variant != TrainingSettings.variant and not is_btg:
-        raise InputError("--variant needs --decoder btg")
     usual = default_search(settings.source_language)
     if is_btg and settings.search.distortion_limit != usual.distortion_limit:
         raise InputError(

@@ -2,7 +2,6 @@
 
 import math
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,7 +16,9 @@ from mt_torch.maxent.reordering import Boundaries, BoundaryTables, ReorderingMod
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
 
-_NO_PHRASE = -1
+# A block is its two nodes, and the tables' rows of its first and last source and target word.
+_START, _END, _SOURCE, _TARGET, _BLOCK_SIZE = 0, 1, 2, 4, 6
+_NO_BLOCK = -1
 
 
 class _MaxEntFeature(Feature):
@@ -64,47 +65,42 @@ class Bracketing(Feature):
     is_fused, decoders, column_order = True, ("btg",), 2
 
 
-class _Blocks(NamedTuple):
-    """A batch's O options as the model sees them."""
-
-    tables: BoundaryTables
-    source: Array  # [O, 2] int32: the rows of the first and last word in the tables
-    target: Array
-
-
 class MaxEntPhraseOrder(_MaxEntFeature):
-    """A MaxEnt reordering model in the stack decoder, which takes two phrases in a row as blocks.
+    """A MaxEnt reordering model in the stack decoder: each phrase's order with the block before.
 
-    The log probabilities of their orders are summed in four columns: straight and inverted where
-    they are neighbours in the source, and then the same where they are not.
+    A phrase that lies next to that block in the source joins it, and any other starts a new one.
+    The columns sum the log probabilities of straight and of inverted order for phrases that join,
+    and then for the others. A block that outgrows the model's window forgets its first words.
     """
 
-    name, width, first_weights = "MaxEntPhraseOrder0", 4, (0.2, 0.2, 0.1, 0.1)
+    name, width, first_weights = "MaxEntPhraseOrder0", 4, (0.1, 0.2, 0.1, 0.2)
     decoders, file_name = ("stack",), "maxent-{}.safetensors"
-    initial_state = (_NO_PHRASE, _NO_PHRASE)  # the last phrase's option and match
+    initial_state = (_NO_BLOCK,) * _BLOCK_SIZE
 
     def __init__(self, model: ReorderingModel, name: str | None = None) -> None:
         super().__init__(model, name)
         if model.needs_trees:
             raise InputError(f"a {model.kind} model needs the BTG decoder; train a bound model")
 
-    def prepare(self, inputs: Lattices, target_vocabulary: Vocabulary) -> list[_Blocks]:
+    def prepare(self, inputs: Lattices, target_vocabulary: Vocabulary) -> list[tuple]:
         return []  # The first step fills it, since only then are the options known.
 
     def advance(self, states: Tensor, phrases: Phrases) -> tuple[Tensor, Tensor]:
         if not phrases.prepared:
-            phrases.prepared.append(self._describe(phrases.options))
-        after = torch.stack([phrases.rows, phrases.matches], 1)
-        values = after.new_zeros((len(after), self.width), dtype=torch.float64)
-        _score_steps(
-            len(after), phrases.prepared[0], phrases.options.matches, states, after, values
+            phrases.prepared.append(self._tabulate(phrases.options))
+        values, blocks = (
+            states.new_zeros((len(states), self.width)).double(),
+            torch.empty_like(states),
         )
-        return values, after
+        steps = phrases.matches, phrases.rows, states, blocks, values
+        _score_steps(len(states), *phrases.prepared[0], self.model.examples.window, *steps)
+        return values, blocks
 
-    def _describe(self, options: Options) -> _Blocks:
+    def _tabulate(self, options: Options) -> tuple[BoundaryTables, Matches, Tensor]:
+        """The tables, the matches, and the four words of each option's block: int32 [O, 4]."""
         rows = torch.arange(len(options.pairs), device=options.pairs.device)
         vocabularies, edges = zip(_edges(options.sources(rows)), _edges(options.text), strict=True)
-        return _Blocks(self.model.boundary_tables(*vocabularies), *edges)
+        return self.model.boundary_tables(*vocabularies), options.matches, torch.cat(edges, 1)
 
 
 def maxent_features(model: ReorderingModel, decoder: str) -> list[Feature]:
@@ -129,22 +125,46 @@ def _edges(phrases: Text) -> tuple[Vocabulary, Tensor]:
 
 @kernel(grain=4096)
 def _score_steps(
-    step: int, blocks: _Blocks, matches: Matches, before: Array, after: Array, values: Array
+    step: int,
+    tables: BoundaryTables,
+    spans: Matches,
+    words: Array,
+    window: int,
+    matches: Array,
+    rows: Array,
+    before: Array,
+    after: Array,
+    values: Array,
 ) -> None:
-    if before[step, 0] == _NO_PHRASE:
+    old, new = before[step], after[step]
+    new[_START], new[_END] = spans.starts[matches[step]], spans.ends[matches[step]]
+    for place in range(_SOURCE, _BLOCK_SIZE):
+        new[place] = words[rows[step], place - _SOURCE]
+    if old[_START] == _NO_BLOCK:
         return
-    is_inverted = matches.starts[after[step, 1]] < matches.starts[before[step, 1]]
-    left, right = (after[step], before[step]) if is_inverted else (before[step], after[step])
-    logit = blocks.tables.bias + _side_logit(blocks.tables.source, blocks.source, left[0], right[0])
-    logit += _side_logit(blocks.tables.target, blocks.target, left[0], right[0])
-    against = -logit if is_inverted else logit
-    column = is_inverted + 2 * (matches.ends[left[1]] != matches.starts[right[1]])
-    values[step, column] = -max(against, 0.0) - math.log(1 + math.exp(-abs(against)))
+    is_inverted = new[_START] < old[_START]
+    left, right = (new, old) if is_inverted else (old, new)
+    logit = tables.bias + _side_logit(tables.source, left, right, _SOURCE)
+    logit += _side_logit(tables.target, left, right, _TARGET)
+    against, is_apart = -logit if is_inverted else logit, left[_END] != right[_START]
+    log_probability = -max(against, 0.0) - math.log(1 + math.exp(-abs(against)))
+    values[step, is_inverted + 2 * is_apart] = log_probability
+    if is_apart:
+        return
+    no_source, no_target = len(tables.source.logits) - 1, len(tables.target.logits) - 1
+    new[_START], new[_SOURCE] = left[_START], left[_SOURCE]
+    new[_END], new[_SOURCE + 1] = right[_END], right[_SOURCE + 1]
+    if new[_TARGET + 1] == no_target:
+        new[_TARGET + 1] = old[_TARGET + 1]
+    if old[_TARGET + 1] != no_target:
+        new[_TARGET] = old[_TARGET]
+    if new[_END] - new[_START] > window:
+        new[_SOURCE], new[_TARGET] = no_source, no_target
 
 
 @device_function
-def _side_logit(side: Boundaries, edges: Array, left: int, right: int) -> float:
-    words = edges[left, 0], edges[left, 1], edges[right, 0], edges[right, 1]
+def _side_logit(side: Boundaries, left: Array, right: Array, first: int) -> float:
+    words = left[first], left[first + 1], right[first], right[first + 1]
     logit = meeting_logit(side, words[0], words[1], words[2], words[3])
     for edge in range(4):
         logit += side.logits[words[edge], edge]

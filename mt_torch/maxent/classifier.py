@@ -108,12 +108,14 @@ class Classifier(nn.Module):
 
     @staticmethod
     def load(path: StrPath, device: Device = "auto") -> "Classifier":
+        """Open a file from `save` or from `maxent train --events`."""
         state, settings = load_tensors(path, FILE_KIND)
         maxent = MaxEntModel.from_state(settings["classes"], state, "maxent.")
         model = Classifier(Vocabulary(state["names"]), maxent, settings["has_values"])
         return model.to(choose_device(device))
 
     def save(self, path: StrPath, overwrite: bool = True) -> None:
+        """Write one file. It replaces only a model of its own kind."""
         settings = {"classes": self.maxent.classes, "has_values": self.has_values}
         save_tensors(path, FILE_KIND, self.state_dict(), settings, overwrite)
 

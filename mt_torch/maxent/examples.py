@@ -53,6 +53,7 @@ class AlignedCorpus(NamedTuple):
         if not isinstance(alignment, Ragged):
             name = _name(alignment, "the alignment")
             alignment = parse_links(as_text(alignment, name), *sides, name)
+        require_parallel(names[0], len(sides[0]), "the alignment", alignment.row_count)
         if isinstance(trees, str | PathLike):
             trees = read_trees(trees, sides[0], head_rules)
         elif trees is not None:

@@ -58,7 +58,7 @@ _CLASSES = {"order": ORDERS, "bracketing": BRACKETINGS}
 _PAIR_FORMAT = "left source ||| left target ||| right source ||| right target"
 _NO_BLOCKS = "the alignment gives no neighbouring blocks; check that it has links"
 _BATCH_SENTENCES = 2000
-_LEAST_SHARED_WORDS = 0.2  # of the smaller vocabulary
+_LEAST_SHARED_WORDS = 0.1  # of the smaller vocabulary
 
 
 class Boundaries(NamedTuple):
@@ -173,6 +173,7 @@ class ReorderingModel(nn.Module):
         return model.to(choose_device(device))
 
     def save(self, path: StrPath, overwrite: bool = True) -> None:
+        """Write one file. It replaces only a model of its own kind."""
         settings = {"kind": self.kind, "examples": asdict(self.examples)}
         save_tensors(path, FILE_KIND, self.state_dict(), settings, overwrite)
 

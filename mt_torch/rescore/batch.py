@@ -86,6 +86,16 @@ class Batch:
             self._consensus = Consensus.build(self.nbest, self.posteriors)
         return self._consensus
 
+    def can_use(self, links: Ragged) -> Tensor:
+        """Whether each hypothesis's list has some of these links, and all fit its tokens: [H]."""
+        rows, sentences = links.row_ids(), self.sentences
+        lengths = torch.stack([self.source_ids.lengths[sentences], self.target_ids.lengths], 1)
+        fits = (links.values < lengths.int().index_select(0, rows)).all(1)
+        is_usable = links.offsets[self.nbest.offsets].diff() > 0
+        is_usable[sentences[rows[~fits]]] = False
+        is_usable[sentences[~self.is_as_given]] = False
+        return is_usable[sentences]
+
     def climb(self, model: Model3, inverse: bool) -> tuple[Ragged, Tensor]:
         """The model's alignments and their scores."""
         if model not in self._climbs:

@@ -19,6 +19,7 @@ from mt_torch.preprocess.pipeline import TextPipeline
 from mt_torch.rescore.batch import Batch, Vocabularies, text_settings
 from mt_torch.rescore.consensus import length_posteriors
 from mt_torch.rescore.language_models import BilingualLMs, ClassLMs, WordLMs
+from mt_torch.rescore.maxent import MaxEntOrder
 from mt_torch.rescore.model import Model, TrainingPairs
 from mt_torch.rescore.reordering_rules import ReorderingRules
 from mt_torch.rescore.sentence_form import SentenceForm
@@ -35,10 +36,11 @@ from mt_torch.tensors.vocabulary import Vocabulary
 
 
 class Feature(NamedTuple):
-    """`compute(*models, batch)` gives [H] or [H, columns]."""
+    """`compute(*models, batch)` gives [H] or [H, columns]. An optional model may be None."""
 
     compute: Callable[..., Tensor]
     models: tuple[type[Model], ...] = ()
+    optional: tuple[type[Model], ...] = ()
 
 
 def _ngram_frequency(batch: Batch) -> Tensor:
@@ -72,6 +74,7 @@ FEATURES = {
     "LengthPosterior": Feature(_length_posterior),
     # Beyond the paper:
     "BilingualLM": Feature(BilingualLMs.forward, (BilingualLMs, IBM3)),
+    "MaxEntOrder": Feature(MaxEntOrder.forward, (MaxEntOrder,), (IBM3,)),
     "Length": Feature(lambda batch: batch.target_ids.lengths),
 }
 MODELS = {model.name: model for feature in FEATURES.values() for model in feature.models}
@@ -120,4 +123,5 @@ def train_models(
         ReorderingRules.fit(aligned),
         SentenceForm.fit(aligned),
         BilingualLMs.fit(aligned, ibm3),
+        *([MaxEntOrder.fit(aligned)] if settings.maxent else []),
     ]

@@ -93,17 +93,12 @@ def _target_positions(batch: Batch, source: Ragged, aligner: IBM3) -> Ragged:
     links = batch.nbest.alignment
     if links is None:
         return aligner.align(batch, inverse=True)
-    rows = links.row_ids()
-    lengths = torch.stack([source.lengths, batch.target_ids.lengths], 1).int()
-    fits = (links.values < lengths.index_select(0, rows)).all(1)
-    is_usable = links.offsets[batch.nbest.offsets].diff() > 0
-    is_usable[batch.sentences[rows[~fits]]] = False
-    is_usable[batch.sentences[~batch.is_as_given]] = False
-    if is_usable[batch.sentences].all():
+    is_usable = batch.can_use(links)
+    if is_usable.all():
         return first_links(source, links)
-    given = first_links(source, links.filter(fits)).values
+    given = first_links(source, links.filter(is_usable[links.row_ids()])).values
     own = aligner.align(batch, inverse=True).values
-    return source.with_values(given.where(is_usable[batch.sentences][source.row_ids()], own))
+    return source.with_values(given.where(is_usable[source.row_ids()], own))
 
 
 def _followers(rows: Ragged, ends: Tensor | int) -> Tensor:

@@ -20,6 +20,7 @@ from mt_torch.jobs.writing import atomic_folder
 from mt_torch.kernels.devices import CPU, BatchSize, Device, choose_device
 from mt_torch.kernels.threads import map_threads, stream_threads
 from mt_torch.lm.model import NGramModel
+from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.nbest.fields import check_subwords
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import Subwords
@@ -34,6 +35,7 @@ from mt_torch.rescore.batch import (
 )
 from mt_torch.rescore.features import FEATURES, MODELS, train_models
 from mt_torch.rescore.language_models import WordLMs
+from mt_torch.rescore.maxent import MaxEntOrder
 from mt_torch.rescore.model import Model
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.rescore.word_translation import IBM1
@@ -160,6 +162,17 @@ class Rescorer(nn.Module):
         self.functions[name] = function
         return self
 
+    def add_maxent(self, model: ReorderingModel) -> "Rescorer":
+        """Add the feature `MaxEntOrder`. Without other models, it says what the tokens are."""
+        source, target = model.lexicon.words.values()
+        if not self.models and not any(self.vocabularies):
+            is_cased = any(word != word.lower() for word in (*source.words, *target.words))
+            self.settings = self.settings.updated(casing="keep" if is_cased else "lower")
+            self.vocabularies = source, target
+        model.require_words(self.vocabularies[0] or source, self.vocabularies[1])
+        self.models[MaxEntOrder.name] = MaxEntOrder(model).to(self.device)
+        return self
+
     def encode(
         self, sentences: TextLike, nbest: NBest, tokenized: bool = False
     ) -> tuple[Text, NBest]:
@@ -220,11 +233,12 @@ class Rescorer(nn.Module):
         """Stream each block's float32 CPU columns [H, columns], then report the unknown words."""
 
         def compute_built_in(batch: Batch) -> dict[str, Tensor]:
-            chosen = ((name, *FEATURES[name]) for name in names if name in FEATURES)
-            return {
-                name: _as_columns(function(*map(self.model, families), batch))
-                for name, function, families in chosen
-            }
+            columns, models = {}, dict(self.models)
+            for name in filter(FEATURES.__contains__, names):
+                function, needed, optional = FEATURES[name]
+                given = *map(self.model, needed), *(models.get(each.name) for each in optional)
+                columns[name] = _as_columns(function(*given, batch))
+            return columns
 
         def compute(lists: Lists) -> tuple[Lists, dict[str, Tensor], UnknownWords]:
             unknown = UnknownWords()
@@ -315,9 +329,8 @@ def read_models(
     """Map the models that these features need, or all, into the CPU's memory."""
     folder = Path(path)
     settings, families = _read_description(folder)
-    needed = {
-        model for name in features or () if name in FEATURES for model in FEATURES[name].models
-    }
+    chosen = [FEATURES[name] for name in features or () if name in FEATURES]
+    needed = {model for feature in chosen for model in (*feature.models, *feature.optional)}
     # A name that is not built in may be a mistake, whose message lists all that there is.
     if features is not None and all(name in FEATURES for name in features):
         families = [family for family in families if family in needed]

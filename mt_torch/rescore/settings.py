@@ -21,4 +21,5 @@ class RescorerSettings(Settings):
         (50, 100, 200, 400), "A class LM's number of classes; repeat for more.", min_length=1
     )
     max_length: int = setting(100, "Pairs with more tokens on a side train only the LMs.", ge=1)
+    maxent: bool = setting(False, "Also train a MaxEnt reordering model.")
     tokenizer: Tokenizer = setting(DEFAULT_TOKENIZER, TOKENIZER_HELP)

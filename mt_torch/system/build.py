@@ -22,6 +22,7 @@ from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.errors import InputError, StrPath
 from mt_torch.features.base import Feature
+from mt_torch.features.maxent import maxent_features
 from mt_torch.features.model import standard_features
 from mt_torch.features.standard import InputFeature
 from mt_torch.jobs.paging import limit_pages
@@ -281,10 +282,9 @@ class _Models:
         return [lm_mixture(stages.steps, files, weights) / TENSORS], [1.0]
 
     def maxent(self, used: Tensor) -> Path | None:
-        settings = self.stages.settings
         if self.ready.maxent:
             return Path(self.ready.maxent)
-        if settings.search.decoder != "btg" or settings.variant == "constant":
+        if self.stages.settings.maxent_kind is None:
             return None
         return self.stages.reordering_model(used, self.trees)
 
@@ -342,7 +342,7 @@ def _hold_out(corpus: ParallelCorpus, settings: TrainingSettings) -> list[int]:
 
 
 def _trains_maxent_on_trees(settings: TrainingSettings) -> bool:
-    return settings.search.decoder == "btg" and settings.variant in ("lar", "bracket")
+    return settings.variant in ("lar", "bracket")
 
 
 def _check_ingredients(
@@ -355,8 +355,9 @@ def _check_ingredients(
         raise InputError("ready alignments count tokens, so the corpus must be tokenized")
     if (ready.alignments or ready.trees) and has_dev and settings.add_dev:
         raise InputError("the dev set cannot join training: the ready links or trees lack it")
-    if settings.search.decoder != "btg" and (ready.maxent or ready.trees or settings.parser):
-        raise InputError("trees and MaxEnt reordering models need the btg decoder")
+    needs_btg = ready.trees or settings.parser or _trains_maxent_on_trees(settings)
+    if settings.search.decoder != "btg" and needs_btg:
+        raise InputError("trees, and the lar and bracket variants, need the btg decoder")
     if _trains_maxent_on_trees(settings) and not (ready.maxent or ready.trees or settings.parser):
         raise InputError(f"the {settings.variant} variant needs source trees, or a parser")
     if ready.trees and has_dev and not (ready.dev_trees or settings.parser or ready.weights):
@@ -371,9 +372,10 @@ def _check_ingredients(
 def _check_maxent(ready: Ingredients, settings: TrainingSettings) -> ReorderingModel:
     assert ready.maxent is not None
     model = ReorderingModel.load(ready.maxent, "cpu")
-    if settings.variant not in ("bound", model.kind):
+    if settings.variant not in (None, model.kind):
         cause = f"is a {model.kind} model, but the variant is {settings.variant}"
         raise InputError(cause, ready.maxent)
+    maxent_features(model, settings.search.decoder)  # They refuse a model that they cannot use.
     has_trees = settings.parser or ready.trees or ready.dev_trees or ready.weights
     if model.needs_trees and not has_trees:
         cause = f"is a {model.kind} model, so tuning needs source trees, or a parser"

@@ -67,7 +67,9 @@ class TrainingSettings(Settings):
         "The system's search. The default depends on the source language.",
         options=dict.fromkeys(["decoder", "distortion_limit", "drop_unknown"]),
     )
-    variant: Variant = setting("bound", "The BTG decoder's reordering model.")
+    variant: Variant | None = setting(
+        None, "The MaxEnt reordering model to train.", shown="bound for btg, else none"
+    )
     maxent_back_off: bool = setting(False, "The MaxEnt model also sees word classes and suffixes.")
     parser: str | None = setting(None, "A spaCy pipeline that makes source trees.")
     tuning: TuningSettings = setting(
@@ -90,6 +92,12 @@ class TrainingSettings(Settings):
         self.source_morphology()
         if self.search is _SEARCH_OF_THE_LANGUAGE:
             object.__setattr__(self, "search", default_search(self.source_language))
+
+    @property
+    def maxent_kind(self) -> str | None:
+        """That of the MaxEnt model that is trained, if any."""
+        variant = self.variant or ("bound" if self.search.decoder == "btg" else None)
+        return None if variant == "constant" else variant
 
     def source_morphology(self) -> MorphologySettings | None:
         """`morphology` with the language's defaults, or None if the source's words stay whole."""

@@ -27,6 +27,7 @@ from mt_torch.kernels.devices import CPU
 from mt_torch.lm.estimation import refuse_markers
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.maxent.reordering import ReorderingModel
+from mt_torch.maxent.settings import ExampleSettings, MaxEntSettings
 from mt_torch.phrases.scoring import score_phrase_pairs
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import count_phrase_pairs
@@ -131,9 +132,12 @@ class Stages:
         return _language_model(self.steps, self.target_folder, used, order, strip) / TENSORS
 
     def reordering_model(self, used: Tensor, trees: Trees | None) -> Path:
-        """The BTG decoder's, from the first alignment. `trees` are those of all pairs."""
+        """From the first alignment. `trees` are those of all pairs."""
+        copies = len(self.corpus.source_folders)  # Each scheme repeats the evidence.
         settings = {
-            "kind": self.settings.variant,
+            "kind": self.settings.maxent_kind,
+            "per_gap": max(1, ExampleSettings.per_gap // copies),
+            "variance": MaxEntSettings.variance / copies,
             "window": max(2, self.settings.search.swap_window),
             "back_off": self.settings.maxent_back_off,
         }

@@ -68,7 +68,7 @@ class ChineseSettings(BtecSettings, kw_only=True):
         super().check()
         if self.btg_search.decoder != "btg" or self.training.casing == "truecase":
             raise InputError("this recipe needs btg_search.decoder=btg, and cannot truecase")
-        if self.training.variant != "bound":
+        if self.training.variant is not None:
             raise InputError("this recipe trains each BTG variant itself; leave training.variant")
         self.rescorer()
 

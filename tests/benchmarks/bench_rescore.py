@@ -13,7 +13,7 @@ from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.rescore.streaming import score_file
 from tests.benchmarks.measure import print_table
 
-PAPER = [name for name in FEATURES if name not in ("BilingualLM", "Length")]
+PAPER = [name for name in FEATURES if name not in ("BilingualLM", "MaxEntOrder", "Length")]
 
 # Scores its share of the hypotheses once all processes have loaded, and prints the seconds.
 KENLM = """
@@ -48,7 +48,7 @@ def run(bench):
         _command(
             bench, "Ten times the lists", *_repeated(bench, source, lists, 10), 10 * count, PAPER
         ),
-        _command(bench, "All features", source, lists, count, list(FEATURES)),
+        _command(bench, "All features", source, lists, count, [*PAPER, "BilingualLM", "Length"]),
     ]
     rescorer = Rescorer.load(bench.folder / "models", bench.device)
     sentences, nbest = read_lines(source), NBest.read(lists)

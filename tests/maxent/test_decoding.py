@@ -1,7 +1,8 @@
-"""A trained model in the stack decoder, against an exhaustive search that calls `predict`."""
+"""A trained model in the stack decoder, against an exhaustive search over its exported weights."""
 
-import itertools
+import math
 import random
+from collections import namedtuple
 from functools import cache
 
 import pytest
@@ -12,6 +13,7 @@ from mt_torch.decode.search import Inputs
 from mt_torch.decode.settings import ListSettings, SearchSettings
 from mt_torch.features.maxent import MaxEntPhraseOrder, MaxEntReordering
 from mt_torch.lattice.batch import Lattices
+from mt_torch.maxent.templates import EDGES
 from tests.decode.test_stack_search import (
     NO_PRUNING,
     as_inputs,
@@ -19,6 +21,8 @@ from tests.decode.test_stack_search import (
     random_sentences,
 )
 from tests.decode.toy_models import ToyModel, bounds, chain, random_lattice
+
+Block = namedtuple("Block", "start end source target")
 
 
 def is_early(word):
@@ -31,21 +35,45 @@ def noisy_model(back_off):
     rng = random.Random(0)
     sides = [[" ".join(rng.choices(words, k=4)) for _ in range(60)] for words in ("abcd", "wxyz")]
     links = [" ".join(f"{i}-{j}" for i, j in enumerate(rng.sample(range(4), 4))) for _ in range(60)]
-    return ReorderingModel.fit(*sides, links, back_off=back_off, templates=[is_early], epochs=1)
+    return ReorderingModel.fit(*sides, links, back_off=back_off, templates=[is_early], window=3)
 
 
 def toy_with_maxent(seed, folder, model):
+    weights = {line.split("\t")[0]: float(line.split("\t")[2]) for line in model.weight_lines()}
+
     @cache
-    def log_probabilities(pair):
-        return model([pair])[0].tolist()
+    def views(side, word):
+        lexicon = model.lexicon
+        row = lexicon.tables[side][lexicon.words[side].find([word]).item()]
+        found = {"": word, ".<suffix>": word, ".<class>": row[0].item()}
+        return found | {".is_early": is_early(word)}
+
+    def logit(side, left, right):
+        """None is a forgotten word."""
+        words = [word for block in (left, right) for word in (block[0], block[-1])]
+        words = [views(side, word) if word else {} for word in words]
+        names = [
+            f"{side}.{e}{k}={v}" for e, w in zip(EDGES, words, strict=True) for k, v in w.items()
+        ]
+        for name, one, other in (("inner", *words[1:3]), ("outer", *words[::3])):
+            names.append(f"{side}.classes.{name}={one.get('.<class>')},{other.get('.<class>')}")
+        return sum(weights.get(name, 0) for name in names)
 
     def by_hand(spans, targets):
-        values = [0] * 4
-        for pair in itertools.pairwise(zip(spans, targets, strict=True)):
-            (left, _), (right, _) = ordered = sorted(pair, key=lambda block: bounds(block[0]))
-            phrases = [(" ".join(a.word for _, a in span), " ".join(t)) for span, t in ordered]
-            inverted, apart = tuple(ordered) != pair, bounds(left)[1] != bounds(right)[0]
-            values[inverted + 2 * apart] += log_probabilities(phrases[0] + phrases[1])[inverted]
+        values, block = [0] * 4, None
+        for span, target in zip(spans, targets, strict=True):
+            new = Block(*bounds(span), [arc.word for _, arc in span], list(target))
+            if block:
+                left, right = sorted([block, new])
+                total = weights["<bias>"] + logit("source", left.source, right.source)
+                total += logit("target", left.target or [None], right.target or [None])
+                inverted, apart = left is new, left.end != right.start
+                values[inverted + 2 * apart] -= math.log1p(math.exp(-total if inverted else total))
+                if not apart:
+                    gone = [None] * (right.end - left.start > model.examples.window)
+                    sides = gone + left.source + right.source, gone + block.target + new.target
+                    new = Block(left.start, right.end, *sides)
+            block = new
         return values
 
     toy, name = ToyModel.random(seed), MaxEntPhraseOrder.name
@@ -56,7 +84,10 @@ def toy_with_maxent(seed, folder, model):
 @pytest.mark.parametrize("back_off", [False, True])
 def test_unpruned_search_equals_enumeration(device, tmp_path, back_off):
     toy, model = toy_with_maxent(back_off, tmp_path, noisy_model(back_off))
-    search, sentences = SearchSettings(NO_PRUNING, 3), random_sentences(1, [3, 0, 5, 1, 4])
+    search, sentences = (
+        SearchSettings(NO_PRUNING, 3, drop_unknown=back_off),
+        ["a u b", "", "u c a d b", "d", "a b c u d"],
+    )
     nbest = decode_nbest(model.to(device), as_inputs(sentences, device), search, ListSettings(30))
     assert_lists_match(nbest, [toy.derivations(chain(s), search) for s in sentences], 30, True)
     assert nbest[MaxEntPhraseOrder.name].any(0).all()

@@ -15,7 +15,7 @@ from itertools import chain, islice
 from typing import Any
 from xml.etree import ElementTree
 
-from mt_torch.corpus.lines import one_line, open_input, read_lines, stream_lines
+from mt_torch.corpus.lines import one_line, open_input, stream_lines
 from mt_torch.errors import InputError, StrPath
 
 logger = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ def _distance(wanted: str, name: str) -> int:
 
 def read_csv(path: StrPath, columns: Columns) -> Iterator[Row]:
     """The line of column names also shows whether commas, semicolons or tabs separate them."""
-    lines = stream_lines(path)
+    lines = stream_lines(path, is_table=True)
     head = list(islice(lines, _HEADER_LINES))
     if not any(line.strip() for line in head):
         raise InputError("is empty", path)
@@ -97,8 +97,7 @@ def read_csv(path: StrPath, columns: Columns) -> Iterator[Row]:
     for number, line in enumerate(head if columns.wanted and not columns.positions else ()):
         for mark in separator + ";\t|":
             if None not in columns.among([n.strip(' "') for n in line.split(mark)], path):
-                if any(above.strip(f" {mark}") for above in head[skipped:number]):
-                    logger.warning("%s: skipping what is above line %d.", path, number + 1)
+                _note_title(head[skipped:number], path)
                 rest = chain(head[number:], lines)
                 rows = _quoted_rows(rest, number + 1, mark, f"{mark} " in line, path)
                 return _pick(_filled(rows), columns, path, mark)
@@ -108,20 +107,32 @@ def read_csv(path: StrPath, columns: Columns) -> Iterator[Row]:
 
 def read_tsv(path: StrPath, columns: Columns) -> Iterator[Row]:
     """Quotation marks are text, unless they are a spreadsheet's. A blank line is an empty pair."""
-    lines = read_lines(path)
+    lines = list(stream_lines(path, is_table=True))
     rows: list[_Numbered] = [(number, line.split("\t")) for number, line in enumerate(lines, 1)]
     if any('"' in line for line in lines):
         rows = _without_quoting(lines, rows, path)
+    names = () if columns.positions else columns.wanted
+    start = next(
+        (n for n, (_, r) in enumerate(rows[:_HEADER_LINES]) if _is_header(r, names, path)), 0
+    )
+    _note_title(lines[:start], path)
+    rows = rows[start:]
     _, first = next(_filled(rows), (0, []))
     if not first:
         return ([""] * (len(columns.chosen) or 2) for _ in rows)
     if not columns.chosen and not _is_header(first, columns.languages, path):
         if len(first) < 2:
-            raise InputError("needs a source and a target column, separated by a tab", path)
+            cause = "needs a source and a target column, separated by a tab"
+            raise InputError(f"{cause}; for commas or semicolons, use the csv format", path)
         if any(first[2:]) or any(any(row[2:]) for _, row in rows if len(row) == len(first)):
             raise InputError(f"has {len(first)} columns; choose the columns, such as 1,2", path)
         columns = Columns(("1", "2"))
     return _pick(rows, columns, path, "\t")
+
+
+def _note_title(lines: Sequence[str], path: StrPath) -> None:
+    if title := next((line for line in lines if line.strip(" ,;\t")), None):
+        logger.warning("%s: skipping the lines above the column names, from %r on.", path, title)
 
 
 def _without_quoting(lines: list[str], rows: list[_Numbered], path: StrPath) -> list[_Numbered]:
@@ -243,7 +254,7 @@ def read_json_lines(path: StrPath, columns: Columns) -> Iterator[Row]:
 
 def _json_values(path: StrPath) -> Iterator[tuple[int | None, Any]]:
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
-    lines = enumerate(stream_lines(path), 1)
+    lines = enumerate(stream_lines(path, is_table=True), 1)
     for count, (number, line) in enumerate(pair for pair in lines if pair[1].strip()):
         if count == 0 and re.match(r"\s*\[\s*([\[{\]]|$)", line):
             line = "\n".join([line, *(rest for _, rest in lines)])

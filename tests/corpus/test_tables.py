@@ -101,6 +101,7 @@ def test_what_is_unclear_is_refused(read, format, content, cause):
         ('"Yes."\tx\nNo\tx\n', ['"Yes."', "No"]),
         ('"Yes\tx\nNo"\tx\n"Oh," I say\tx\n', ['"Yes', 'No"', '"Oh," I say']),
         ("fr\ten\nx\tYes\n", ["Yes"]),
+        ("A title\t\rfr\ten\rx\tYes\r", ["Yes"]),
     ],
 )
 def test_tsv_loses_only_a_spreadsheets_quotation_marks(read, content, sources):

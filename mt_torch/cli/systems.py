@@ -24,7 +24,7 @@ from mt_torch.corpus.parallel import ParallelCorpus, read_sentences
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.errors import InputError
 from mt_torch.jobs.resources import DEFAULT_MEMORY
-from mt_torch.jobs.writing import refuse_clashes, refuse_existing
+from mt_torch.jobs.writing import claim_folder, refuse_clashes, refuse_existing
 from mt_torch.system.settings import (
     Ingredients,
     TrainingSettings,
@@ -264,7 +264,7 @@ def tune(
     parser: ParserOption = None,
     hardware: Hardware,
 ) -> None:
-    """Tune a system's weights for BLEU on a dev set, in place.
+    """Tune a system's weights on a dev set, in place.
 
     \b
     Example:
@@ -279,27 +279,30 @@ def tune(
             "lattices go with plain reference files: no --format, --columns or --trees"
         )
     chosen = hardware.start()
-    from mt_torch.corpus.lines import read_lines
     from mt_torch.lattice.batch import Lattices
-    from mt_torch.system.folder import replace_weights
+    from mt_torch.system.folder import editing, replace_weights
     from mt_torch.system.translator import Translator
-    from mt_torch.system.tuning import tune_on_lattices, tune_system
+    from mt_torch.system.tuning import final_scores, tune_on_lattices, tune_system
 
-    translator = Translator.load(system, chosen)
-    languages = [
-        side.settings.language if side else "" for side in (translator.source, translator.target)
-    ]
-    translator.parser = parser or translator.parser
-    if is_text:
-        dev = reader.read(source, reference, (languages[0], languages[1]))
-        result = tune_system(translator, dev, settings, trees)
-    else:
-        lattices = Lattices.read(source, kind.input_format, kind.log_scores)
-        result = tune_on_lattices(
-            translator, lattices, [*map(read_lines, reference or ())], settings
-        )
-    replace_weights(system, result.weights)
-    logger.info("Dev BLEU went from %.2f to %.2f.", result.history[0].bleu, result.bleu)
+    with editing(system):
+        translator = Translator.load(system, chosen)
+        translator.parser = parser or translator.parser
+        sides = translator.source, translator.target
+        source_lang, target_lang = (side.settings.language if side else "" for side in sides)
+        inputs: list[str] | Lattices
+        if is_text:
+            dev = reader.read(source, reference, (source_lang, target_lang))
+            inputs, references = dev.source, dev.references
+            result = tune_system(translator, dev, settings, trees)
+        else:
+            inputs = Lattices.read(source, kind.input_format, kind.log_scores)
+            references = list(map(read_sentences, reference or ()))
+            result = tune_on_lattices(translator, inputs, references, settings)
+        replace_weights(system, result.weights)
+    translator.weights = result.history[0].weights
+    chunks = translator.chunks(inputs, trees=trees)
+    for name, score in final_scores(translator, chunks, references, settings.metric).items():
+        logger.info("Dev %s went from %.2f to %.2f.", name, score, result.final[name])
 
 
 @app.command()
@@ -329,12 +332,14 @@ def add_models(
     from mt_torch import NGramModel, ReorderingModel, Translator
     from mt_torch.phrases.table import PhraseTable
     from mt_torch.system import extension
+    from mt_torch.system.folder import system_files
 
-    translator = Translator.load(system, chosen)
-    tables = [PhraseTable.load(path, chosen) for path in table or ()]
-    lms = [NGramModel.load(path, chosen) for path in lm or ()]
-    reordering = ReorderingModel.load(maxent, chosen) if maxent else None
-    extension.add_models(translator, tables, lms, reordering).save(output, overwrite)
+    with claim_folder(output, system_files if overwrite else None):
+        translator = Translator.load(system, chosen)
+        tables = [PhraseTable.load(path, chosen) for path in table or ()]
+        lms = [NGramModel.load(path, chosen) for path in lm or ()]
+        reordering = ReorderingModel.load(maxent, chosen) if maxent else None
+        extension.add_models(translator, tables, lms, reordering).save(output, overwrite)
     logger.info("Saved %s. Its weights are a guess until `mt-torch tune` has run on it.", output)
 
 

@@ -16,6 +16,7 @@ from mt_torch.features.base import Feature
 from mt_torch.features.model import BUILT_IN, LogLinearModel
 from mt_torch.features.standard import InputFeature
 from mt_torch.jobs.storage import FORMAT_VERSION
+from mt_torch.jobs.writing import refuse_unwritable, sole_writer
 from mt_torch.nbest.features import Weights
 from mt_torch.preprocess.pipeline import TextPipeline
 
@@ -92,6 +93,8 @@ def read_system(path: StrPath, users_features: Iterable[Feature] = ()) -> dict[s
     for side in SIDES:
         has_side = saved["languages"][side] is not None
         arguments[side] = TextPipeline.read_from(folder, side) if has_side else None
+    if _read_description(folder) != saved:
+        raise InputError("was changed while it was being loaded; load it again", path)
     return arguments | {"features": features}
 
 
@@ -102,12 +105,22 @@ def read_weights(path: StrPath) -> Weights:
         return dict(saved["weights"])
 
 
+@contextmanager
+def editing(path: StrPath) -> Iterator[None]:
+    """Be a system's only writer, from before it is loaded until its weights are replaced."""
+    _read_description(Path(path))
+    refuse_unwritable(Path(path, SETTINGS_FILE))
+    with sole_writer(path):
+        yield
+
+
 def replace_weights(path: StrPath, weights: Weights) -> None:
     """Tuning on lattices is the one way to gain a feature with its weight."""
-    saved = _read_description(Path(path)) | {"weights": weights}
-    if InputFeature.name in weights:
-        saved["features"][InputFeature.name] = {"kind": InputFeature.__name__}
-    _write_description(Path(path), saved)
+    with editing(path):
+        saved = _read_description(Path(path)) | {"weights": weights}
+        if InputFeature.name in weights:
+            saved["features"][InputFeature.name] = {"kind": InputFeature.__name__}
+        _write_description(Path(path), saved)
 
 
 def system_files(folder: Path) -> list[str]:

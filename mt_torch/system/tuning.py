@@ -1,12 +1,14 @@
 """Tunes a loaded system's weights on a dev set."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.settings import ListSettings
 from mt_torch.errors import InputError, StrPath
 from mt_torch.lattice.batch import Lattices
+from mt_torch.metrics.scoring import make_metric
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
 from mt_torch.syntax.trees import Trees
@@ -27,7 +29,7 @@ def tune_system(
     settings: TuningSettings = _DEFAULTS,
     trees: Trees | StrPath | None = None,
 ) -> TuningResult:
-    """Leave the translator with the best weights found. BLEU is over the model's own tokens."""
+    """Leave the translator with the best weights found, which are judged on its own tokens."""
     if not any(line.strip() for line in dev.source):
         raise InputError("the dev set is empty")
     chunks = list(translator.chunks(dev.source, LIST_SIZE, trees))
@@ -75,4 +77,20 @@ def _tune(
         best = result.weights
     finally:
         translator.weights = best
-    return result
+    return replace(result, final=final_scores(translator, chunks, raw_references, settings.metric))
+
+
+def final_scores(
+    translator: "Translator",
+    chunks: Iterable[Chunk],
+    references: Sequence[Sequence[str]],
+    metric: str = "bleu",
+) -> dict[str, float]:
+    """BLEU and the named metric of the text that a user gets, against the raw references."""
+    lines = [line for chunk in chunks for line in translator.translate_chunk(chunk).lines]
+    is_raw = translator.target and not translator.target.settings.tokenized
+    metrics = (
+        make_metric(name, references, "auto" if is_raw else "none", device=translator.device)
+        for name in dict.fromkeys(["bleu", *metric.split("+")])
+    )
+    return {each.name: each.corpus_score(lines) for each in metrics}

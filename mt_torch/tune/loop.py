@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -49,6 +49,8 @@ class TuningResult:
     score: float
     bleu: float
     history: list[Iteration]
+    # For a whole system, BLEU and the tuned metric on its final text, as `evaluate` gives them.
+    final: dict[str, float] = field(default_factory=dict)
 
 
 def tune_weights(

@@ -35,6 +35,7 @@ def run(sample_folder, tmp_path, monkeypatch, cli):
         changes, out = dict(changes), Path("out")
         shutil.rmtree(out) if out.is_dir() else out.unlink(missing_ok=True)
         for name, data in changes.items():
+            Path(name).unlink(missing_ok=True)  # A model is read-only.
             Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
         try:
             printed = cli(*command.split(), stdin=stdin)

@@ -102,6 +102,7 @@ CONFUSION = "a 0.7 the 0.3\nred 0.9 *EPS* 0.1\nhouse 1\n\ncafé 1.0\n\n"
 EVENTS = "rain wet:1 cold:0.5\nsun dry:1 warm:2\nrain wet:2\nsun dry:0.5 cold:1\n"
 
 _SOURCES, _TARGETS = SOURCE.splitlines(), TARGET.splitlines()
+_PAIRS = list(zip(_SOURCES, _TARGETS, strict=True))
 _LISTS = [[" ".join(line.split()[::-1]), line.lower(), line] for line in _TARGETS]
 
 
@@ -121,6 +122,12 @@ def _xml(lines):
     return f'<mteval>\n<doc docid="1">\n{segments}</doc>\n</mteval>\n'
 
 
+def _tmx_unit(pair):
+    sides = zip(("en", "fr"), pair, strict=True)
+    variants = "".join(f'<tuv xml:lang="{code}"><seg>{text}</seg></tuv>' for code, text in sides)
+    return f"<tu>{variants}</tu>\n"
+
+
 def _btec(lines):
     return "".join(f"S{n}\\01\\{line}\n" for n, line in enumerate(lines))
 
@@ -138,7 +145,12 @@ FILES = {
     "source.txt": SOURCE,
     "target.txt": TARGET,
     "guess.txt": "".join(f"{lines[1]}\n" for lines in _LISTS),
-    "pairs.tsv": "".join(f"{s}\t{t}\n" for s, t in zip(_SOURCES, _TARGETS, strict=True)),
+    "pairs.tsv": "".join(f"{s}\t{t}\n" for s, t in _PAIRS),
+    "pairs.csv": "en,fr\n" + "".join(f'"{s}","{t}"\n' for s, t in _PAIRS),
+    "pairs.jsonl": "".join(
+        json.dumps({"en": s, "fr": t}, ensure_ascii=False) + "\n" for s, t in _PAIRS
+    ),
+    "pairs.tmx": f"<tmx>\n<body>\n{''.join(map(_tmx_unit, _PAIRS))}</body>\n</tmx>\n",
     "source.xml": _xml(_SOURCES),
     "target.xml": _xml(_TARGETS),
     "source.btec": _btec(_SOURCES),
@@ -219,7 +231,7 @@ COMMANDS = [
     "select --in-domain guess.txt --pool target.txt --pool-source source.txt --output out",
     "select --from-scores scores.txt --pool target.txt",
     f"{_PREPARE} --source source.txt --target target.txt",
-    f"{_PREPARE} --format tsv --source pairs.tsv",
+    *(f"{_PREPARE} --format {end} --source pairs.{end}" for end in ("tsv", "csv", "jsonl", "tmx")),
     f"{_PREPARE} --format iwslt --source source.xml --target target.xml",
     f"{_PREPARE} --format btec --source source.btec --target target.btec",
     "tokenize --lang en --input source.txt --output out",

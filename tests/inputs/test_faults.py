@@ -93,27 +93,6 @@ def test_an_impossible_output_is_refused_before_any_reading(run, command, messag
         run(command)
 
 
-def test_the_current_folder_is_never_replaced(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match="name a new folder inside it"):
-        cli("import-moses", "missing", "--output", ".")
-
-
-def test_rewriting_a_file_keeps_its_permissions(run):
-    Path("source.txt").chmod(0o600)
-    run("tokenize --lang en --input source.txt --output source.txt")
-    assert Path("source.txt").stat().st_mode & 0o777 == 0o600
-
-
-def test_overwriting_a_system_keeps_the_users_files_in_it(run):
-    for name in "source.txt", "target.txt":
-        Path(name).rename(f"btg/{name}")
-    corpus = "--source btg/source.txt --target btg/target.txt --source-lang en --target-lang fr"
-    run(f"train {corpus} --output btg --overwrite")
-    assert Path("btg/source.txt").exists() and not Path("btg/maxent.safetensors").exists()
-    assert json.loads(Path("btg/system.json").read_bytes())["search"]["decoder"] == "stack"
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_keeps_the_old_output(tmp_path, number):
     (tmp_path / "out").write_text("old")

@@ -177,7 +177,17 @@ def test_saved_scores_give_the_same_cuts(cli, files, tmp_path):
 
 
 def test_dev_chooses_the_share_and_the_curve_is_drawn(cli, files, tmp_path):
-    shares = ["--share", "1", "--share", "25%", "--share", "0.6", "--method", "perplexity", *BY_LINES]
+    shares = [
+        "--share",
+        "1",
+        "--share",
+        "25%",
+        "--share",
+        "0.6",
+        "--method",
+        "perplexity",
+        *BY_LINES,
+    ]
     assert cli(*ONE_SIDE, *shares, "--dev", "dev.fr", "--plot", "c.svg").splitlines() == files[::4]
     assert "Dev perplexity" in (tmp_path / "c.svg").read_text()
 

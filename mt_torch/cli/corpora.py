@@ -16,12 +16,13 @@ from mt_torch.cli.options import (
     job_resources,
 )
 from mt_torch.errors import InputError
+from mt_torch.jobs.writing import refuse_existing
 from mt_torch.metrics.settings import EvaluationSettings
 from mt_torch.preprocess.preparation import Preparation, prepare_corpus, write_corpus
-from mt_torch.select.fragments.settings import FragmentSettings
 from mt_torch.select.settings import (
     CURVE_SHARES,
     Cut,
+    FragmentSettings,
     RankingSettings,
     parse_share,
 )
@@ -118,8 +119,8 @@ def select(
     if pool_dataset and (pool or pool_source or not (source_lang and target_lang)):
         raise InputError("--pool-dataset needs --source-lang and --target-lang, and no --pool")
     chosen = hardware.start()
-    from mt_torch.select.files import SelectionFiles, select_data
     from mt_torch.select.pool import Pool
+    from mt_torch.select.selection import SelectionFiles, select_data
 
     printed = "-" if scores else None
     kept = output or (None if scores else "-")
@@ -155,9 +156,11 @@ def fragments(
     Example:
       mt-torch fragments ted-en-fr --source web.en --target web.fr --output fragments
     """
+    if output != "-":
+        refuse_existing(output)
     chosen = hardware.start()
     from mt_torch.phrases.table import PhraseTable
-    from mt_torch.select.fragments.files import Encoders, write_fragments
+    from mt_torch.select.fragments import Encoders, write_fragments
     from mt_torch.system.folder import is_system
     from mt_torch.system.translator import Translator
 

@@ -118,28 +118,37 @@ def train(
     settings = settings.updated(aligner={"max_length": settings.max_length})
     resources = job_resources(None, memory)
     languages = settings.source_language, settings.target_language
-    corpus = reader.read(source, target, languages)
-    dev = reader.of_split(dev_split).read(dev_source, dev_target, languages) if dev_source else None
-    background = _read_background(
-        reader, languages, background_source or (), background_target or (), background_text or ()
-    )
     chosen = hardware.start()
-    from mt_torch.system.folder import read_weights
+    from mt_torch.system.folder import read_weights, system_files
     from mt_torch.system.training import train_system
 
-    if weights_from:
-        ready = ready.updated(weights=read_weights(weights_from))
-    report = train_system(
-        corpus,
-        output,
-        settings,
-        dev,
-        ready,
-        chosen,
-        overwrite,
-        background=background,
-        resources=resources,
-    )
+    with claim_folder(output, system_files if overwrite else None):
+        corpus = reader.read(source, target, languages)
+        dev = (
+            reader.of_split(dev_split).read(dev_source, dev_target, languages)
+            if dev_source
+            else None
+        )
+        background = _read_background(
+            reader,
+            languages,
+            background_source or (),
+            background_target or (),
+            background_text or (),
+        )
+        if weights_from:
+            ready = ready.updated(weights=read_weights(weights_from))
+        report = train_system(
+            corpus,
+            output,
+            settings,
+            dev,
+            ready,
+            chosen,
+            overwrite,
+            background=background,
+            resources=resources,
+        )
     logger.info("Saved %s: %s", output, report)
 
 

@@ -21,7 +21,7 @@ from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.pooling import GAP, LISTED
 from mt_torch.rescore.rescorer import Rescorer
 from mt_torch.tune.expected_bleu import maximize_expected_bleu
-from mt_torch.tune.pool import Pool
+from mt_torch.tune.pool import HypothesisPool
 from mt_torch.tune.reranking import checked_weights, metric_for, rerank, write_weights
 from mt_torch.tune.settings import DEFAULT_RERANKING, Objective, RerankingSettings
 
@@ -137,8 +137,8 @@ def fit_combiner(
     form = finish or (lambda nbest: nbest)
     metric = metric_for(objective, references, *(form(s.top(1)) for s in candidates.systems))
 
-    def pool_of(nbest: NBest) -> Pool:
-        return Pool.from_nbest(form(nbest), metric)
+    def pool_of(nbest: NBest) -> HypothesisPool:
+        return HypothesisPool.from_nbest(form(nbest), metric)
 
     weights = _tune_expansion(expansion, pool_of)
     scored = candidates.scored(weights)
@@ -161,7 +161,7 @@ def in_tokens(references: list[list[str]], models: Rescorer) -> list[list[str]]:
     return [models.encode([""] * len(lines), as_lists(lines))[1].best() for lines in references]
 
 
-def _tune_expansion(expansion: Expansion, pool_of: Callable[[NBest], Pool]) -> Weights:
+def _tune_expansion(expansion: Expansion, pool_of: Callable[[NBest], HypothesisPool]) -> Weights:
     """The second search adds to the pool the sentences that the first weights overrate."""
     start = starting_weights(expansion.models is not None)
     weights, pool, searches = start, None, _SEARCHES * expansion.settings.expand
@@ -174,7 +174,7 @@ def _tune_expansion(expansion: Expansion, pool_of: Callable[[NBest], Pool]) -> W
     return weights
 
 
-def _safest(pool: Pool, layout: Layout, consensus: Weights) -> Weights:
+def _safest(pool: HypothesisPool, layout: Layout, consensus: Weights) -> Weights:
     """Of the consensus and each system's own ranking, the one that does best on the dev set."""
     alone = [{LISTED: row, GAP: row} for row in torch.eye(layout[GAP], device=CPU).tolist()]
 
@@ -184,13 +184,13 @@ def _safest(pool: Pool, layout: Layout, consensus: Weights) -> Weights:
     return max([consensus, *alone], key=gain)
 
 
-def _fit(pool: Pool, layout: Layout, start: Weights) -> Weights:
+def _fit(pool: HypothesisPool, layout: Layout, start: Weights) -> Weights:
     """Weights near the starting ones, which also serve where the dev set offers no choice."""
     prior = _vector(start, layout, pool)
     vector = maximize_expected_bleu(pool, prior, DEFAULT_RERANKING)
     return named_weights(vector if vector.any() else prior, layout)
 
 
-def _vector(weights: Weights, layout: Layout, pool: Pool) -> torch.Tensor:
+def _vector(weights: Weights, layout: Layout, pool: HypothesisPool) -> torch.Tensor:
     zeros = {name: [0.0] * count for name, count in layout.items()}
     return weight_vector(zeros | weights, layout, pool.offsets.device)

@@ -1,4 +1,4 @@
-"""Parallel corpora, and reading them from files. The format is an option, never guessed."""
+"""Parallel corpora: reading them in a named format, and finding the pairs to skip in training."""
 
 import logging
 from bisect import bisect_right
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from os import PathLike
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from mt_torch.corpus.iwslt import read_talks, read_versions
 from mt_torch.corpus.lines import read_lines
@@ -14,8 +14,15 @@ from mt_torch.corpus.tables import TABLE_READERS, Columns
 from mt_torch.errors import InputError, StrPath
 from mt_torch.settings import require_choice
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from mt_torch.tensors.text import Text
+
 logger = logging.getLogger(__name__)
 
+MAX_LENGTH = 100
+MAX_RATIO = 9.0
 FileFormat = Literal["text", "tsv", "csv", "jsonl", "tmx", "iwslt", "btec"]
 
 
@@ -170,3 +177,33 @@ def _read_btec(source: StrPath, paths: list[StrPath]) -> ParallelCorpus:
     rows = [texts + texts[:1] * (count - len(texts)) for texts in translations.values()]
     references = [[row[number] for row in rows] for number in range(count)]
     return ParallelCorpus([texts[0] for texts in sources.values()], references)
+
+
+class LengthFilter(NamedTuple):
+    """The pairs to keep. Each other pair counts under the first reason that applies."""
+
+    keep: "Tensor"  # [pairs] bool
+    empty: int
+    too_long: int
+    unbalanced: int
+
+    def __str__(self) -> str:
+        skipped = self.empty + self.too_long + self.unbalanced
+        return (
+            f"Kept {len(self.keep) - skipped:,} of {len(self.keep):,} pairs; skipped "
+            f"{self.empty:,} with an empty side, {self.too_long:,} too long and "
+            f"{self.unbalanced:,} of very unequal length."
+        )
+
+
+def filter_lengths(
+    source: "Text", target: "Text", max_length: int = MAX_LENGTH, max_ratio: float = MAX_RATIO
+) -> LengthFilter:
+    """Keep pairs of 1 to `max_length` tokens a side, within `max_ratio`, as Moses does."""
+    shorter = source.ids.lengths.minimum(target.ids.lengths)
+    longer = source.ids.lengths.maximum(target.ids.lengths)
+    empty = shorter == 0
+    too_long = ~empty & (longer > max_length)
+    unbalanced = ~empty & ~too_long & (longer > max_ratio * shorter)
+    counts = (int(reason.sum()) for reason in (empty, too_long, unbalanced))
+    return LengthFilter(~(empty | too_long | unbalanced), *counts)

@@ -15,7 +15,7 @@ from mt_torch.tensors.sorting import group_keys, sort_keys
 from mt_torch.tensors.text import Text
 
 
-class NGrams(NamedTuple):
+class NGramTrie(NamedTuple):
     """The G distinct n-grams of some rows as a trie, and their N occurrences. All int64."""
 
     keys: Tensor  # [G] parent * vocabulary size + last word
@@ -23,7 +23,7 @@ class NGrams(NamedTuple):
     rows: Tensor  # [N] the row where it does
 
 
-def collect_ngrams(words: Ragged, roots: Tensor, vocabulary_size: int, order: int) -> NGrams:
+def collect_ngrams(words: Ragged, roots: Tensor, vocabulary_size: int, order: int) -> NGramTrie:
     """Number the n-grams of each row under its root [R].
 
     A key's parent is the id of its prefix, or `-1 - root` for a unigram.
@@ -39,10 +39,10 @@ def collect_ngrams(words: Ragged, roots: Tensor, vocabulary_size: int, order: in
         count += len(groups.keys)
         goes_on = ends + 1 < words.offsets[rows + 1]
         parents, rows, ends = ids[goes_on], rows[goes_on], ends[goes_on] + 1
-    return NGrams(*map(torch.cat, zip(*levels, strict=True)))
+    return NGramTrie(*map(torch.cat, zip(*levels, strict=True)))
 
 
-class Items(NamedTuple):
+class NGramItems(NamedTuple):
     """Item `offsets[g] + k` is n-gram g occurring in a row for the (k + 1)-th time. All int64.
 
     That turns bags into sets: the clipped matches of two rows are the items that both hold.
@@ -53,14 +53,14 @@ class Items(NamedTuple):
     offsets: Tensor  # [G + 1]
 
 
-def number_items(ngrams: NGrams) -> Items:
+def number_items(ngrams: NGramTrie) -> NGramItems:
     ids, order = sort_keys(ngrams.ids)
     rows = ngrams.rows.index_select(0, order)
     runs = offsets_of(ids.bincount(minlength=len(ngrams.keys)))
     repeats, most = torch.empty_like(ids), torch.empty_like(ngrams.keys)
     _count_repeats(len(most), runs, rows, repeats, most)
     offsets = offsets_of(most)
-    return Items(offsets.index_select(0, ids).add_(repeats), rows, offsets)
+    return NGramItems(offsets.index_select(0, ids).add_(repeats), rows, offsets)
 
 
 @kernel(grain=2048)
@@ -84,7 +84,7 @@ class References:
 
     text: Text  # R * S rows, one reference set after another
     order: int
-    ngrams: NGrams  # under one root per sentence
+    ngrams: NGramTrie  # under one root per sentence
     trie: _Trie
 
     @staticmethod

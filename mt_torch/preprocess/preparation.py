@@ -5,9 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mt_torch.corpus.filtering import MAX_LENGTH, MAX_RATIO, filter_lengths
 from mt_torch.corpus.lines import write_lines
-from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.corpus.parallel import MAX_LENGTH, MAX_RATIO, ParallelCorpus, filter_lengths
 from mt_torch.errors import StrPath
 from mt_torch.languages import base_language
 from mt_torch.preprocess.casing import lowercase

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from mt_torch.kernels.launch import Array, kernel
-from mt_torch.metrics.matching import NGrams, collect_ngrams, ngram_totals
+from mt_torch.metrics.matching import NGramTrie, collect_ngrams, ngram_totals
 from mt_torch.nbest.lists import NBest
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.sorting import group_keys
@@ -25,7 +25,7 @@ SMALLEST_POSTERIOR = 1e-6
 class Consensus:
     """The n-grams of each list, and the weight of the hypotheses that hold them."""
 
-    ngrams: NGrams  # under one root per sentence, keyed by the hypotheses' vocabulary size
+    ngrams: NGramTrie  # under one root per sentence, keyed by the hypotheses' vocabulary size
     occurrences: Ragged  # order * H rows of n-gram ids: all unigram rows, then all bigram rows...
     shares: Tensor  # [G, C] float32
     order: int

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.settings import AlignerSettings
-from mt_torch.corpus.filtering import filter_lengths
-from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.corpus.parallel import ParallelCorpus, filter_lengths
 from mt_torch.errors import InputError
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel

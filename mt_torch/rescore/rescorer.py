@@ -297,7 +297,13 @@ def rescorer_files(folder: Path) -> list[str]:
     """The names of the files that saved rescoring models consist of."""
     if not (folder / SETTINGS_FILE).is_file():
         return []
-    return [SETTINGS_FILE, *read_settings(folder / SETTINGS_FILE).get("checksums", ())]
+    saved = read_settings(folder / SETTINGS_FILE)
+    if "checksums" in saved:
+        return [SETTINGS_FILE, *saved["checksums"]]
+    # The earliest folders list only their models, after which the files are named.
+    names = "|".join(map(re.escape, ["words", *map(str, saved.get("models", ()))]))
+    own = re.compile(rf"({names})(-\d+)?\.safetensors")
+    return [SETTINGS_FILE, *filter(own.fullmatch, (file.name for file in folder.iterdir()))]
 
 
 def write_models(

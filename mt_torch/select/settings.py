@@ -1,4 +1,4 @@
-"""How a pool is ranked and cut. Importing this does not load torch."""
+"""How a pool is ranked and cut, and which fragments count. Importing this does not load torch."""
 
 from typing import Literal
 
@@ -54,3 +54,13 @@ def parse_share(text: str) -> float:
         return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         raise InputError(f"a share is a number such as 0.3 or 30%, not '{text}'") from None
+
+
+class FragmentSettings(Settings):
+    """Which parts of two texts count as parallel."""
+
+    min_words: int = setting(3, "The fewest words on a side.", ge=1)
+    max_gap: int = setting(5, "The most unlinked words in a row.", ge=0, le=50)
+    # A natural log, beyond the odds that the texts' sizes call for.
+    min_evidence: float = setting(3.0, "Log odds against chance; more keeps fewer fragments.")
+    gap_cost: float = setting(0.25, "The evidence lost for each unlinked word.", flag=False, ge=0)

@@ -39,10 +39,9 @@ from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import TextPipeline
 from mt_torch.syntax.parser import identify_parser
 from mt_torch.syntax.trees import Trees
-from mt_torch.system.lattice_sweep import tune_by_sweep
 from mt_torch.system.settings import MIN_DEV_PAIRS, NOTHING_READY, Ingredients, TrainingSettings
 from mt_torch.system.stages import TENSORS, Stages
-from mt_torch.system.tuning import tune_system
+from mt_torch.system.tuning import tune_by_sweep, tune_system
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
 from mt_torch.tune.settings import TuningSettings
@@ -80,7 +79,7 @@ class Blueprint:
     # These describe it, and do not tell it from another.
     name: str = field(default="", compare=False)
     pairs: int = field(default=0, compare=False)
-    dev_bleu: float | None = field(default=None, compare=False)
+    dev_scores: dict[str, float] = field(default_factory=dict, compare=False)
 
     @staticmethod
     def assemble(
@@ -138,8 +137,8 @@ class Blueprint:
         """Tuning starts from the present weights. `trees` are those of `dev`."""
         # What a user's own code computes has no key, so nothing that rests on it is kept.
         tune = unwrap(_tune) if self.features else _tune
-        weights, bleu = tune(steps, self, dev, settings, trees)
-        return replace(self, weights=weights, dev_bleu=bleu)
+        weights, scores = tune(steps, self, dev, settings, trees)
+        return replace(self, weights=weights, dev_scores=scores)
 
 
 def build_system(
@@ -181,7 +180,7 @@ def build_system(
         dev_trees = trees.select((~unseen).nonzero().squeeze(1))
     tuned = assemble(unseen).tuned(steps, dev, settings.tuning, dev_trees)
     final = assemble(stages.everything) if withheld else tuned
-    return replace(final, weights=tuned.weights, dev_bleu=tuned.dev_bleu)
+    return replace(final, weights=tuned.weights, dev_scores=tuned.dev_scores)
 
 
 def fit_system(
@@ -237,12 +236,13 @@ def _tune(
     dev: ParallelCorpus,
     settings: TuningSettings,
     trees: Trees | Path | None,
-) -> tuple[Weights, float]:
+) -> tuple[Weights, dict[str, float]]:
     translator = system.load(steps.device)
     if system.morphology and system.morphology.lattice_weight == "sweep":
-        return tune_by_sweep(translator, dev, settings)
-    result = tune_system(translator, dev, settings, trees)
-    return result.weights, result.bleu
+        result = tune_by_sweep(translator, dev, settings)
+    else:
+        result = tune_system(translator, dev, settings, trees)
+    return result.weights, result.final
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from mt_torch.align.settings import DEFAULT_HEURISTIC, LONGEST_SENTENCE, AlignerSettings, Heuristic
-from mt_torch.corpus.filtering import MAX_LENGTH
+from mt_torch.corpus.parallel import MAX_LENGTH
 from mt_torch.decode.settings import BTG_BEAM, SearchSettings
 from mt_torch.errors import StrPath
 from mt_torch.languages import find_language

@@ -16,9 +16,8 @@ from torch import Tensor
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.links import read_links
 from mt_torch.align.settings import AlignerSettings
-from mt_torch.corpus.filtering import filter_lengths
 from mt_torch.corpus.lines import read_lines, write_lines
-from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.corpus.parallel import ParallelCorpus, filter_lengths
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.parts import Job, open_job
 from mt_torch.jobs.steps import Steps, step

@@ -22,11 +22,17 @@ from mt_torch.system.translator import Translator
 class TrainingReport:
     pairs: int
     phrase_pairs: int
-    dev_bleu: float | None  # over the model's tokens; None if nothing was tuned
+    dev_scores: dict[str, float]  # BLEU and the tuned metric, on the final text
     seconds: dict[str, float]  # by stage
 
+    @property
+    def dev_bleu(self) -> float | None:
+        """None if nothing was tuned."""
+        return self.dev_scores.get("BLEU")
+
     def __str__(self) -> str:
-        tuned = "not tuned" if self.dev_bleu is None else f"dev BLEU {self.dev_bleu:.2f}"
+        scores = (f"dev {name} {score:.2f}" for name, score in self.dev_scores.items())
+        tuned = ", ".join(scores) or "not tuned"
         times = "".join(
             f"\n  {stage:16}{seconds:7.1f} s" for stage, seconds in self.seconds.items()
         )
@@ -63,4 +69,4 @@ def train_system(
         if work_folder is None:
             shutil.rmtree(folder, ignore_errors=True)
     phrase_pairs = sum(map(len, translator.model.tables.values()))
-    return TrainingReport(system.pairs, phrase_pairs, system.dev_bleu, steps.seconds)
+    return TrainingReport(system.pairs, phrase_pairs, system.dev_scores, steps.seconds)

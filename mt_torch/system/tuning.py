@@ -1,5 +1,6 @@
 """Tunes a loaded system's weights on a dev set."""
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.settings import ListSettings
 from mt_torch.errors import InputError, StrPath
+from mt_torch.features.standard import InputFeature
 from mt_torch.lattice.batch import Lattices
 from mt_torch.metrics.scoring import make_metric
 from mt_torch.nbest.features import Weights
@@ -19,8 +21,12 @@ from mt_torch.tune.settings import TuningSettings
 if TYPE_CHECKING:
     from mt_torch.system.translator import Translator
 
+logger = logging.getLogger(__name__)
+
 LIST_SIZE = 100
 _DEFAULTS = TuningSettings()
+# The sizes of the other weights add up to 1. Of equally good values, the earlier one wins.
+SWEPT_WEIGHTS = (0.0, 0.05, -0.05, 0.1, -0.1, 0.2, 0.3, 0.5, 1.0)
 
 
 def tune_system(
@@ -94,3 +100,45 @@ def final_scores(
         for name in dict.fromkeys(["bleu", *metric.split("+")])
     )
     return {each.name: each.corpus_score(lines) for each in metrics}
+
+
+if TYPE_CHECKING:
+    from mt_torch.system.translator import Translator
+
+
+def tune_by_sweep(
+    translator: "Translator", dev: ParallelCorpus, settings: TuningSettings
+) -> TuningResult:
+    """Tune on the most segmented scheme alone, then decode the lattices under each lattice weight.
+
+    That is the FBK paper's way (section 1.3). It leaves the translator with the best weights.
+    """
+    source = translator.source
+    assert source is not None and source.morphology is not None
+    finest = replace(source.morphology, schemes=source.morphology.schemes[-1:], approximate=False)
+    single = translator.replace(source=replace(source, morphology=finest))
+    single.weights = {InputFeature.name: [0.0]}
+    result = tune_system(single, dev, settings)
+    translator.weights = result.weights
+
+    scores = sweep_lattice_weight(translator, dev, settings.metric)
+    best = (min if settings.metric == "wer" else max)(scores, key=scores.__getitem__)
+    translator.weights = {InputFeature.name: [best]}
+    final = final_scores(translator, translator.chunks(dev.source), dev.references, settings.metric)
+    return replace(result, weights=translator.weights, score=scores[best], final=final)
+
+
+def sweep_lattice_weight(
+    translator: "Translator", dev: ParallelCorpus, metric: str = "bleu"
+) -> dict[float, float]:
+    """The score of the model's tokens under each weight, of which the translator keeps the last."""
+    assert translator.target is not None
+    chunks = list(translator.chunks(dev.source))
+    references = [translator.target.encode(lines) for lines in dev.references]
+    judge, scores = make_metric(metric, references, "none", device=translator.device), {}
+    for weight in SWEPT_WEIGHTS:
+        translator.weights = {InputFeature.name: [weight]}
+        lines = [line for chunk in chunks for line in translator.decode(chunk.inputs)]
+        scores[weight] = judge.corpus_score(lines)
+        logger.info("Lattice weight %g: %s %.2f.", weight, judge.name, scores[weight])
+    return scores

@@ -10,7 +10,7 @@ from torch import Tensor
 from mt_torch.nbest.pooling import list_softmax
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tune.mert import feature_spreads
-from mt_torch.tune.pool import Pool
+from mt_torch.tune.pool import HypothesisPool
 from mt_torch.tune.settings import RerankingSettings
 
 _STEPS = 100
@@ -22,7 +22,9 @@ def typical_gap(scores: Tensor, offsets: Tensor) -> float:
     return float(gaps[gaps > 0].median()) if gaps.any() else 1.0
 
 
-def maximize_expected_bleu(pool: Pool, prior: Tensor, settings: RerankingSettings) -> Tensor:
+def maximize_expected_bleu(
+    pool: HypothesisPool, prior: Tensor, settings: RerankingSettings
+) -> Tensor:
     """Float64 weights [F], drawn towards a multiple of `prior` [F]."""
     sentences, firsts = pool.sentence_ids(), pool.features[pool.offsets[:-1]]
     differences = pool.features - firsts.index_select(0, sentences)

@@ -16,7 +16,7 @@ from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.tensors.ragged import expand_ranges
 
 
-class Lines(NamedTuple):
+class SearchLines(NamedTuple):
     """L lines over the H hypotheses of a pool."""
 
     intercepts: Array  # [L, H] float32
@@ -35,7 +35,7 @@ class Intervals(NamedTuple):
         return (self.edges[:, :-1] + self.edges[:, 1:]) / 2
 
 
-def sweep_lines(lines: Lines, offsets: Tensor, statistics: Tensor) -> Intervals:
+def sweep_lines(lines: SearchLines, offsets: Tensor, statistics: Tensor) -> Intervals:
     """`offsets` [S + 1] groups the hypotheses by sentence; `statistics` is int32 [H, K]."""
     line_count, hypotheses = lines.slopes.shape
     winners = torch.empty_like(lines.slopes, dtype=torch.int32)
@@ -77,21 +77,21 @@ def best_steps(intervals: Intervals, values: Tensor, narrowest: float) -> tuple[
 
 
 @device_function
-def _overtakes_at(lines: Lines, line: int, leader: int, rival: int) -> float:
+def _overtakes_at(lines: SearchLines, line: int, leader: int, rival: int) -> float:
     """The step at which a steeper rival passes the leader."""
     lead = np.float64(lines.intercepts[line, leader]) - lines.intercepts[line, rival]
     return lead / (np.float64(lines.slopes[line, rival]) - lines.slopes[line, leader])
 
 
 @device_function
-def _score(lines: Lines, line: int, hypothesis: int, step: float) -> float:
+def _score(lines: SearchLines, line: int, hypothesis: int, step: float) -> float:
     return lines.intercepts[line, hypothesis] + step * lines.slopes[line, hypothesis]
 
 
 @kernel(grain=256)
 def _trace_envelopes(
     lane: int,
-    lines: Lines,
+    lines: SearchLines,
     offsets: Array,
     winners: Array,  # [L, H]: from each sentence's offset on, its winners from left to right
     steps: Array,  # [L, H]: where each of them takes over

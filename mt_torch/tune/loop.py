@@ -21,7 +21,7 @@ from mt_torch.nbest.features import (
 )
 from mt_torch.nbest.lists import NBest
 from mt_torch.tune.mert import optimize_weights
-from mt_torch.tune.pool import Pool
+from mt_torch.tune.pool import HypothesisPool
 from mt_torch.tune.settings import TuningSettings
 
 logger = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ class _Record:
 
     def __init__(self, layout: Layout, references: Sequence[Sequence[str]], metric: str) -> None:
         self.layout, self.references, self.metric_name = layout, references, metric
-        self.pool: Pool | None = None
+        self.pool: HypothesisPool | None = None
         self.history: list[Iteration] = []
 
     @property
@@ -117,7 +117,7 @@ class _Record:
     def gain(self, step: Iteration) -> float:
         return self.metric.sign * step.score
 
-    def add(self, vector: Tensor, nbest: NBest) -> Pool:
+    def add(self, vector: Tensor, nbest: NBest) -> HypothesisPool:
         weights = named_weights(vector, self.layout)
         weight_vector(weights, nbest.layout)  # For its message, should the features differ.
         if not nbest.features.isfinite().all():
@@ -129,7 +129,7 @@ class _Record:
                 make_metric(name, self.references, "none", device=nbest.device)
                 for name in (self.metric_name, "bleu")
             )
-        lists = Pool.from_nbest(nbest, self.metric)
+        lists = HypothesisPool.from_nbest(nbest, self.metric)
         self.pool = lists if self.pool is None else self.pool.merge(lists)
         score = float(self.metric.score(lists.statistics[lists.offsets[:-1]].sum(0)))
         totals = self.bleu.statistics(nbest.best()).sum(0)

@@ -15,8 +15,8 @@ from mt_torch.kernels.devices import CPU
 from mt_torch.metrics.scoring import Metric
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.tensors.sorting import sort_keys
-from mt_torch.tune.line_search import Lines, best_steps, sweep_lines
-from mt_torch.tune.pool import Pool
+from mt_torch.tune.line_search import SearchLines, best_steps, sweep_lines
+from mt_torch.tune.pool import HypothesisPool
 from mt_torch.tune.settings import TuningSettings
 
 _NOISE = 2e-6  # A feature that varies by less, relative to its size, is constant.
@@ -38,7 +38,7 @@ class _Region:
 
 
 def optimize_weights(
-    pool: Pool,
+    pool: HypothesisPool,
     weights: Tensor,
     prior: Tensor,
     is_free: Tensor,
@@ -104,7 +104,9 @@ def _direction_shape(features: Tensor) -> Tensor:
     return ((axes / (variances + _WHITENING_FLOOR).sqrt()) @ axes.T).float()
 
 
-def _region(pool: Pool, features: Tensor, scores: Tensor, radius: float, limit: int) -> _Region:
+def _region(
+    pool: HypothesisPool, features: Tensor, scores: Tensor, radius: float, limit: int
+) -> _Region:
     """Keep up to `limit` hypotheses per sentence: those that pass its winner soonest."""
     distances = (scores.abs() / features.norm(dim=1)).nan_to_num_(0) / radius
     rows = (distances <= 1).nonzero().squeeze(1)
@@ -138,7 +140,7 @@ def _search(
     for direction in directions[1:]:
         intercepts = torch.addmm(region.scores, moves, region.features)
         bounds = _chords(moves, direction, region.radius)
-        lines = Lines(intercepts, direction @ region.features, bounds)
+        lines = SearchLines(intercepts, direction @ region.features, bounds)
         intervals = sweep_lines(lines, region.offsets, region.statistics)
         values = metric.gain(intervals.statistics, settings.length_margin)
         distances = _squared_distances(moves - home, direction, intervals.middles)

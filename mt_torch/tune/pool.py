@@ -14,7 +14,7 @@ from mt_torch.tensors.text import Text
 
 
 @dataclass(frozen=True)
-class Pool:
+class HypothesisPool:
     """H hypotheses of S sentences. Every sentence has at least one."""
 
     features: Tensor  # [H, F] float32
@@ -23,7 +23,7 @@ class Pool:
     metric: Metric
 
     @staticmethod
-    def from_nbest(nbest: NBest, metric: Metric) -> "Pool":
+    def from_nbest(nbest: NBest, metric: Metric) -> "HypothesisPool":
         """An empty list counts as an empty translation."""
         offsets, words = offsets_of(nbest.sizes.clamp(min=1)), nbest.hypotheses.ids
         rows = expand_ranges(offsets[:-1], nbest.sizes)[1]
@@ -31,7 +31,7 @@ class Pool:
         lengths = offsets.new_zeros(len(features))
         features[rows], lengths[rows] = nbest.features, words.lengths
         text = Text(nbest.hypotheses.vocabulary, Ragged(words.values, offsets_of(lengths)))
-        return Pool(features, metric.statistics(text, offsets), offsets, metric)
+        return HypothesisPool(features, metric.statistics(text, offsets), offsets, metric)
 
     def __len__(self) -> int:
         return len(self.features)
@@ -43,7 +43,7 @@ class Pool:
     def sentence_ids(self) -> Tensor:
         return Ragged(self.features, self.offsets).row_ids()
 
-    def merge(self, other: "Pool") -> "Pool":
+    def merge(self, other: "HypothesisPool") -> "HypothesisPool":
         """Both pools' hypotheses, less those that tuning cannot tell from an earlier one."""
         sentences = torch.cat([self.sentence_ids(), other.sentence_ids()])
         features = torch.cat([self.features, other.features])
@@ -57,7 +57,7 @@ class Pool:
         rows = group_keys((sentences << hash_bits) | (digests & ((1 << hash_bits) - 1))).first
         offsets = offsets_of(sentences[rows].bincount(minlength=self.sentence_count))
         features, statistics = features.index_select(0, rows), statistics.index_select(0, rows)
-        return Pool(features, statistics, offsets, self.metric)
+        return HypothesisPool(features, statistics, offsets, self.metric)
 
     def winners(self, scores: Tensor) -> Tensor:
         """Each sentence's first hypothesis with the highest of `scores` [H]: int64 [S]."""

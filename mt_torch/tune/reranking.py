@@ -24,7 +24,7 @@ from mt_torch.nbest.pooling import log_ranks
 from mt_torch.tensors.ragged import expand_ranges, offsets_of
 from mt_torch.tune.expected_bleu import maximize_expected_bleu, typical_gap
 from mt_torch.tune.mert import optimize_weights
-from mt_torch.tune.pool import Pool
+from mt_torch.tune.pool import HypothesisPool
 from mt_torch.tune.settings import (
     DEFAULT_OBJECTIVE,
     DEFAULT_RERANKING,
@@ -71,7 +71,7 @@ def tune_reranker(
     if not (nbest.features.abs() <= MAX_FEATURE).all():
         cause = f"that is not finite, or is beyond ±{MAX_FEATURE:g}; give it a floor"
         raise InputError(f"the lists have a feature value or total {cause}")
-    pool = Pool.from_nbest(nbest, metric_for(objective, sets, nbest))
+    pool = HypothesisPool.from_nbest(nbest, metric_for(objective, sets, nbest))
     if len(pool) == pool.sentence_count:
         raise InputError("there is nothing to tune: no list has more than one hypothesis")
     prior = nbest.scores.new_zeros(nbest.features.shape[1])
@@ -110,7 +110,7 @@ def find_oracle(
 ) -> Oracle:
     """Let the references choose, until no single other choice raises the corpus' score."""
     sets, nbest = as_references(references), nbest.ranked()
-    pool = Pool.from_nbest(nbest, metric_for(objective, sets, nbest))
+    pool = HypothesisPool.from_nbest(nbest, metric_for(objective, sets, nbest))
     lines = _lines(nbest, pool, _climb(pool, pool.offsets[:-1]))
     return Oracle(
         lines, scores_of(nbest.best(), sets, objective), scores_of(lines, sets, objective)
@@ -142,7 +142,7 @@ def scores_of(lines: list[str], references: list[list[str]], objective: Objectiv
     return {metric.name: metric.corpus_score(lines) for metric in metrics}
 
 
-def fit_weights(pool: Pool, prior: Tensor, settings: RerankingSettings) -> Tensor:
+def fit_weights(pool: HypothesisPool, prior: Tensor, settings: RerankingSettings) -> Tensor:
     """Weights [F] near a multiple of the prior ones. A feature that never varies gets none."""
     if settings.method == "expected-bleu":
         return maximize_expected_bleu(pool, prior, settings)
@@ -155,14 +155,16 @@ def fit_weights(pool: Pool, prior: Tensor, settings: RerankingSettings) -> Tenso
     return weights / typical_gap(scores, pool.offsets)
 
 
-def _lines(nbest: NBest, pool: Pool, rows: Tensor) -> list[str]:
+def _lines(nbest: NBest, pool: HypothesisPool, rows: Tensor) -> list[str]:
     """The hypothesis at one row [S] of each sentence in the pool, where no list is empty."""
     is_filled = nbest.sizes > 0
     chosen = (rows - pool.offsets[:-1] + nbest.offsets[:-1])[is_filled]
     return nbest.select_rows(chosen, offsets_of(is_filled)).best()
 
 
-def _cross_validate(pool: Pool, prior: Tensor, settings: RerankingSettings, folds: int) -> Tensor:
+def _cross_validate(
+    pool: HypothesisPool, prior: Tensor, settings: RerankingSettings, folds: int
+) -> Tensor:
     """The winners [S]. Folds are runs of sentences, so that few documents lie on both sides."""
     count = pool.sentence_count
     if not 2 <= folds <= count:
@@ -172,13 +174,15 @@ def _cross_validate(pool: Pool, prior: Tensor, settings: RerankingSettings, fold
     for fold in range(folds):
         sizes = pool.offsets.diff()[fold_of != fold]
         rows = expand_ranges(pool.offsets[:-1][fold_of != fold], sizes)[1]
-        others = Pool(pool.features[rows], pool.statistics[rows], offsets_of(sizes), pool.metric)
+        others = HypothesisPool(
+            pool.features[rows], pool.statistics[rows], offsets_of(sizes), pool.metric
+        )
         winners = pool.winners(pool.features @ fit_weights(others, prior, settings).float())
         chosen.append(winners[fold_of == fold])
     return torch.cat(chosen)
 
 
-def _climb(pool: Pool, chosen: Tensor) -> Tensor:
+def _climb(pool: HypothesisPool, chosen: Tensor) -> Tensor:
     """Each sentence proposes its best change, and as many of the best are made as gain most.
 
     All at once would overshoot the references' length, where the brevity penalty has its kink.

@@ -16,7 +16,7 @@ from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import train, translate_sets
 from mt_torch.jobs.steps import Steps, value_step
 from mt_torch.system.build import Blueprint
-from mt_torch.system.lattice_sweep import sweep_lattice_weight
+from mt_torch.system.tuning import sweep_lattice_weight
 
 
 def recipe(settings: TurkishSettings, data: DataModule, run: Run, report: Report) -> None:

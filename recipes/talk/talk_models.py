@@ -24,9 +24,8 @@ from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.pruning import filter_table
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.pipeline import Casing, Side, TextPipeline, TextSettings
-from mt_torch.select.fragments.files import extract_fragments
-from mt_torch.select.pool import Pool
-from mt_torch.select.ranking import Ranking
+from mt_torch.select.fragments import extract_fragments
+from mt_torch.select.pool import Pool, PoolRanking
 from mt_torch.select.scoring import rank_pool
 from mt_torch.select.settings import Cut, Method, RankingSettings
 from mt_torch.system.build import Blueprint, lm_mixture, mixture_weights
@@ -199,7 +198,7 @@ class Models:
             folder = _rank(self.run, self._whole.corpus, masks, settings)
             tensors, _ = load_tensors(folder / TENSORS, "ranking")
             sizes = [int(mask.sum()) for mask in masks[1:]]
-            ranking = Ranking(tensors["scores"], tensors["lengths"], sizes)
+            ranking = PoolRanking(tensors["scores"], tensors["lengths"], sizes)
             kept = ranking.keep(Cut(part.share, selection.unit, selection.per_corpus))
             used[~masks[0]] &= torch.cat(kept).to(used.device)
         return self._whole, used

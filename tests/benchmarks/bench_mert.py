@@ -8,7 +8,7 @@ from mt_torch.metrics.scoring import Bleu
 from mt_torch.nbest.features import weight_vector
 from mt_torch.nbest.moses_format import format_nbest
 from mt_torch.tune.mert import optimize_weights
-from mt_torch.tune.pool import Pool
+from mt_torch.tune.pool import HypothesisPool
 from mt_torch.tune.settings import TuningSettings
 from tests.benchmarks.measure import print_table
 
@@ -29,11 +29,11 @@ def run(bench):
     nbest = NBest.read(path).to(bench.device)
     start = weight_vector(MOSES_START, nbest.layout, bench.device)
     references = Bleu([read_lines(reference)], "none", device=bench.device)
-    pool = Pool.from_nbest(nbest, references)
+    pool = HypothesisPool.from_nbest(nbest, references)
 
     reading = bench.time_call(lambda: NBest.read(path))
     writing = bench.time_call(lambda: format_nbest(nbest))
-    statistics = bench.time_call(lambda: Pool.from_nbest(nbest, references))
+    statistics = bench.time_call(lambda: HypothesisPool.from_nbest(nbest, references))
     optimizing = bench.time_call(lambda: optimize(pool, start))
     extractor, mert, theirs = run_moses(bench, path, reference, start)
     print_table(
@@ -68,10 +68,10 @@ def grown_pool_row(bench, pool, start, extra_features):
     start = torch.nn.functional.pad(start, (0, extra_features))
     noisy = features.repeat_interleave(COPIES, 0)
     noisy += torch.randn_like(noisy) / 2
-    large = Pool(
+    large = HypothesisPool(
         noisy, pool.statistics.repeat_interleave(COPIES, 0), pool.offsets * COPIES, pool.metric
     )
-    new = Pool(features, pool.statistics, pool.offsets, pool.metric)
+    new = HypothesisPool(features, pool.statistics, pool.offsets, pool.metric)
     seconds = bench.time_call(lambda: optimize(large.merge(new), start))
     return [f"{len(large) + len(new):,}", len(start), seconds]
 

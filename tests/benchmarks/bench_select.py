@@ -11,13 +11,11 @@ from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.mixture import estimate_weights, mix_models
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
-from mt_torch.select.curve import DevPerplexity, plot_curves
-from mt_torch.select.fragments.linking import Linker
-from mt_torch.select.fragments.settings import FragmentSettings
-from mt_torch.select.pool import Pool
-from mt_torch.select.ranking import read_scores
+from mt_torch.select.linking import Linker
+from mt_torch.select.pool import Pool, read_scores
 from mt_torch.select.scoring import rank_pool
-from mt_torch.select.settings import CURVE_SHARES, Cut, RankingSettings
+from mt_torch.select.selection import DevPerplexity, plot_curves
+from mt_torch.select.settings import CURVE_SHARES, Cut, FragmentSettings, RankingSettings
 from tests.benchmarks.measure import print_table
 from tests.select.spliced import precision_and_recall
 

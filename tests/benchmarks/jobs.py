@@ -35,7 +35,7 @@ from mt_torch.preprocess.punctuation import Punctuator
 from mt_torch.preprocess.tokenizer import tokenize
 from mt_torch.preprocess.words import segment_chinese
 from mt_torch.rescore.settings import RescorerSettings
-from mt_torch.select.fragments.files import write_fragments
+from mt_torch.select.fragments import write_fragments
 from mt_torch.select.pool import Pool
 from mt_torch.select.scoring import rank_pool
 from mt_torch.select.settings import RankingSettings

@@ -3,8 +3,7 @@ import gzip
 import pytest
 
 from mt_torch import InputError
-from mt_torch.corpus.filtering import filter_lengths
-from mt_torch.corpus.parallel import ParallelCorpus, read_parallel, read_sentences
+from mt_torch.corpus.parallel import ParallelCorpus, filter_lengths, read_parallel, read_sentences
 from mt_torch.corpus.phrasebook import read_phrasebook
 from mt_torch.tensors.text import Text
 

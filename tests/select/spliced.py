@@ -5,7 +5,7 @@ import re
 
 import torch
 
-from mt_torch.select.fragments.chaining import find_fragments
+from mt_torch.select.linking import find_fragments
 from mt_torch.tensors.text import Text
 
 

@@ -9,11 +9,10 @@ from mt_torch import InputError
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.kernels.devices import BatchSize
 from mt_torch.phrases.table import PhraseTable
-from mt_torch.select.fragments import files
-from mt_torch.select.fragments.chaining import find_fragments
-from mt_torch.select.fragments.files import extract_fragments
-from mt_torch.select.fragments.linking import Linker
-from mt_torch.select.fragments.settings import FragmentSettings
+from mt_torch.select import fragments as files
+from mt_torch.select.fragments import extract_fragments
+from mt_torch.select.linking import Linker, find_fragments
+from mt_torch.select.settings import FragmentSettings
 from mt_torch.tensors.text import Text
 from tests.select.spliced import precision_and_recall
 

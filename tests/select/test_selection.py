@@ -13,10 +13,9 @@ from mt_torch.jobs.parts import Task
 from mt_torch.jobs.processes import Ranks
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.select import pool as pool_module
-from mt_torch.select.curve import DevPerplexity
-from mt_torch.select.pool import Pool
-from mt_torch.select.ranking import Ranking
+from mt_torch.select.pool import Pool, PoolRanking
 from mt_torch.select.scoring import rank_pool
+from mt_torch.select.selection import DevPerplexity
 from mt_torch.select.settings import Cut, RankingSettings
 from mt_torch.tensors.text import Text
 
@@ -133,7 +132,7 @@ def test_processes_share_the_blocks_and_resume(files, tmp_path):
 def test_a_cut_is_the_shortest_prefix_that_reaches_the_share(lines, share, unit, per_corpus):
     scores, lengths = map(torch.tensor, zip(*lines, strict=True))
     half = len(lines) // 2
-    ranking = Ranking(scores / 7, lengths.int(), [half, len(lines) - half])
+    ranking = PoolRanking(scores / 7, lengths.int(), [half, len(lines) - half])
     amounts = [length if unit == "tokens" else 1 for _, length in lines]
     expected = []
     for group in [range(half), range(half, len(lines))] if per_corpus else [range(len(lines))]:
@@ -169,6 +168,11 @@ def test_the_default_is_a_share_of_tokens_by_cross_entropy_difference(cli, files
     assert 0 <= len(kept.split()) - round(0.3 * len(" ".join(files).split())) < 9
 
 
+def test_text_need_not_be_in_files(files):
+    expected = rank_pool(Pool.of_files(["pool.fr"]), "in.fr").scores
+    assert rank_pool(Pool.of_files([files]), iter(read_lines("in.fr"))).scores.equal(expected)
+
+
 def test_saved_scores_give_the_same_cuts(cli, files, tmp_path):
     (tmp_path / "scores").write_text(cli(*ONE_SIDE, "--method", "cross-entropy", "--scores"))
     for cut in (["--share", 0.1], ["--share", 0.6, "--unit", "tokens"]):
@@ -177,17 +181,8 @@ def test_saved_scores_give_the_same_cuts(cli, files, tmp_path):
 
 
 def test_dev_chooses_the_share_and_the_curve_is_drawn(cli, files, tmp_path):
-    shares = [
-        "--share",
-        "1",
-        "--share",
-        "25%",
-        "--share",
-        "0.6",
-        "--method",
-        "perplexity",
-        *BY_LINES,
-    ]
+    shares = ["--share", "1", "--share", "25%", "--share", "0.6"]
+    shares += ["--unit", "sentences", "--method", "perplexity"]
     assert cli(*ONE_SIDE, *shares, "--dev", "dev.fr", "--plot", "c.svg").splitlines() == files[::4]
     assert "Dev perplexity" in (tmp_path / "c.svg").read_text()
 

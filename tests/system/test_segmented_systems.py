@@ -10,9 +10,9 @@ from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.preprocess.morphology.settings import MorphologySettings
-from mt_torch.system.lattice_sweep import SWEPT_WEIGHTS
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.training import train_system
+from mt_torch.system.tuning import SWEPT_WEIGHTS
 from mt_torch.tune.settings import TuningSettings
 from tests.preprocess.test_arabic import treebank_lines
 
@@ -124,9 +124,10 @@ def test_approximation_translates_what_would_be_copied(tmp_path):
 def test_the_sweep_keeps_its_best_weight(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "mt_torch"):
         translator, report = train(tmp_path, "ar", lattice_weight="sweep")
-    scores = dict(r.args for r in caplog.records if r.msg.startswith("Lattice weight"))
+    scores = dict(r.args[::2] for r in caplog.records if r.msg.startswith("Lattice weight"))
     assert tuple(scores) == SWEPT_WEIGHTS
-    assert scores[translator.weights["InputFeature0"][0]] == report.dev_bleu == max(scores.values())
+    assert scores[translator.weights["InputFeature0"][0]] == max(scores.values())
+    assert report.dev_bleu > 90
 
 
 def test_the_btg_decoder_takes_one_scheme(tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mt_torch.metrics.scoring import Bleu
 from mt_torch.tensors.ragged import offsets_of
-from mt_torch.tune.line_search import Intervals, Lines, best_steps, sweep_lines
+from mt_torch.tune.line_search import Intervals, SearchLines, best_steps, sweep_lines
 
 BOUNDS = [(-1000.0, 1000.0), (-0.5, 1.0), (0.0, 0.3)]
 
@@ -36,7 +36,7 @@ def test_the_sweep_equals_brute_force(device, sizes, seed, with_ties):
     statistics = torch.randint(1, 20, (sum(sizes), 10), generator=generator, dtype=torch.int32)
     offsets = offsets_of(torch.tensor(sizes))
     bounds = torch.tensor(BOUNDS, dtype=torch.float64)
-    lines = Lines(intercepts.to(device), slopes.to(device), bounds.to(device))
+    lines = SearchLines(intercepts.to(device), slopes.to(device), bounds.to(device))
     edges, totals = intervals = sweep_lines(lines, offsets.to(device), statistics.to(device))
     steps, values = best_steps(intervals, Bleu([["a"]]).score(totals), 1e-9)
 

@@ -10,7 +10,7 @@ from mt_torch.corpus.lines import read_lines
 from mt_torch.metrics.scoring import Bleu, make_metric
 from mt_torch.nbest.features import weight_vector
 from mt_torch.tune.loop import tune_weights
-from mt_torch.tune.pool import Pool
+from mt_torch.tune.pool import HypothesisPool
 from mt_torch.tune.settings import TuningSettings
 
 QUICK = TuningSettings(iterations=6, restarts=4, directions=2)
@@ -132,7 +132,7 @@ def test_a_setback_is_undone():
 def test_merging_keeps_one_of_each_and_an_empty_list_counts_as_empty(device):
     def pool(lists, values):
         nbest = NBest.from_lists(lists).with_feature("F", torch.tensor(values)).to(device)
-        return Pool.from_nbest(nbest, Bleu([["a b", "c d e"]], device=device))
+        return HypothesisPool.from_nbest(nbest, Bleu([["a b", "c d e"]], device=device))
 
     merged = pool([["a", "a b"], []], [1.0, 2]).merge(pool([["a b", "a"], ["c"]], [2.0, 3, 1]))
     rows = torch.cat([merged.sentence_ids()[:, None], merged.features, merged.statistics[:, :2]], 1)

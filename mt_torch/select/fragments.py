@@ -16,10 +16,9 @@ from mt_torch.jobs.writing import atomic_folder
 from mt_torch.kernels.devices import BatchSize
 from mt_torch.kernels.threads import stream_threads
 from mt_torch.phrases.table import PhraseTable
-from mt_torch.select.fragments.chaining import find_fragments
-from mt_torch.select.fragments.linking import Linker
-from mt_torch.select.fragments.settings import FragmentSettings
+from mt_torch.select.linking import Linker, find_fragments
 from mt_torch.select.pool import Lines
+from mt_torch.select.settings import FragmentSettings
 from mt_torch.tensors.batching import in_halves
 from mt_torch.tensors.ragged import Ragged, Spans
 from mt_torch.tensors.text import Text

@@ -1,1 +1,0 @@
-"""Parallel fragments of noisy sentence pairs and of comparable documents (FBK 2.4)."""

@@ -33,23 +33,22 @@ _SUSPICIOUS_SHARE = 0.5  # Short sentences recur by chance, but not so many.
 
 
 class CorpusData(LightningDataModule):
-    """Named corpora, among them `train`, `dev` and `test`. A subclass says where they come from."""
+    """Named corpora, among them `train`, `dev` and `test`. A subclass may read them otherwise."""
 
-    def __init__(
-        self, settings: RecipeSettings, source_language: str, target_language: str
-    ) -> None:
+    def __init__(self, settings: RecipeSettings) -> None:
         super().__init__()
-        self.settings, self.languages = settings, (source_language, target_language)
+        self.settings = settings
+        self.languages = settings.training.source_language, settings.training.target_language
         self.splits: Splits = {}
 
     def read_folder(self, folder: Path) -> Splits:
-        raise NotImplementedError
+        return {name: self.read_split(folder, name) for name in ("train", "dev", "test")}
 
     def read_hub(self) -> Splits:
-        raise NotImplementedError
+        raise InputError("this recipe has no corpus of its own; give one with --data")
 
     def read_toy(self) -> Splits:
-        raise NotImplementedError
+        raise InputError("this recipe has no toy corpus; give one with --data")
 
     def prepare_data(self) -> None:
         """Download what the run needs into its folder, so that later runs need no network."""

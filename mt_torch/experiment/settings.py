@@ -11,7 +11,8 @@ import yaml
 from mt_torch.corpus.lines import read_lines
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.resources import DEFAULT_MEMORY, Resources, parse_memory
-from mt_torch.settings import MAX_PROCESSES, MAX_THREADS, Settings, setting
+from mt_torch.settings import MAX_PROCESSES, MAX_THREADS, Settings, setting, validate
+from mt_torch.system.settings import TrainingSettings
 
 Tree = dict[str, Any]  # settings as nested dictionaries
 
@@ -45,6 +46,7 @@ class RecipeSettings(Settings, kw_only=True):
     """A recipe's own settings extend these."""
 
     title: str
+    training: TrainingSettings
     data: Path | None = setting(None, "Your corpus (default: an open one from the Hub).")
     out: Path = setting(..., "The run folder (default: runs/NAME). The same command resumes it.")
     toy: bool = setting(False, "A quick run on the phrasebook.")
@@ -81,7 +83,8 @@ def load_settings(kind: type[Recipe], script: Path, changes: Sequence[Tree] = ()
     own = read_tree(script.with_suffix(".yaml"))
     toy_tree = own.pop(_TOY_SECTION, {})
     changes = [{k: v for k, v in change.items() if k != _TOY_SECTION} for change in changes]
-    is_toy = RecipeSettings(title="", out=script, toy=merge([own, *changes]).get("toy", False)).toy
+    toy = merge([own, *changes]).get("toy", False)
+    is_toy = validate(kind.__dataclass_fields__["toy"], toy, "toy")
     out = {"out": f"runs/{recipe_name(script)}{'-toy' * is_toy}"}
     trees = [out, own, toy_tree if is_toy else {}, *changes]
     tree = merge(trees)

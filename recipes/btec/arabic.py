@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from btec_settings import ArabicSettings
-from mt_torch.experiment.launch import launch
+from mt_torch.experiment.command import launch
 
 if __name__ == "__main__":  # Here, so that --help need not wait for the imports below.
     launch(ArabicSettings, __file__)

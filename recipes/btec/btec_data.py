@@ -33,8 +33,7 @@ class BtecData(CorpusData):
     settings: BtecSettings
 
     def __init__(self, settings: BtecSettings) -> None:
-        training = settings.training
-        super().__init__(settings, training.source_language, training.target_language)
+        super().__init__(settings)
         self.notes: list[str] = []
 
     def joined_by(self, names: Sequence[str]) -> Self:

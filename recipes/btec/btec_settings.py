@@ -17,7 +17,6 @@ class BtecSettings(RecipeSettings, kw_only=True):
     format: Literal["text", "btec"] = "text"  # of the files in `data`
     stand_in: HubCorpus  # for BTEC, if no `data` is given
     held_out: int = setting(..., "Pairs in each set that is drawn from a larger corpus.", ge=1)
-    training: TrainingSettings
 
     def check(self) -> None:
         super().check()

@@ -9,7 +9,7 @@ from itertools import product
 from typing import NamedTuple
 
 from btec_settings import ChineseSettings
-from mt_torch.experiment.launch import launch
+from mt_torch.experiment.command import launch
 
 if __name__ == "__main__":  # Here, so that --help need not wait for the imports below.
     launch(ChineseSettings, __file__)

@@ -4,7 +4,7 @@ Which suffixes should be split off, and does a lattice of several schemes beat t
 """
 
 from btec_settings import TurkishSettings
-from mt_torch.experiment.launch import launch
+from mt_torch.experiment.command import launch
 
 if __name__ == "__main__":  # Here, so that --help need not wait for the imports below.
     launch(TurkishSettings, __file__)

@@ -6,7 +6,7 @@ text, and what does speech input cost? A confusion network of punctuation then w
 
 from dataclasses import replace
 
-from mt_torch.experiment.launch import launch
+from mt_torch.experiment.command import launch
 from talk_settings import TalkSettings
 
 if __name__ == "__main__":  # Here, so that --help need not wait for the imports below.

@@ -20,8 +20,7 @@ class TalkData(CorpusData):
     """Beside `train`, `dev` and `test`, each corpus of the pool is a split named `pool/NAME`."""
 
     def __init__(self, settings: TalkSettings) -> None:
-        training = settings.training
-        super().__init__(settings, training.source_language, training.target_language)
+        super().__init__(settings)
         self.layout, self.hub = settings.layout, settings.hub
         self.recognized: dict[str, list[str]] = {}  # a recognizer's dev and test, if there are any
 

@@ -54,7 +54,6 @@ class Beams(Settings):
 
 
 class TalkSettings(RecipeSettings, kw_only=True):
-    training: TrainingSettings
     layout: Layout
     hub: HubCorpora
     selection: Selection

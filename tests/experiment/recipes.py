@@ -5,7 +5,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from mt_torch.experiment.launch import parse_command, run_recipe
+from mt_torch.experiment.command import parse_command, run_recipe
 
 RECIPES = Path(__file__).parents[2] / "recipes"
 sys.path += [str(RECIPES / "btec"), str(RECIPES / "talk")]

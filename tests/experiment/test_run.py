@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -11,10 +13,13 @@ from mt_torch.experiment.report import Report
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.settings import PaperTable, RecipeSettings
 from mt_torch.experiment.systems import Output, Scoring
+from tests.docs.examples import ROOT, blocks_of
+from tests.system.test_training import CORPUS, DEV, write_corpus
 
 
 def make_run(out, **settings):
-    return Run(RecipeSettings(**{"title": "A run", "out": out, "accelerator": "cpu"} | settings))
+    usual = {"title": "A run", "training": {"source_lang": "en", "target_lang": "fr"}}
+    return Run(RecipeSettings(out=out, accelerator="cpu", **usual | settings))
 
 
 def written(report):
@@ -103,3 +108,15 @@ def test_phrases_are_drawn_in_the_direction_of_writing(first, second, direction)
     assert texts[first].get("direction") == direction and texts["x"].get("direction") == "ltr"
     curves = [path.get("d")[1:].split() for path in svg.findall("{*}path")]
     assert [(int(d[0]), int(d[-2])) for d in curves] == [(x[second[0]], x["x"]), (x[first], x["y"])]
+
+
+def test_the_manuals_recipe_needs_only_its_own_two_files(tmp_path):
+    script, settings = blocks_of(ROOT / "docs/recipes.md")[-2:]
+    (tmp_path / "orders.py").write_text(script.text)
+    (tmp_path / "orders.yaml").write_text(settings.text)
+    for name, corpus in {"train": CORPUS, "dev": DEV, "test": DEV}.items():
+        write_corpus(tmp_path / "data", name, corpus)
+    options = "--data", "data", "--out", "run", "training.tuning.iterations=1"
+    subprocess.run([sys.executable, "orders.py", *options], cwd=tmp_path, check=True)
+    report = (tmp_path / "run/report.md").read_text("utf-8")
+    assert "| 2-grams |" in report and "p tests the BLEU of “5-grams” against “2-grams”" in report

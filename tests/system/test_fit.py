@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from datasets import Dataset
 
-from mt_torch import InputError, ReorderingModel, Translator
+from mt_torch import Feature, InputError, ReorderingModel, Translator
 from mt_torch.corpus.parallel import ParallelCorpus
 from tests.system.test_training import CORPUS, DEV, write_corpus
 
@@ -92,3 +92,18 @@ def test_a_reordering_model_that_does_not_suit_is_refused_before_alignment(tmp_p
             fit(file, **options)
     assert not list(tmp_path.glob("work/word-alignment*"))
     assert fit(right).search.decoder == "btg"
+
+
+def test_a_users_feature_is_tuned_and_never_meets_another_ones_weights(tmp_path):
+    class Length(Feature):
+        def __init__(self, sign):
+            super().__init__()
+            self.sign = sign
+
+        def score_options(self, phrases):
+            return self.sign * (phrases.target_lengths == 2)
+
+    options = QUICK | {"dev": DEV, "work_folder": tmp_path}
+    first, second = (Translator.fit(FEW, features=[Length(sign)], **options) for sign in (1, -1))
+    assert 0 != first.weights["Length0"][0] != second.weights["Length0"][0]
+    assert "Length0" in first.nbest(DEV.source[:1], 2).layout

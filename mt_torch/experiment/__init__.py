@@ -7,7 +7,7 @@ from mt_torch.exports import lazy_exports
 if TYPE_CHECKING:
     from mt_torch.experiment.command import launch as launch
     from mt_torch.experiment.data import CorpusData as CorpusData
-    from mt_torch.experiment.report import Report as Report
+    from mt_torch.experiment.report import RunReport as RunReport
     from mt_torch.experiment.run import Run as Run
     from mt_torch.experiment.settings import RecipeSettings as RecipeSettings
     from mt_torch.experiment.systems import train as train

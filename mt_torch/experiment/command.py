@@ -65,7 +65,7 @@ def parse_command(kind: type[Recipe], script: Path, arguments: Sequence[str]) ->
 
 def run_recipe(script: Path, settings: RecipeSettings) -> bool:
     """Check the data, start the processes and follow the recipe. True in the one that reports."""
-    from mt_torch.experiment.report import Report
+    from mt_torch.experiment.report import RunReport
     from mt_torch.experiment.run import Run
 
     defined, run = runpy.run_path(str(script)), Run(settings)
@@ -74,7 +74,7 @@ def run_recipe(script: Path, settings: RecipeSettings) -> bool:
         data.prepare_data()
         data.setup()
         with run.started():
-            report = Report(run, data.describe(), data.doubts())
+            report = RunReport(run, data.describe(), data.doubts())
             defined["recipe"](settings, data, run, report)
             if run.is_first:
                 report.write()

@@ -46,7 +46,7 @@ img {{ max-width: 100% }}
 {body}</html>"""
 
 
-class Report:
+class RunReport:
     """Parts appear in the order of the calls. All text is shown as it is, never as markup."""
 
     def __init__(self, run: Run, description: str, doubts: Iterable[str] = ()) -> None:

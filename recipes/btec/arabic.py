@@ -14,7 +14,7 @@ if __name__ == "__main__":  # Here, so that --help need not wait for the imports
 
 from btec_data import ArabicData as DataModule
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.experiment.report import Report
+from mt_torch.experiment.report import RunReport
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import train, translate_sets
 from mt_torch.jobs.steps import Steps, value_step
@@ -22,7 +22,7 @@ from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.system.build import Blueprint
 
 
-def recipe(settings: ArabicSettings, data: DataModule, run: Run, report: Report) -> None:
+def recipe(settings: ArabicSettings, data: DataModule, run: Run, report: RunReport) -> None:
     # The primary system segments the Arabic. The contrastive one adds a table from news, in
     # "either" mode: each table has weights of its own, and MERT tunes them all together.
     segmented, btec_only = settings.training, data.with_splits(news=None)

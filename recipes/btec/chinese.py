@@ -16,9 +16,9 @@ if __name__ == "__main__":  # Here, so that --help need not wait for the imports
 
 import list_steps
 from btec_data import ChineseData as DataModule
-from list_steps import EXPANSION, LISTS, MODELS, VOTE, Lists, ListScorer, finish
+from list_steps import EXPANSION, LISTS, MODELS, VOTE, DecodedLists, ListScorer, finish
 from mt_torch.experiment.data import gather
-from mt_torch.experiment.report import Report
+from mt_torch.experiment.report import RunReport
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import CASELESS, Output, Scoring, train, translate
 from mt_torch.system.build import Blueprint
@@ -46,7 +46,7 @@ class Method:
     settings: ChineseSettings
     data: DataModule
     run: Run
-    report: Report
+    report: RunReport
     designs: dict[str, TrainingSettings]
     members: list[str]  # the designs that are rescored and combined
     systems: dict[str, Blueprint] = field(default_factory=dict)
@@ -63,24 +63,24 @@ class Method:
         system, corpus = self.system(name, trial), self.data.splits[trial.part]
         return translate(self.run, system, corpus, trial.part)
 
-    def lists(self, name: str, trial: Trial) -> Lists:
+    def lists(self, name: str, trial: Trial) -> DecodedLists:
         system, corpus = self.system(name, trial), self.data.splits[trial.part]
         folder = list_steps.decode(self.run, system, corpus.source, self.settings.list_size)
-        return Lists(f"{name}, {trial}", folder / LISTS, corpus, system)
+        return DecodedLists(f"{name}, {trial}", folder / LISTS, corpus, system)
 
     def scorer(self, trial: Trial) -> ListScorer:
         corpus = gather(self.data.joined_by(trial.added).train_dataloader())["train"]
         folder = list_steps.train_rescoring(self.run, corpus, self.settings.rescorer())
         return ListScorer(folder / MODELS, self.settings.features)
 
-    def rescored(self, name: str, trial: Trial) -> Lists:
+    def rescored(self, name: str, trial: Trial) -> DecodedLists:
         """3: add global features to a system's lists, and rerank them."""
         dev, lists, tuning = self.lists(name, DEV), self.lists(name, trial), self.settings.reranking
         tuned = list_steps.tune_rescoring(self.run, dev, self.scorer(DEV), tuning)
         folder = list_steps.rescore(self.run, lists, self.scorer(trial), tuned)
         return replace(lists, name=f"{name} rescored, {trial}", file=folder / LISTS)
 
-    def combined(self, trial: Trial) -> tuple[Lists, Lists]:
+    def combined(self, trial: Trial) -> tuple[DecodedLists, DecodedLists]:
         """4: expand the n-grams of all rescored lists, then let that and the systems vote."""
         dev, lists = ([self.rescored(name, t) for name in self.members] for t in (DEV, trial))
         tuning = self.settings.combination
@@ -98,7 +98,7 @@ class Method:
         return self.run.each(names, lambda name: {str(t): output(name, t) for t in TRIALS})
 
 
-def recipe(settings: ChineseSettings, data: DataModule, run: Run, report: Report) -> None:
+def recipe(settings: ChineseSettings, data: DataModule, run: Run, report: RunReport) -> None:
     # Lavender is the stack decoder, and the three variations of Tranyu are the BTG decoder's.
     lavender = replace(settings.training, parser=None)
     btg = replace(settings.training, search=settings.btg_search)

@@ -28,7 +28,7 @@ _EXPANSION_FEATURES = ("WordLM", "IBM1", "InverseIBM1")
 
 
 @dataclass(frozen=True)
-class Lists:
+class DecodedLists:
     """N-best lists for a test set, in the tokens of `system`."""
 
     name: str = field(compare=False)
@@ -54,7 +54,7 @@ class ListScorer:
     def load(self, device: torch.device) -> Rescorer:
         return Rescorer.load(self.folder, device, [*self.features, *_EXPANSION_FEATURES])
 
-    def score(self, lists: Lists, device: torch.device) -> NBest:
+    def score(self, lists: DecodedLists, device: torch.device) -> NBest:
         return self.load(device).score(lists.corpus.source, lists.load(device), self.features)
 
 
@@ -72,7 +72,7 @@ def train_rescoring(
 
 @step("rescoring weights")
 def tune_rescoring(
-    steps: Steps, folder: Path, dev: Lists, scorer: ListScorer, settings: RerankingSettings
+    steps: Steps, folder: Path, dev: DecodedLists, scorer: ListScorer, settings: RerankingSettings
 ) -> None:
     lists, references = scorer.score(dev, steps.device), dev.references(steps.device)
     result = tune_reranker(lists, references, settings, TOKEN_BLEU)
@@ -80,7 +80,9 @@ def tune_rescoring(
 
 
 @step("rescored lists")
-def rescore(steps: Steps, folder: Path, lists: Lists, scorer: ListScorer, tuned: Path) -> None:
+def rescore(
+    steps: Steps, folder: Path, lists: DecodedLists, scorer: ListScorer, tuned: Path
+) -> None:
     """The lists in their new order, with their new totals."""
     weights = read_weights(tuned / _WEIGHTS)
     _write_totals(rerank(scorer.score(lists, steps.device), weights), folder / LISTS)
@@ -90,7 +92,7 @@ def rescore(steps: Steps, folder: Path, lists: Lists, scorer: ListScorer, tuned:
 def tune_combination(
     steps: Steps,
     folder: Path,
-    dev: Sequence[Lists],
+    dev: Sequence[DecodedLists],
     scorer: ListScorer,
     settings: CombinationSettings,
 ) -> None:
@@ -102,7 +104,7 @@ def tune_combination(
 
 @step("combination")
 def combine(
-    steps: Steps, folder: Path, systems: Sequence[Lists], scorer: ListScorer, tuned: Path
+    steps: Steps, folder: Path, systems: Sequence[DecodedLists], scorer: ListScorer, tuned: Path
 ) -> None:
     """The lists of n-gram expansion, and those of the vote among it and the systems."""
     lists, rescorer = [each.load(steps.device) for each in systems], scorer.load(steps.device)
@@ -112,7 +114,7 @@ def combine(
         _write_totals(nbest, folder / file)
 
 
-def finish(run: Run, lists: Lists, remove_unknown: bool = False) -> Output:
+def finish(run: Run, lists: DecodedLists, remove_unknown: bool = False) -> Output:
     """The first of each list, recased and detokenized, and perhaps without the copied words."""
     name = lists.name + ", without unknown words" * remove_unknown
     run.save_translation(name, lines := _finish(run, lists, remove_unknown))
@@ -120,7 +122,7 @@ def finish(run: Run, lists: Lists, remove_unknown: bool = False) -> Output:
 
 
 @value_step("recased text")
-def _finish(steps: Steps, lists: Lists, remove_unknown: bool) -> list[str]:
+def _finish(steps: Steps, lists: DecodedLists, remove_unknown: bool) -> list[str]:
     nbest, (_, target) = lists.load(steps.device), lists.system.pipelines(steps.device)
     if remove_unknown:
         known = NGramModel.load(lists.system.language_models[0], steps.device).vocabulary

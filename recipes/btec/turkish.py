@@ -11,7 +11,7 @@ if __name__ == "__main__":  # Here, so that --help need not wait for the imports
 
 from btec_data import BtecData as DataModule
 from mt_torch.corpus.parallel import ParallelCorpus
-from mt_torch.experiment.report import Report
+from mt_torch.experiment.report import RunReport
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import train, translate_sets
 from mt_torch.jobs.steps import Steps, value_step
@@ -19,7 +19,7 @@ from mt_torch.system.build import Blueprint
 from mt_torch.system.tuning import sweep_lattice_weight
 
 
-def recipe(settings: TurkishSettings, data: DataModule, run: Run, report: Report) -> None:
+def recipe(settings: TurkishSettings, data: DataModule, run: Run, report: RunReport) -> None:
     training = settings.training
     merged = sorted({scheme.upper() for scheme in training.morphology.schemes})
     coarsest, finest = merged[0], merged[-1]

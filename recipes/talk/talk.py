@@ -13,7 +13,7 @@ if __name__ == "__main__":  # Here, so that --help need not wait for the imports
     launch(TalkSettings, __file__)
 
 import talk_tables as tables
-from mt_torch.experiment.report import Report
+from mt_torch.experiment.report import RunReport
 from mt_torch.experiment.run import Run
 from mt_torch.system.build import Blueprint
 from talk_data import TalkData as DataModule
@@ -24,7 +24,7 @@ BASELINE, CONTRASTIVE = "TED / TED", "TED & ALLflt / LLI"
 SELECTED = "TED & PPsel / TED & PPsel", "TED & CEsel / TED & CEsel"
 
 
-def recipe(settings: TalkSettings, data: DataModule, run: Run, report: Report) -> None:
+def recipe(settings: TalkSettings, data: DataModule, run: Run, report: RunReport) -> None:
     models = Models(run, settings, data)
     tables.report_corpora(report, "Table 6: The corpora", models)
 
@@ -63,7 +63,7 @@ def combine_corpora(models: Models) -> dict[str, Combination]:
     }
 
 
-def select_data(report: Report, models: Models, system: Blueprint) -> dict[str, Combination]:
+def select_data(report: RunReport, models: Models, system: Blueprint) -> dict[str, Combination]:
     """Sections 2.3 and 2.4: the share of the pool that dev BLEU prefers, and its fragments."""
     curves = models.selection_curves(system)
     title = "Figure 2: The TED table with LMs of selected and of random data (tokenized BLEU)"
@@ -89,7 +89,7 @@ def select_data(report: Report, models: Models, system: Blueprint) -> dict[str, 
     return designs
 
 
-def postprocess(report: Report, models: Models, primary: Blueprint) -> None:
+def postprocess(report: RunReport, models: Models, primary: Blueprint) -> None:
     """Section 2.5: the final systems search more widely, and are recased and detokenized."""
     run, settings = models.run, models.settings
     usual, wide = settings.training.search.beam, settings.beams.wide
@@ -109,7 +109,7 @@ def postprocess(report: Report, models: Models, primary: Blueprint) -> None:
     report.samples("Translations by the primary system", outputs[wide]["test"])
 
 
-def evaluate(report: Report, models: Models, final: dict[str, Blueprint]) -> None:
+def evaluate(report: RunReport, models: Models, final: dict[str, Blueprint]) -> None:
     """Sections 2.5 and 2.6: transcripts against speech, and punctuation as a confusion network."""
     run, settings = models.run, models.settings
     speech, primary = Speech(run, settings, models.data), replace(final["primary"], name="primary")

@@ -79,13 +79,13 @@ class Sizes(NamedTuple):
     target_tokens: int
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     dev_bleu: float  # tokenized and lowercase, as is the next
     test_bleu: float
     dev_perplexity: float
 
 
-Curve = Mapping[float, Point]  # by share
+Curve = Mapping[float, CurvePoint]  # by share
 
 
 def best_share(curve: Curve) -> float:
@@ -156,9 +156,11 @@ class Models:
         """
         sets = [self.tokenized(self.data.dev), self.tokenized(self.data.test)]
 
-        def measure(part: Part) -> Point:
+        def measure(part: Part) -> CurvePoint:
             corpus, (_, used) = self._whole.corpus, self._pairs(part)
-            return Point(*_try_lm(self.run, system, corpus, used, self.training.lm_order, sets))
+            return CurvePoint(
+                *_try_lm(self.run, system, corpus, used, self.training.lm_order, sets)
+            )
 
         shares, methods = sorted(set(self.selection.shares)), get_args(Method)
         parts = {

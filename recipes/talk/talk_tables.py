@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mt_torch.experiment.report import Cell, Report
+from mt_torch.experiment.report import Cell, RunReport
 from mt_torch.experiment.systems import Output, Scoring
 from mt_torch.jobs.steps import Steps, value_step
 from mt_torch.preprocess.casing import CaptionState
@@ -24,7 +24,7 @@ LEGEND = (
 Outputs = Mapping[str, Output]  # by set
 
 
-def report_corpora(report: Report, title: str, models: Models) -> None:
+def report_corpora(report: RunReport, title: str, models: Models) -> None:
     data = models.data
 
     def count(lines: list[str], side: Side) -> int:
@@ -42,7 +42,7 @@ def report_corpora(report: Report, title: str, models: Models) -> None:
     report.table(title, columns, rows)
 
 
-def report_curves(report: Report, title: str, curves: Mapping[Method, Curve], unit: str) -> None:
+def report_curves(report: RunReport, title: str, curves: Mapping[Method, Curve], unit: str) -> None:
     """The plot of dev BLEU, and all figures as a table."""
     points = {
         str(method): [(100 * share, point.dev_bleu) for share, point in curve.items()]
@@ -59,7 +59,7 @@ def report_curves(report: Report, title: str, curves: Mapping[Method, Curve], un
 
 
 def report_selections(
-    report: Report, title: str, models: Models, selections: Sequence[Part], fragments: Fragments
+    report: RunReport, title: str, models: Models, selections: Sequence[Part], fragments: Fragments
 ) -> None:
     """How much each selection holds, and which corpora its pairs come from.
 
@@ -83,7 +83,7 @@ def report_selections(
 
 
 def report_scored_rows(
-    report: Report,
+    report: RunReport,
     title: str,
     rows: Mapping[str, tuple[Outputs, Scoring]],
     baselines: Mapping[str, str] | None = None,
@@ -123,7 +123,7 @@ def _recase(steps: Steps, output: Output, captions: bool) -> list[str]:
 
 
 def report_recovery(
-    report: Report, bleu: Mapping[str, Mapping[str, float]], best: str, worst: str
+    report: RunReport, bleu: Mapping[str, Mapping[str, float]], best: str, worst: str
 ) -> None:
     """How much of the way from the `worst` row of a table to the `best` one each other row goes."""
 

@@ -9,7 +9,7 @@ import pytest
 from mt_torch import InputError
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.experiment.figures import Phrase, draw_phrases
-from mt_torch.experiment.report import Report
+from mt_torch.experiment.report import RunReport
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.settings import PaperTable, RecipeSettings
 from mt_torch.experiment.systems import Output, Scoring
@@ -36,7 +36,7 @@ def test_times_outlive_the_run_and_a_step_counts_once(tmp_path, monkeypatch):
         for run, keys in (make_run(tmp_path), "a"), (resumed := make_run(tmp_path), "aab"):
             for key in keys:
                 run.run("stage", key, lambda folder: None)
-    assert "| stage | 2 | 7.0 |\n| All | 2 | 7.0 |" in written(Report(resumed, ""))[0]
+    assert "| stage | 2 | 7.0 |\n| All | 2 | 7.0 |" in written(RunReport(resumed, ""))[0]
 
 
 def test_a_run_takes_only_a_free_folder_of_its_own(tmp_path):
@@ -55,7 +55,7 @@ def test_a_run_takes_only_a_free_folder_of_its_own(tmp_path):
 
 def test_scores_beside_the_papers(tmp_path):
     paper = PaperTable(("BLEU",), {"cased": ("54.20",), "absent": ("1.0",)})
-    report = Report(make_run(tmp_path, paper={"Table 1": paper}), "")
+    report = RunReport(make_run(tmp_path, paper={"Table 1": paper}), "")
     corpus = ParallelCorpus(["x"] * 9, [["The cat sat on it"] * 9])
     same, lower = (
         Output("", [line] * 9, corpus) for line in (corpus.target[0], "the cat sat on it")
@@ -81,7 +81,7 @@ def test_scores_beside_the_papers(tmp_path):
     ],
 )
 def test_text_is_never_markup(text, tmp_path):
-    report = Report(make_run(tmp_path, title=text), text)
+    report = RunReport(make_run(tmp_path, title=text), text)
     report.table(text, [text], {text: [text]})
     _, html = written(report)
     body = ElementTree.fromstring(f"<body>{html.partition('</style>')[2][:-8]}</body>")
@@ -90,7 +90,7 @@ def test_text_is_never_markup(text, tmp_path):
 
 
 def test_figures_are_within_the_page(tmp_path):
-    report = Report(make_run(tmp_path), "")
+    report = RunReport(make_run(tmp_path), "")
     report.line_plot("Ünïcode (+ $x$): a plot", {"$a": [(0, 1), (1, 2)]}, "x")
     markdown, html = written(report)
     assert html.count("src=") == html.count('src="data:image/svg+xml;base64,') == 1

@@ -127,6 +127,11 @@ class TextPipeline:
         """Raw lines to tokens, short of morphology."""
         return self.apply_casing(self._tokenize(lines))
 
+    @property
+    def takes_links(self) -> bool:
+        """Whether `case_cues` has a use for word links."""
+        return self.source_case is not None and self.source_case.has_capitals and not self.morphology
+
     def case_cues(
         self,
         sources: Sequence[str],

@@ -57,6 +57,10 @@ class SourceCase:
             frozenset(pairs),
         )
 
+    @property
+    def has_capitals(self) -> bool:
+        return bool(self.translated or self.known_pairs or self.names)
+
     def describe(self) -> dict[str, str]:
         """For JSON. A tab is in no token."""
         sets = {name: words for name, words in vars(self).items() if name != "language"}

@@ -25,6 +25,7 @@ from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
 from mt_torch.preprocess.casing import CaptionState
 from mt_torch.preprocess.pipeline import TextPipeline
+from mt_torch.preprocess.source_case import Link
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.folder import blaming, read_system, system_files, write_system
 from mt_torch.system.inputs import Chunk, InputReader
@@ -227,9 +228,20 @@ class Translator(nn.Module):
         beam: int | None = None,
         captions: CaptionState | None = None,
     ) -> Translated:
-        nbest = None if lists is None else self.decode_lists(chunk.inputs, lists, beam)
-        tokens = self.decode(chunk.inputs, beam) if nbest is None else nbest.best()
-        return Translated(tokens, self.finish(tokens, chunk.sentences, captions), nbest)
+        needs_links = bool(self.source and self.source.takes_links and not chunk.inputs.is_scored)
+        if lists is None and not needs_links:
+            tokens = self.decode(chunk.inputs, beam)
+            return Translated(tokens, self.finish(tokens, chunk.sentences, captions), None)
+        asked = lists or ListSettings(1, distinct=False)
+        nbest = self.decode_lists(
+            chunk.inputs, replace(asked, alignment=asked.alignment or needs_links), beam
+        )
+        tokens, links = nbest.best(), None
+        if needs_links and nbest.alignment is not None:
+            links = nbest.alignment.select(nbest.offsets[:-1]).tolist()
+            nbest = nbest if asked.alignment else replace(nbest, alignment=None)
+        lines = self.finish(tokens, chunk.sentences, captions, links)
+        return Translated(tokens, lines, nbest if lists else None)
 
     def decode(self, inputs: Inputs, beam: int | None = None) -> list[str]:
         """The best translation of each input, as the model's tokens."""
@@ -246,9 +258,11 @@ class Translator(nn.Module):
         tokens: Sequence[str],
         sources: Sequence[str] | None = None,
         captions: CaptionState | None = None,
+        links: Sequence[Iterable[Link]] | None = None,
     ) -> list[str]:
-        """The model's tokens as ordinary text. Copied words take their case from `sources`."""
-        return self.target.decode(tokens, sources, captions) if self.target else list(tokens)
+        """The model's tokens as ordinary text, with the capitals that `sources` call for."""
+        cues = self.source.case_cues(sources, tokens, links) if self.source and sources else None
+        return self.target.decode(tokens, sources, captions, cues) if self.target else list(tokens)
 
     def use_arc_scores(self) -> None:
         """Give the scores of lattice arcs a weight of their own, if they have none yet."""

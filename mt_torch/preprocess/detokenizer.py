@@ -17,6 +17,7 @@ from mt_torch.preprocess.words import (
     SPACE,
     direct_quotes,
     ends_unspaced,
+    has_unspaced,
     starts_unspaced,
     word_finder,
 )
@@ -33,6 +34,7 @@ _UNLEARNED = {"“": '"', "”": '"', "‘": "'", "’": "'"}
 _WORD_CHARACTER = regex.compile(r"[\w\p{N}\p{Co}]")
 _FOLLOWS_CLOSELY = regex.compile(r"[\p{Pe}\p{Term}”’/°]|\.\.+|'a").fullmatch
 _PRECEDES_CLOSELY = regex.compile(r"[\p{Ps}“‘/¿¡#]|a'").fullmatch
+_ENDS_IN_STOP = regex.compile(r".*\p{L}\.").fullmatch
 _SIGN = regex.compile(r"[\p{Sc}+−±~]").fullmatch
 # The marks that tokens spell in one way only. An apostrophe between digits is no matter of style.
 _RESPELLED = regex.compile(r"[“”‘’]|(?<!\d)'|'(?!\d)|\.\.\.|-")
@@ -61,6 +63,7 @@ class Typography:
 
     gaps: Mapping[str, str] = field(default_factory=dict)
     spellings: Mapping[str, str] = field(default_factory=dict)
+    is_spaced: bool = False  # Then even words that are copied from Chinese stand between spaces.
 
     def __post_init__(self) -> None:
         if not all(
@@ -74,7 +77,8 @@ class Typography:
         gaps: Counter[tuple[Context, str]] = Counter()
         spellings: Counter[tuple[tuple[str, str], str]] = Counter()
         finder = word_finder(language)
-        for line in map(clean, lines[:: -(-len(lines) // SAMPLE_LINES) or 1]):
+        sample = list(map(clean, lines[:: -(-len(lines) // SAMPLE_LINES) or 1]))
+        for line in sample:
             tokens = finder.tokenize(line, keeps_spaces=True).split()
             written, spaces = _find_in(line, tokens)
             gaps.update((context, spaces[place]) for place, context in _open_gaps(tokens))
@@ -82,16 +86,23 @@ class Typography:
         gap_cases = [
             (_contexts(context), _usual_gap(context, language), gap, count)
             for (context, gap), count in gaps.items()
+            if _UNSPACED not in _ends(context)
         ]
         spelling_cases = [
             ((mark, letter + mark), _UNLEARNED.get(mark, mark), spelling, count)
             for ((letter, mark), spelling), count in spellings.items()
         ]
-        return Typography(_learn(gap_cases, (1, 1, 2, 2)), _learn(spelling_cases, (1, 3)))
+        is_spaced = 2 * sum(map(has_unspaced, sample)) < sum(map(bool, sample))
+        return Typography(
+            _learn(gap_cases, (1, 1, 2, 2)), _learn(spelling_cases, (1, 3)), is_spaced
+        )
 
     def write(self, lines: Iterable[str], language: str) -> list[str]:
         @lru_cache(_REMEMBERED)
         def gap(context: Context) -> str:
+            ends = set(_ends(context))
+            if ends == {_UNSPACED} or (_UNSPACED in ends and not self.is_spaced):
+                return ""
             return _look_up(self.gaps, _contexts(context), _usual_gap(context, language))
 
         def respell(match: regex.Match[str]) -> str:
@@ -100,9 +111,11 @@ class Typography:
 
         def write_line(line: str) -> str:
             tokens = direct_quotes(line.split()) if '"' in line else line.split()
+            if tokens[-1:] == ["."] and len(tokens) > 1 and _ENDS_IN_STOP(tokens[-2]):
+                tokens.pop()
             pieces = [" "] * (2 * len(tokens))
             pieces[1::2] = tokens
-            for place, context in _open_gaps(tokens, with_unspaced=True):
+            for place, context in _open_gaps(tokens):
                 pieces[2 * place] = gap(context)
             text = "".join(pieces[1:])
             if SPACE in text:
@@ -156,22 +169,24 @@ def _shapes(token: str) -> tuple[str, str]:
     return token[0] + _WORD if token[0] in "'-" else start, _WORD + "'" if token[-1] == "'" else end
 
 
-def _open_gaps(tokens: list[str], with_unspaced: bool = False) -> Iterator[tuple[int, Context]]:
+def _open_gaps(tokens: list[str]) -> Iterator[tuple[int, Context]]:
     """The gaps that may be other than a space, each by the place of the token after it."""
     before = left = ""
     for place, (start, end) in enumerate(map(_shapes, tokens)):
         if place and not (left in _PLAIN and start in _PLAIN):
-            if _UNSPACED not in (left, start):
-                yield place, (before, tokens[place - 1], tokens[place])
-            elif with_unspaced:
-                yield place, ("", SPACE, SPACE)
+            yield place, (before, tokens[place - 1], tokens[place])
         before, left = left, end
+
+
+def _ends(context: Context) -> tuple[str, str]:
+    """The shapes on either side of a gap."""
+    return _shapes(context[1])[1], _shapes(context[2])[0]
 
 
 def _contexts(context: Context) -> tuple[str, ...]:
     """Descriptions of a gap, from the general to the particular."""
     before, left, right = context
-    end, start = _shapes(left)[1], _shapes(right)[0]
+    end, start = _ends(context)
     # What follows an opening mark, or precedes any other, decides most gaps.
     by_mark = f"{end} *" if start in _PLAIN or _PRECEDES_CLOSELY(end) else f"* {start}"
     shapes = f"{end} {start}"
@@ -180,9 +195,7 @@ def _contexts(context: Context) -> tuple[str, ...]:
 
 def _usual_gap(context: Context, language: str) -> str:
     before, left, right = context
-    end, start = _shapes(left)[1], _shapes(right)[0]
-    if _UNSPACED in (end, start):
-        return ""
+    end, start = _ends(context)
     if right in find_language(language).spaced_marks and left not in "?!([":
         return " "
     is_closed = (

@@ -51,7 +51,9 @@ _STRAIGHT = str.maketrans(dict.fromkeys(_SINGLE, "'") | dict.fromkeys("‐‑", 
 _OPENS = regex.compile(r"[\p{Ps}\p{Pd}“‘¿¡:]|.+'").fullmatch
 _CLOSES = regex.compile(r"[\p{Pe}\p{Term}\p{Pd}]|-[^-].*").fullmatch
 _INNER_STOP = regex.compile(r" \. (?=[\w,])")
-_ABBREVIATION = regex.compile(r"\p{Lu}[b-df-hj-np-tv-xz]{0,3}|(?:\p{L}{1,2}\.)+\p{L}{1,2}")
+_INITIALS = r"(?:\p{L}{1,2}\.)+\p{L}{1,2}"
+_ABBREVIATION = regex.compile(rf"\p{{Lu}}|[B-DF-HJ-NP-TV-XZ][b-df-hj-np-tv-xz]{{1,3}}|{_INITIALS}")
+_LAST_INITIALS = regex.compile(rf"(?<=(?:^| ){_INITIALS}) \.$")
 _LATIN_WORD = regex.compile(r"([0-9A-Za-zÀ-ɏ]+(?:[.'-][0-9A-Za-zÀ-ɏ]+)*)")  # 3.5, e-mail
 _DIALOGUE_DASH = regex.compile(r"-(?=\p{L})")
 
@@ -75,11 +77,13 @@ class WordFinder(dict[str, str]):
         """Only `keeps_spaces` makes a token of each space beside a script without any."""
         if line.startswith("-") and _DIALOGUE_DASH.match(line):
             line = f"- {line[1:]}"
-        if keeps_spaces and not line.isascii() and has_unspaced(line):
+        if keeps_spaces and has_unspaced(line):
             line = _SPACE_OF_UNSPACED.sub(f" {SPACE} ", " ".join(line.split()))
         tokens = " ".join(map(self.__getitem__, line.split()))
-        if " . " in tokens or (tokens.endswith(" .") and "." in tokens[-5:-2]):
+        if " . " in tokens:
             tokens = _join_abbreviations(tokens)
+        if "." in tokens[-5:-3]:  # The last stop of `U.S.` may also end the sentence.
+            tokens = _LAST_INITIALS.sub(". .", tokens)
         return " ".join(direct_quotes(tokens.split(" "))) if '"' in tokens else tokens
 
     def __missing__(self, chunk: str) -> str:
@@ -146,7 +150,7 @@ def word_finder(language: str) -> WordFinder:
 
 
 def has_unspaced(text: str) -> bool:
-    return max(text) >= "\u0e00" and bool(_ANY_UNSPACED.search(text))
+    return not text.isascii() and max(text) >= "\u0e00" and bool(_ANY_UNSPACED.search(text))
 
 
 @cache

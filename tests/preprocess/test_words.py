@@ -40,6 +40,7 @@ def round_trip(line, language, corpus=()):
     [
         ("en", "“Don’t…”\rso\u200b\u2028no\x01", "“ Don 't ... ” so no"),
         ("en", "Mr. Li of the U.S. left. So did I.", "Mr. Li of the U.S. left . So did I ."),
+        ("en", "Oh. At 5 p.m.", "Oh . At 5 p.m. ."),
         ("en", "we left. so, 'no' p ||| q", "we left . so , ‘ no ’ p | | | q"),
         ("en", "20,000 5.4% 1.000,50 10:30 (.5) -3.", "20,000 5.4 % 1.000,50 10:30 ( .5 ) -3 ."),
         ("fra", unicodedata.normalize("NFD", "«\xa0L’été\xa0»"), "“ L' été ”"),
@@ -89,6 +90,7 @@ def test_a_source_drops_its_spaces_and_optional_distinctions():
         ("hy", "Ինչպե՞ս ես։"),
         ("es", "¿Qué? ¡Sí!"),
         ("en", "He is 5'4\" and said, \"It's $5 at 10:30,\" to the Smiths' son (and/or R & D)."),
+        ("en", "We left the U.S. for the U.K."),
         ("en", 'and that was all."'),
         ("fr", "Aujourd'hui, l'\"eau\" coûte 5 € par jour à 20°C : qu'en dire à 10:30 ?"),
         ("zh", "他说，我想预订3个房间。"),
@@ -138,6 +140,11 @@ def test_characters_come_back_exactly(line):
     pipeline = fit([], "en", tokenizer="characters")
     line = " ".join(unicodedata.normalize("NFC", line).split())
     assert pipeline.decode(pipeline.encode([line])) == [line]
+
+
+def test_copied_words_are_spaced_as_the_corpus_spaces_its_own():
+    assert fit(["We go."], "en").decode(["We 睡 觉 , now"]) == ["We 睡觉, now"]
+    assert fit(["我去。"], "zh").decode(["我 和 Tom 去 。"]) == ["我和Tom去。"]
 
 
 def test_the_phrasebook_survives_a_round_trip():

@@ -148,7 +148,10 @@ def _copy_case(line: str, places: list[int], source: str) -> str:
     spelling = {fold(letters): letters for letters in _LETTERS.findall(normalize(source))}
     tokens = line.split(" ")
     for place in places:
-        tokens[place] = _LETTERS.sub(lambda run: spelling.get(fold(run[0]), run[0]), tokens[place])
+        if tokens[place].islower():
+            tokens[place] = _LETTERS.sub(
+                lambda run: spelling.get(fold(run[0]), run[0]), tokens[place]
+            )
     return " ".join(tokens)
 
 

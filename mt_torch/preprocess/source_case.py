@@ -10,6 +10,10 @@ from mt_torch.preprocess.casing import is_in_capitals, lowercase
 Link = tuple[int, int]  # the place of a source token, and that of a target token
 
 _LONGEST_NEW_ACRONYM = 4
+_RAREST_NAME = 10  # A word is a name if it is copied once for so many uses in lowercase.
+_SHORTEST_CARRIER = (
+    3  # letters. A shorter word that is linked to a capital is an article or the like.
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class SourceCase:
                     pairs.add(f"{word} {lowercase(tokens[place + 1], language)}")
         common = {w for w, count in counts.items() if w.islower() and count >= capitalized[w]}
         kept = {word for word, count in capitalized.items() if 2 * copied[word] > count}
+        likely = {word for word in kept if 0 < counts[word] <= _RAREST_NAME * copied[word]}
         rate = 2 * acronyms.total() / counts.total() if acronyms else 0
         return SourceCase(
             language,
@@ -53,7 +58,7 @@ class SourceCase:
             frozenset(capitalized.keys() - kept - common),
             frozenset(each for each in acronyms if lowercase(each, language) in common),
             frozenset(w for w, count in introduced.items() if count > max(1, rate * counts[w])),
-            _seldom_copied({word for word in kept if counts[word]}, lines, translations),
+            _seldom_copied(likely, lines, translations),
             frozenset(pairs),
         )
 
@@ -113,7 +118,11 @@ class SourceCase:
         cues = {place: names[word] for place, word in enumerate(targets) if word in names}
         for place in sorted(telling):
             if models[place] in self.common and words[place] not in names:
-                linked = [target for start, target in links if start == place]
+                linked = [
+                    target
+                    for start, target in links
+                    if start == place and len(targets[target]) >= _SHORTEST_CARRIER
+                ]
                 if linked:
                     cues.setdefault(max(linked, key=lambda j: len(targets[j])), tokens[place])
         return {} if is_in_capitals(source) else cues

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mt_torch.languages import find_language
 
@@ -44,10 +45,16 @@ def is_in_capitals(line: str) -> bool:
     return len(letters) > 3 and not any(letter == letter.lower() for letter in letters)
 
 
-def take_case(line: str, cues: Mapping[int, str], language: str) -> str:
-    """Give the tokens at some places the case of the source words that they translate."""
+class Cues(NamedTuple):
+    """What a source says of the case of its translation's tokens, by their places."""
+
+    models: Mapping[int, str]  # the source words whose case they take
+    usual: Sequence[int]  # These have no cause for any but their commonest form.
+
+
+def take_case(line: str, cues: Cues, language: str) -> str:
     tokens = line.split(" ")
-    for place, model in cues.items():
+    for place, model in cues.models.items():
         if lowercase(model, language) == lowercase(tokens[place], language):
             tokens[place] = model
         elif model.isupper() and len(model) > 1:

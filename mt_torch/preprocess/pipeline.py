@@ -20,12 +20,12 @@ from mt_torch.kernels.threads import available_threads
 from mt_torch.languages import base_language
 from mt_torch.preprocess.casing import (
     CaptionState,
+    Cues,
     Truecaser,
     capitalize_sentences,
     is_in_capitals,
     lowercase,
     starts_with_capitals,
-    take_case,
     uppercase,
 )
 from mt_torch.preprocess.detokenizer import Writer, detokenize, typography_class
@@ -130,14 +130,16 @@ class TextPipeline:
     @property
     def takes_links(self) -> bool:
         """Whether `case_cues` has a use for word links."""
-        return self.source_case is not None and self.source_case.has_capitals and not self.morphology
+        return (
+            self.source_case is not None and self.source_case.has_capitals and not self.morphology
+        )
 
     def case_cues(
         self,
         sources: Sequence[str],
         translations: Sequence[str],
-        links: Sequence[Iterable[Link]] | None = None,
-    ) -> list[dict[int, str]] | None:
+        links: Sequence[Sequence[Link]] | None = None,
+    ) -> list[Cues] | None:
         """What the raw sources tell of the case of their translations' tokens.
 
         `links` count the tokens of `words(sources)`. Without them, only names carry over.
@@ -152,7 +154,7 @@ class TextPipeline:
         lines: Sequence[str],
         sources: Sequence[str] | None = None,
         captions: CaptionState | None = None,
-        cues: Sequence[Mapping[int, str]] | None = None,
+        cues: Sequence[Cues] | None = None,
     ) -> list[str]:
         """The models' tokens to ordinary text.
 
@@ -161,9 +163,7 @@ class TextPipeline:
         a line depend on the one before.
         """
         if self.recaser is not None:
-            lines = self.recaser.recase(lines, sources)
-        if self.recaser is not None and cues is not None:
-            lines = [take_case(*pair, self._language) for pair in zip(lines, cues, strict=True)]
+            lines = self.recaser.recase(lines, sources, cues)
         if self.capitalizes and sources:
             lines = [
                 uppercase(line, self._language) if is_in_capitals(source) else line

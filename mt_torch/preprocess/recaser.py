@@ -19,7 +19,7 @@ from mt_torch.kernels.launch import Array, kernel
 from mt_torch.lm.automaton import Automaton, walk
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
-from mt_torch.preprocess.casing import lowercase
+from mt_torch.preprocess.casing import Cues, lowercase, take_case
 from mt_torch.preprocess.tokenizer import normalize
 from mt_torch.tensors.hashing import ABSENT
 from mt_torch.tensors.ragged import Ragged, offsets_of
@@ -92,36 +92,55 @@ class Recaser(nn.Module):
             raise InputError(f"was not trained together with {lm_path}", forms_path)
         return Recaser(lm, Vocabulary(tensors["words"]), tensors["forms"], settings["language"])
 
-    def recase(self, lines: Sequence[str], sources: Sequence[str] | None = None) -> list[str]:
+    def recase(
+        self,
+        lines: Sequence[str],
+        sources: Sequence[str] | None = None,
+        cues: Sequence[Cues] | None = None,
+    ) -> list[str]:
         """Recase lowercase tokenized lines. Unknown words take their case from the raw source."""
         recased = []
         for start in range(0, len(lines), _BATCH_LINES):
             batch = slice(start, start + _BATCH_LINES)
-            recased += self._recase_batch(lines[batch], sources[batch] if sources else None)
+            recased += self._recase_batch(
+                lines[batch], sources[batch] if sources else None, cues[batch] if cues else None
+            )
         return recased
 
-    def _recase_batch(self, lines: Sequence[str], sources: Sequence[str] | None) -> list[str]:
+    def _recase_batch(
+        self, lines: Sequence[str], sources: Sequence[str] | None, cues: Sequence[Cues] | None
+    ) -> list[str]:
         text = Text.from_lines(lines)
         words = text.ids_in(self.words)
+        is_usual = torch.zeros_like(words.values, dtype=torch.bool)
+        if cues is not None:
+            places = Ragged.from_lists([each.usual for each in cues], torch.int64, CPU)
+            is_usual[words.offsets[places.row_ids()] + places.values] = True
         known = words.values != ABSENT
-        used, ids = self._best_forms(words).cpu()[known].unique(return_inverse=True)
+        used, ids = self._best_forms(words, is_usual).cpu()[known].unique(return_inverse=True)
         spellings = [text.vocabulary.spellings, self.lm.vocabulary.select(used).spellings]
         spelled = text.ids.values.masked_scatter(known, ids.int() + len(text.vocabulary))
         recased = Vocabulary(torch.cat(spellings)).decode(words.with_values(spelled))
         if sources is not None:
             unknown = words.with_values(words.positions()).filter(~known).tolist()
-            for row, places in enumerate(unknown):
-                if places:
-                    recased[row] = _copy_case(recased[row], places, sources[row])
-        return recased
+            for row, own in enumerate(unknown):
+                if own:
+                    recased[row] = _copy_case(recased[row], own, sources[row])
+        if cues is None:
+            return recased
+        return [take_case(*pair, self.language) for pair in zip(recased, cues, strict=True)]
 
-    def _best_forms(self, words: Ragged) -> Tensor:
-        """The LM's id of the best form of each word; `<unk>` for ABSENT: int32 [N]."""
+    def _best_forms(self, words: Ragged, is_usual: Tensor) -> Tensor:
+        """The LM's id of the best form of each word; `<unk>` for ABSENT: int32 [N].
+
+        A word that `is_usual` [N] has only its most frequent form.
+        """
         device, count = self.lm.device, words.row_count
         words = words.to(device)
         forms = self.forms[words.values.clamp(min=0)]
         forms.masked_fill_((words.values == ABSENT)[:, None], ABSENT)
         forms[:, 0].masked_fill_(words.values == ABSENT, self.lm.unknown_word)
+        forms[:, 1:].masked_fill_(is_usual.to(device)[:, None], ABSENT)
         trellis = _Trellis(
             torch.empty((count, 2, _CELLS), dtype=torch.float64, device=device),
             torch.empty((count, 2, _CELLS), dtype=torch.int32, device=device),

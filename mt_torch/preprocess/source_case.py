@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from mt_torch.preprocess.casing import is_in_capitals, lowercase
+from mt_torch.preprocess.casing import Cues, is_in_capitals, lowercase
 
 Link = tuple[int, int]  # the place of a source token, and that of a target token
 
@@ -96,36 +96,31 @@ class SourceCase:
 
         return list(map(apply_to, lines))
 
-    def carry_over(self, source: str, translation: str, links: Iterable[Link]) -> dict[int, str]:
-        """For places in a lowercase translation, the source tokens whose case they should take.
+    def carry_over(self, source: str, translation: str, links: Sequence[Link]) -> Cues:
+        """What a sentence's cased tokens say of the lowercase tokens of its translation.
 
-        A name gives its case to its copies. A common word with a capital gives that to the longest
-        word that it is linked to.
+        A name gives its case to its copies, and a common word with a capital gives that to the
+        longest word that it is linked to. What translates a lowercase word has its usual form.
         """
+        if is_in_capitals(source):
+            return Cues({}, [])
         tokens, targets = source.split(" "), translation.split(" ")
-        words, models = (
-            lowercase(source, self.language).split(" "),
-            self.apply([source])[0].split(" "),
-        )
-        telling, links = set(_telling_capitals(source, tokens)), list(links)
-        names = {
-            word: token
-            for place, (word, token) in enumerate(zip(words, tokens, strict=True))
-            if word != token
-            and self._is_name(word)
-            and (place in telling or word not in self.names)
-        }
-        cues = {place: names[word] for place, word in enumerate(targets) if word in names}
-        for place in sorted(telling):
-            if models[place] in self.common and words[place] not in names:
-                linked = [
-                    target
-                    for start, target in links
-                    if start == place and len(targets[target]) >= _SHORTEST_CARRIER
-                ]
-                if linked:
-                    cues.setdefault(max(linked, key=lambda j: len(targets[j])), tokens[place])
-        return {} if is_in_capitals(source) else cues
+        capitals = {place for place, token in enumerate(tokens) if token[:1].isupper()}
+        telling = set(_telling_capitals(source, tokens))
+        names, models = {}, {}
+        for place in sorted(capitals):
+            token, word = tokens[place], lowercase(tokens[place], self.language)
+            if self._is_name(word) and (place in telling or word not in self.names):
+                names[word] = token
+            elif place in telling and word in self.common and token not in self.acronyms:
+                linked = [target for start, target in links if start == place]
+                longest = max(linked, key=lambda target: len(targets[target]), default=None)
+                if longest is not None and len(targets[longest]) >= _SHORTEST_CARRIER:
+                    models[longest] = token
+        models |= {place: names[word] for place, word in enumerate(targets) if word in names}
+        usual = {target for start, target in links if tokens[start].islower()}
+        usual -= {target for start, target in links if start in capitals}
+        return Cues(models, list(usual))
 
     def _is_name(self, word: str) -> bool:
         """If it has a capital."""

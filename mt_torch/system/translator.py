@@ -258,7 +258,7 @@ class Translator(nn.Module):
         tokens: Sequence[str],
         sources: Sequence[str] | None = None,
         captions: CaptionState | None = None,
-        links: Sequence[Iterable[Link]] | None = None,
+        links: Sequence[Sequence[Link]] | None = None,
     ) -> list[str]:
         """The model's tokens as ordinary text, with the capitals that `sources` call for."""
         cues = self.source.case_cues(sources, tokens, links) if self.source and sources else None

@@ -170,8 +170,9 @@ def segment_chinese(line: str) -> str:
 
 
 def split_characters(line: str) -> str:
-    """Each grapheme cluster as a token, and `SPACE` between words."""
-    return f" {SPACE} ".join(" ".join(_GRAPHEME.findall(word)) for word in line.split())
+    """Each grapheme cluster as a token, and `SPACE` around each word, so that phrases see its ends."""
+    words = [" ".join(_GRAPHEME.findall(word)) for word in line.split()]
+    return f" {SPACE} ".join(["", *words, ""]).strip(" ") if words else ""
 
 
 def direct_quotes(tokens: list[str]) -> list[str]:

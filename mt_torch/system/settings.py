@@ -11,6 +11,7 @@ from mt_torch.languages import find_language
 from mt_torch.lm.settings import MAX_ORDER
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.preprocess.morphology.settings import MorphologySettings
+from mt_torch.preprocess.tokenizer import DEFAULT_TOKENIZER, TOKENIZER_HELP
 from mt_torch.settings import Settings, setting
 from mt_torch.tune.settings import TuningSettings
 
@@ -38,8 +39,12 @@ class TrainingSettings(Settings):
     source_language: str = setting(..., "Language code, such as en.", flag="--source-lang")
     target_language: str = setting(..., "Language code, such as fr.", flag="--target-lang")
     tokenized: bool = setting(False, "The text is tokens, now and in translation.")
+    tokenizer: Literal["unicode", "moses"] = setting(DEFAULT_TOKENIZER, TOKENIZER_HELP)
+    units: Literal["words", "characters"] = setting(
+        "words", "characters suits spelling normalization and transliteration."
+    )
     casing: Literal["lower", "truecase", "keep"] | None = setting(
-        None, "The models' casing.", shown="lower; keep if tokenized"
+        None, "The models' casing.", shown="lower; keep for tokens or characters"
     )
     max_length: int = setting(
         MAX_LENGTH, "Skip pairs with more tokens on a side.", ge=1, le=LONGEST_SENTENCE
@@ -102,7 +107,9 @@ class TrainingSettings(Settings):
     def source_morphology(self) -> MorphologySettings | None:
         """`morphology` with the language's defaults, or None if the source's words stay whole."""
         takes_lattices = self.search.decoder == "stack"
-        return self.morphology.resolve(self.source_language, self.tokenized, takes_lattices)
+        return self.morphology.resolve(
+            self.source_language, self.tokenized or self.units == "characters", takes_lattices
+        )
 
 
 class Ingredients(Settings):

@@ -33,6 +33,7 @@ from mt_torch.phrases.statistics import count_phrase_pairs
 from mt_torch.preprocess.morphology.model import Morphology, check_notation
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
+from mt_torch.preprocess.tokenizer import Tokenizer
 from mt_torch.syntax.parser import identify_parser
 from mt_torch.syntax.reading import read_trees
 from mt_torch.syntax.trees import Trees
@@ -111,7 +112,7 @@ class Stages:
         held = sum(map(sys.getsizeof, chain(whole.source, *whole.references)))
         steps.held_bytes = max(steps.held_bytes, held)
         # Each side's pipeline lies in a step's folder.
-        self.source_folder, sources = self._encode_source(whole.source)
+        self.source_folder, sources = self._encode_source(whole)
         target = text_settings(settings, "target")
         self.target_folder = _encode(steps, whole.target, target, len(corpora[0]))
         self.corpus = EncodedCorpus(sources, self.target_folder, settings.max_length, steps.device)
@@ -167,11 +168,11 @@ class Stages:
             aligners.append((replace(aligner, agreement=False), settings.independent_heuristics))
         return _align(self.steps, self.corpus, aligners)
 
-    def _encode_source(self, lines: list[str]) -> tuple[Path, tuple[Path, ...]]:
+    def _encode_source(self, corpus: ParallelCorpus) -> tuple[Path, tuple[Path, ...]]:
         morphology, settings = self.morphology, text_settings(self.settings, "source")
         if morphology:
-            check_notation(lines, settings.language, morphology.analysed)
-        words = _encode(self.steps, lines, settings)
+            check_notation(corpus.source, settings.language, morphology.analysed)
+        words = _encode(self.steps, corpus.source, settings, translations=corpus.target)
         if not morphology:
             return words, (words,)
         treebank = Path(morphology.treebank) if morphology.treebank else None
@@ -194,8 +195,11 @@ def text_settings(settings: TrainingSettings, side: Side) -> TextSettings:
     if side == "source" and settings.morphology.analysed:
         return TextSettings(settings.source_language, True, "keep", side)
     language = settings.source_language if side == "source" else settings.target_language
-    casing = settings.casing or ("keep" if settings.tokenized else "lower")
-    return TextSettings(language, settings.tokenized, casing, side)
+    tokenizer: Tokenizer = "characters" if settings.units == "characters" else settings.tokenizer
+    casing = settings.casing or (
+        "keep" if settings.tokenized or tokenizer == "characters" else "lower"
+    )
+    return TextSettings(language, settings.tokenized, casing, side, tokenizer)
 
 
 def stage_job(steps: Steps) -> AbstractContextManager[Job]:
@@ -205,11 +209,16 @@ def stage_job(steps: Steps) -> AbstractContextManager[Job]:
 
 @step("{settings.side} tokens")
 def _encode(
-    steps: Steps, folder: Path, lines: list[str], settings: TextSettings, in_domain: int = 0
+    steps: Steps,
+    folder: Path,
+    lines: list[str],
+    settings: TextSettings,
+    in_domain: int = 0,
+    translations: list[str] | None = None,
 ) -> None:
     """The pipeline learns from all lines, but writes marks as the first `in_domain` ones do."""
     with stage_job(steps) as job:
-        pipeline, text = TextPipeline.fit(lines, settings, steps.device, job)
+        pipeline, text = TextPipeline.fit(lines, settings, steps.device, job, translations)
     if 0 < in_domain < len(lines):
         pipeline = pipeline.with_typography(lines[:in_domain])
     pipeline.write_into(folder, settings.side)

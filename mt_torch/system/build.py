@@ -325,12 +325,15 @@ def _divide(
 
 
 def _hold_out(corpus: ParallelCorpus, settings: TrainingSettings) -> list[int]:
-    """Random pairs whose sentences occur once, since a repeated one would be learned by heart."""
+    """Random pairs whose sentences occur once, since a repeated one would be learned by heart.
+
+    Words that are spelled out recur in real input, and so there any pair will do.
+    """
     sources, targets = Counter(corpus.source), Counter(corpus.target)
     eligible = [
         number
         for number, (source, target) in enumerate(zip(corpus.source, corpus.target, strict=True))
-        if sources[source] == targets[target] == 1
+        if (sources[source] == targets[target] == 1 or settings.units == "characters")
         and all(0 < len(side.split()) <= settings.max_length for side in (source, target))
     ]
     size = min(HELD_OUT_PAIRS, int(HELD_OUT_SHARE * len(corpus)), len(eligible))

@@ -1,6 +1,6 @@
 """The commands that turn each line of text into other text, a lattice or a tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Annotated, Literal
 
@@ -20,7 +20,7 @@ from mt_torch.jobs.writing import atomic_folder, refuse_clashes
 from mt_torch.languages import base_language, find_language
 from mt_torch.preprocess import casing
 from mt_torch.preprocess.casing import CaptionState
-from mt_torch.preprocess.morphology.settings import MorphologySettings
+from mt_torch.preprocess.morphology.settings import MorphologySettings, notation_name
 from mt_torch.preprocess.processes import usable_processes
 from mt_torch.preprocess.tokenizer import (
     DEFAULT_TOKENIZER,
@@ -141,15 +141,31 @@ def segment(
         convert_lines(input, output, lambda lines: list(map(segment_chinese, lines)))
         return
     chosen = hardware.start()
-    from mt_torch.preprocess.morphology import files
+    from mt_torch.preprocess.morphology.files import fit_segmenter, format_segments, with_schemes
+    from mt_torch.preprocess.morphology.model import check_notation
 
+    blocks: Iterable[list[str]] = (block.lines() for block in read_blocks(input))
     if lang:
-        files.segment_file(lang, settings, input, output, corpus, analyse_only, chosen)
+        notation = notation_name(lang, settings.analysed)
+        learns = notation == "arabic" and not settings.treebank
+        if corpus and not learns:
+            raise InputError("--corpus is for raw Arabic text, in place of --treebank")
+        if analyse_only and notation != "turkish":
+            raise InputError("--analyse-only is for Turkish")
+        stems = read_lines(corpus or input) if learns else []
+        pipeline = fit_segmenter(lang, settings, stems, chosen)
+        blocks = [stems] if learns and not corpus else blocks
     elif system:
         from mt_torch.system.translator import Translator
 
-        pipeline = files.with_schemes(Translator.load(system, "cpu").source, settings.schemes)
-        files.write_segments(pipeline, files.read_in_blocks(input), output)
+        pipeline = with_schemes(Translator.load(system, "cpu").source, settings.schemes)
+    assert pipeline.morphology is not None
+    with open_output(output) as stream:
+        for number, lines in enumerate(blocks):
+            if number == 0:
+                check_notation(lines, pipeline.settings.language, pipeline.morphology.analysed)
+            stream.write(format_segments(pipeline, lines, analyse_only))
+            stream.flush()
 
 
 @app.command()

@@ -18,6 +18,7 @@ from mt_torch.preprocess.words import (
     direct_quotes,
     ends_unspaced,
     has_unspaced,
+    join_characters,
     starts_unspaced,
     word_finder,
 )
@@ -155,7 +156,7 @@ class JoinedCharacters:
         return JoinedCharacters()
 
     def write(self, lines: Iterable[str], language: str) -> list[str]:
-        return [" ".join(line.replace(" ", "").replace(SPACE, " ").split()) for line in lines]
+        return join_characters(lines)
 
 
 @lru_cache(_REMEMBERED)

@@ -188,6 +188,7 @@ class TextPipeline:
 
     @staticmethod
     def load(path: StrPath, device: Device = "auto") -> "TextPipeline":
+        """Open the folder that `save` wrote."""
         return TextPipeline.read_from(path, _NAME, choose_device(device))
 
     @staticmethod

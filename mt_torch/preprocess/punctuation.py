@@ -135,6 +135,7 @@ class Punctuator(nn.Module):
 
     @staticmethod
     def load(path: StrPath, device: Device = "auto") -> "Punctuator":
+        """Open the file that `save` or `mt-torch punctuate train` wrote."""
         tensors, stored = load_tensors(path, KIND)
         model = KeyedModel.from_state((_NOTHING, *stored["marks"]), tensors, "model.")
         features = GapFeatures(Vocabulary(tensors["words"]), tensors["features.views"])
@@ -143,6 +144,7 @@ class Punctuator(nn.Module):
         )
 
     def save(self, path: StrPath, overwrite: bool = True) -> None:
+        """Write one file. It replaces no file but another punctuation model."""
         tensors = self.state_dict() | {"words": self.features.words.spellings}
         settings = {"text": asdict(self.settings), "marks": self.marks}
         save_tensors(path, KIND, tensors, settings, overwrite)

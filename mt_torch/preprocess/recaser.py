@@ -74,6 +74,7 @@ class Recaser(nn.Module):
 
     @staticmethod
     def load(path: StrPath, device: Device = "auto") -> "Recaser":
+        """Open the folder that `save` or `mt-torch recase train` wrote."""
         return Recaser.read_from(path, _KIND, choose_device(device))
 
     def write_into(self, folder: StrPath, name: str) -> None:

@@ -170,9 +170,13 @@ def segment_chinese(line: str) -> str:
 
 
 def split_characters(line: str) -> str:
-    """Each grapheme cluster as a token, and `SPACE` around each word, so that phrases see its ends."""
+    """A token for each grapheme cluster, and `SPACE` around words, so that phrases see ends."""
     words = [" ".join(_GRAPHEME.findall(word)) for word in line.split()]
     return f" {SPACE} ".join(["", *words, ""]).strip(" ") if words else ""
+
+
+def join_characters(lines: Iterable[str]) -> list[str]:
+    return [" ".join(line.replace(" ", "").replace(SPACE, " ").split()) for line in lines]
 
 
 def direct_quotes(tokens: list[str]) -> list[str]:

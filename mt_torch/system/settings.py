@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from mt_torch.align.settings import DEFAULT_HEURISTIC, LONGEST_SENTENCE, AlignerSettings, Heuristic
 from mt_torch.corpus.parallel import MAX_LENGTH
-from mt_torch.decode.settings import BTG_BEAM, SearchSettings
-from mt_torch.errors import StrPath
+from mt_torch.decode.settings import BTG_BEAM, DEFAULT_BEAM, SearchSettings
+from mt_torch.errors import InputError, StrPath
 from mt_torch.languages import find_language
 from mt_torch.lm.settings import MAX_ORDER
 from mt_torch.phrases.settings import PhraseSettings
@@ -27,6 +27,20 @@ DEFAULT_PHRASES = PhraseSettings(
     reordering_smoothing=5.0,
 )
 _SEARCH_OF_THE_LANGUAGE = SearchSettings()
+# The defaults that depend on the units. A phrase of characters should hold a short word whole.
+_OF_THE_UNITS = -1000
+_NUMBERS = {
+    "words": {"max_length": MAX_LENGTH, "lm_order": 5},
+    "characters": {"max_length": 250, "lm_order": 7},
+}
+_GROUPS: dict[str, dict[str, dict[str, Any]]] = {
+    "words": {},
+    "characters": {
+        "phrases": {"max_length": 10},
+        "search": {"distortion_limit": 0, "beam": DEFAULT_BEAM},
+        "tuning": {"metric": "wer"},
+    },
+}
 
 
 def default_search(source_language: str) -> SearchSettings:
@@ -47,7 +61,11 @@ class TrainingSettings(Settings):
         None, "The models' casing.", shown="lower; keep for tokens or characters"
     )
     max_length: int = setting(
-        MAX_LENGTH, "Skip pairs with more tokens on a side.", ge=1, le=LONGEST_SENTENCE
+        _OF_THE_UNITS,
+        "Skip pairs with more tokens on a side.",
+        shown=f"{MAX_LENGTH}; characters 250",
+        ge=1,
+        le=LONGEST_SENTENCE,
     )
     aligner: AlignerSettings = setting(AlignerSettings(), "How words are aligned.", flag=False)
     # All the heuristics' links give one table (I2R 5.4.2).
@@ -65,7 +83,13 @@ class TrainingSettings(Settings):
         "How the table is built.",
         options={"max_length": "--max-phrase-length", "smoothing": None},
     )
-    lm_order: int = setting(5, "The length of the LM's longest n-grams.", ge=1, le=MAX_ORDER)
+    lm_order: int = setting(
+        _OF_THE_UNITS,
+        "The length of the LM's longest n-grams.",
+        shown="5; characters 7",
+        ge=1,
+        le=MAX_ORDER,
+    )
     strip_markers: bool = setting(False, "Keep literal <s> and </s> out of the LM.")
     search: SearchSettings = setting(
         _SEARCH_OF_THE_LANGUAGE,
@@ -84,19 +108,30 @@ class TrainingSettings(Settings):
     morphology: MorphologySettings = setting(MorphologySettings(), "How source words are split.")
     combine_tables: TableCombination = setting("either", "How the corpora's tables combine.")
     combine_lms: LMCombination | None = setting(
-        None, "How their LMs combine.", shown="linear; log-linear for ready LMs"
+        None, "How their LMs combine.", shown="linear; log-linear for ready LMs or characters"
     )
 
     def group_default(self, name: str, changes: Mapping[str, Any]) -> Settings:
-        if name != "search":
-            return super().group_default(name, changes)
-        usual = default_search(self.source_language)
-        return usual.updated(beam=BTG_BEAM) if changes.get("decoder") == "btg" else usual
+        usual = super().group_default(name, changes)
+        if name == "search":
+            usual = default_search(self.source_language)
+            if changes.get("decoder") == "btg":
+                return usual.updated(beam=BTG_BEAM)
+        return usual.updated(**_GROUPS[self.units].get(name, {}))
 
     def check(self) -> None:
-        self.source_morphology()
-        if self.search is _SEARCH_OF_THE_LANGUAGE:
-            object.__setattr__(self, "search", default_search(self.source_language))
+        if self.tokenized and self.units == "characters":
+            raise InputError("characters are split from raw text, which tokenized text is not")
+        for name, value in _NUMBERS[self.units].items():
+            if getattr(self, name) is _OF_THE_UNITS:
+                object.__setattr__(self, name, value)
+        for name in {"search", *_GROUPS[self.units]}:
+            if getattr(self, name) is getattr(TrainingSettings, name):
+                object.__setattr__(self, name, self.group_default(name, {}))
+        if self.units == "characters" and self.combine_lms is None:
+            object.__setattr__(self, "combine_lms", "log-linear")
+        if self.source_morphology() and self.units == "characters":
+            raise InputError("characters are finer than any segmentation scheme; choose one")
 
     @property
     def maxent_kind(self) -> str | None:

@@ -13,8 +13,10 @@ from mt_torch.lattice.batch import Lattices
 from mt_torch.metrics.scoring import make_metric
 from mt_torch.nbest.features import Weights
 from mt_torch.nbest.lists import NBest
+from mt_torch.preprocess.words import join_characters
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.inputs import Chunk
+from mt_torch.tensors.text import Text
 from mt_torch.tune.loop import TuningResult, tune_weights
 from mt_torch.tune.settings import TuningSettings
 
@@ -72,10 +74,18 @@ def _tune(
 ) -> TuningResult:
     lists, target = ListSettings(LIST_SIZE), translator.target
     references = [target.encode(lines) if target else lines for lines in raw_references]
+    # Characters are judged as the words that they spell, except by BLEU, which needs four tokens.
+    joins = target and target.settings.tokenizer == "characters" and settings.metric != "bleu"
+    if joins:
+        references = list(map(join_characters, references))
 
     def decode(weights: Weights) -> NBest:
         translator.weights = weights
-        return NBest.concatenate([translator.decode_lists(chunk.inputs, lists) for chunk in chunks])
+        nbest = NBest.concatenate([translator.decode_lists(c.inputs, lists) for c in chunks])
+        if joins:
+            words = Text.from_lines(join_characters(nbest.hypotheses.lines()))
+            return replace(nbest, hypotheses=words.to(nbest.device))
+        return nbest
 
     best = translator.weights
     try:

@@ -113,9 +113,9 @@ def test_the_search_chooses_as_zembereks_own_does(zemberek):
 
 
 def test_the_wrong_notation_is_refused(cli):
-    with pytest.raises(InputError, match="add --analysed"):
+    with pytest.raises(InputError, match="say that it is analysed"):
         cli("segment", "--lang", "tr", stdin=OFLAZER)
-    with pytest.raises(InputError, match="leave out --analysed"):
+    with pytest.raises(InputError, match="it is not analysed"):
         cli("segment", "--lang", "tr", "--analysed", stdin=RAW)
 
 

@@ -136,7 +136,7 @@ def test_the_btg_decoder_takes_one_scheme(tmp_path):
     paths = translator.nbest(["وغرفتهم"], 1, alignment=True).source_paths
     assert paths.lines() == translator.source.encode(["وغرفتهم"])
     assert translator(["وغرفتهم", "الحقيبة"]) == ["and their room", "bag"]
-    with pytest.raises(InputError, match="single --scheme"):
+    with pytest.raises(InputError, match="single scheme"):
         train(tmp_path, "ar", search=search, schemes=("words", "clitics"))
 
 

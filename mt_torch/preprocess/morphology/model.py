@@ -81,9 +81,9 @@ def check_notation(lines: Sequence[str], language: str, analysed: bool) -> None:
     words = [word for line in lines[:_SAMPLE_LINES] for word in line.split()]
     tagged = sum(bool(parse_analysis(word)[1]) for word in words)
     if analysed and words and not tagged:
-        raise InputError("the text has no tags such as oda+Noun+A3sg; leave out --analysed")
+        raise InputError("the text has no tags such as oda+Noun+A3sg; it is not analysed")
     if not analysed and 2 * tagged > len(words):
-        raise InputError("the text is already in Oflazer's notation; add --analysed")
+        raise InputError("the text is already in Oflazer's notation; say that it is analysed")
 
 
 @dataclass(frozen=True)

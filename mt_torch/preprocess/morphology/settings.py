@@ -56,15 +56,15 @@ class MorphologySettings(Settings):
         name = notation_name(language, self.analysed)
         is_requested = bool(schemes or self.analysed or self.treebank)
         if self.treebank and name != "arabic":
-            raise InputError("--treebank is for raw Arabic text")
+            raise InputError("a treebank is for raw Arabic text")
         if NO_SCHEME in schemes and (len(schemes) > 1 or self.analysed or self.treebank):
-            raise InputError("--scheme none goes with no other scheme, --analysed or --treebank")
+            raise InputError("none goes with no other scheme, analysed text or treebank")
         if NO_SCHEME in schemes or (not is_requested and (tokenized or name is None)):
             return self._check_sweep(None)
         if name is None:
             raise InputError(
-                f"there is no analyser for '{language}'; mark the cuts in the text and add "
-                "--analysed"
+                f"there is no analyser for '{language}'; mark the cuts in the text and say "
+                "that it is analysed"
             )
         if unknown := [scheme for scheme in schemes if scheme not in SCHEMES[name]]:
             choices = ", ".join(SCHEMES[name])
@@ -72,10 +72,10 @@ class MorphologySettings(Settings):
         schemes = schemes or (DEFAULT_SCHEMES[name] if lattices else (DEFAULT_SINGLE_SCHEME[name],))
         schemes = tuple(scheme for scheme in SCHEMES[name] if scheme in schemes)
         if len(schemes) > 1 and not lattices:
-            raise InputError("the BTG decoder needs a single --scheme")
+            raise InputError("the BTG decoder needs a single scheme")
         return self._check_sweep(replace(self, schemes=schemes))
 
     def _check_sweep(self, resolved: "MorphologySettings | None") -> "MorphologySettings | None":
         if self.lattice_weight == "sweep" and (resolved is None or len(resolved.schemes) < 2):
-            raise InputError("--lattice-weight sweep needs a lattice of several schemes")
+            raise InputError("a sweep of the lattice weight needs a lattice of several schemes")
         return resolved

@@ -27,7 +27,7 @@ _STAND_INS: dict[str, Any] = {
 
 
 def require_zemberek() -> None:
-    require_extra("turkish", "give --analysed text, or train with --scheme none")
+    require_extra("turkish", "give analysed text, or train with the scheme none")
 
 
 @cache

@@ -58,12 +58,12 @@ def demo(
       mt-torch demo --output phrasebook
     """
     chosen = hardware.start()
-    from mt_torch.system.demo import SENTENCES, train_demo
+    from mt_torch.system.training import DEMO_SENTENCES, train_demo
     from mt_torch.system.translator import Translator
 
     train_demo(output, chosen, overwrite)
-    translations = Translator.load(output, chosen).translate(SENTENCES)
-    for sentence, translation in zip(SENTENCES, translations, strict=True):
+    translations = Translator.load(output, chosen).translate(DEMO_SENTENCES)
+    for sentence, translation in zip(DEMO_SENTENCES, translations, strict=True):
         print(f"{sentence}\n  {translation}")
     logger.info("Try your own sentences with: mt-torch translate %s", output)
 

@@ -168,8 +168,7 @@ class CorpusData(LightningDataModule):
         for wanted, found in (source, sources), (target, targets):
             if not found:
                 raise InputError(f"has no {wanted}; docs/recipes.md gives the layout", folder)
-        corpus = read_parallel(sources[0], targets, format)
-        return _fill_blank_references(corpus) if len(targets) > 1 else corpus
+        return read_parallel(sources[0], targets, format)
 
     def hub_splits(self, hub: HubCorpus, held_out: Mapping[str, int]) -> Splits:
         """A data set as `train` and as sets of the given sizes, which `split_disjointly` picks."""
@@ -266,16 +265,6 @@ def split_disjointly(
             f"{len(corpus):,} pairs are too few to train on, with {sizes or 'none aside'}"
         )
     return {name: corpus.select(numbers) for name, numbers in {"train": rest, **chosen}.items()}
-
-
-def _fill_blank_references(corpus: ParallelCorpus) -> ParallelCorpus:
-    """With another of the sentence's, or a blank would count as a reference of no words."""
-    fillers = [next(filter(str.strip, row), "") for row in zip(*corpus.references, strict=True)]
-    references = [
-        [line if line.strip() else filler for line, filler in zip(lines, fillers, strict=True)]
-        for lines in corpus.references
-    ]
-    return ParallelCorpus(corpus.source, references)
 
 
 def _sentences(corpus: ParallelCorpus) -> list[str]:

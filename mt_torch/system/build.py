@@ -28,6 +28,7 @@ from mt_torch.features.standard import InputFeature
 from mt_torch.jobs.paging import limit_pages
 from mt_torch.jobs.resources import Resources, parse_memory
 from mt_torch.jobs.steps import Steps, step, value_step
+from mt_torch.jobs.storage import stored_kind
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lm.mixture import estimate_weights, mix_models
 from mt_torch.lm.model import NGramModel
@@ -160,7 +161,9 @@ def build_system(
     holds_out = dev is None
     corpus, dev, withheld = _divide(corpus, dev, settings, tunes=ready.weights is None)
     stages = Stages(steps, [corpus, *background], settings, ready.alignments)
-    _check_vocabularies(stages, ready, maxent)
+    ready = replace(ready, language_models=[_ready_lm(stages, lm) for lm in ready.language_models])
+    if maxent is not None:
+        _check_maxent_words(stages, maxent, ready.maxent)
     unseen = stages.everything.clone()
     unseen[withheld] = False
     needs_trees = maxent.needs_trees if maxent else _trains_maxent_on_trees(settings)
@@ -315,7 +318,7 @@ def _divide(
     """All training pairs, the dev set, and the training pairs that are in the dev set."""
     if dev is not None and settings.add_dev:
         sets = (zip(dev.source, lines, strict=True) for lines in dev.references)
-        pairs = dict.fromkeys(pair for each in sets for pair in each)
+        pairs = dict.fromkeys(pair for each in sets for pair in each if pair[1].strip())
         added = ParallelCorpus([source for source, _ in pairs], [[target for _, target in pairs]])
         whole = ParallelCorpus.concatenate([corpus, added])
         return whole, dev, list(range(len(corpus), len(whole)))
@@ -386,26 +389,33 @@ def _check_maxent(ready: Ingredients, settings: TrainingSettings) -> ReorderingM
     return model
 
 
-def _check_vocabularies(stages: Stages, ready: Ingredients, maxent: ReorderingModel | None) -> None:
-    """Ready models must be over the corpus' own tokens."""
+def _ready_lm(stages: Stages, path: StrPath) -> Path:
+    """Its file in the native format, which is mapped where ARPA would be parsed again and again."""
+    file = Path(path) if stored_kind(path) else _read_arpa(stages.steps, Path(path)) / TENSORS
+    known = _known_share(stages.corpus.target, NGramModel.load(file, "cpu").vocabulary)
+    if known < _LEAST_KNOWN_TO_LM:
+        message = "%s lacks %.0f%% of the target tokens. Is it tokenized and cased like them?"
+        logger.warning(message, path, 100 * (1 - known))
+    return file
+
+
+@step("ready LM")
+def _read_arpa(steps: Steps, folder: Path, file: Path) -> None:
+    NGramModel.load(file, steps.device).save(folder / TENSORS)
+
+
+def _check_maxent_words(stages: Stages, maxent: ReorderingModel, path: StrPath | None) -> None:
     source, target = stages.corpus.source, stages.corpus.target
-    for path in ready.language_models:
-        known = _known_share(target, NGramModel.load(path, "cpu").vocabulary)
-        if known < _LEAST_KNOWN_TO_LM:
-            message = "%s lacks %.0f%% of the target tokens. Is it tokenized and cased like them?"
-            logger.warning(message, path, 100 * (1 - known))
-    if maxent is None:
-        return
     sides = maxent.lexicon.words["source"], maxent.lexicon.words["target"]
     straight, swapped = ([*map(_known_share, (source, target), s)] for s in (sides, sides[::-1]))
     if sum(swapped) > sum(straight):
         cause = "was trained in the other direction; train it with its source and target swapped"
-        raise InputError(cause, ready.maxent)
+        raise InputError(cause, path)
     if min(straight) < _LEAST_KNOWN_TO_MAXENT:
         raise InputError(
             f"knows {straight[0]:.0%} of the source tokens and {straight[1]:.0%} of the target "
             "tokens; train it on these languages, tokenized and cased like this system",
-            ready.maxent,
+            path,
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.corpus.phrasebook import read_phrasebook
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.paging import limit_pages
 from mt_torch.jobs.resources import DEFAULT_BUDGET, Resources, launched_processes
@@ -16,6 +17,16 @@ from mt_torch.system.build import build_system
 from mt_torch.system.folder import system_files
 from mt_torch.system.settings import NOTHING_READY, Ingredients, TrainingSettings
 from mt_torch.system.translator import Translator
+
+# None of these is in the phrasebook.
+DEMO_SENTENCES = [
+    "Where is the nearest bus stop, please?",
+    "I would like a room with a balcony for three nights.",
+    "My wife has lost her passport.",
+    "What time does the museum open tomorrow?",
+    "Is there a good restaurant near the station?",
+    "We are looking for a pharmacy.",
+]
 
 
 @dataclass(frozen=True)
@@ -70,3 +81,9 @@ def train_system(
             shutil.rmtree(folder, ignore_errors=True)
     phrase_pairs = sum(map(len, translator.model.tables.values()))
     return TrainingReport(system.pairs, phrase_pairs, system.dev_scores, steps.seconds)
+
+
+def train_demo(output: StrPath, device: Device = "auto", overwrite: bool = False) -> TrainingReport:
+    """A small system from the phrasebook that ships with the package."""
+    settings = TrainingSettings("en", "fr", lm_order=3)
+    return train_system(read_phrasebook(), output, settings, device=device, overwrite=overwrite)

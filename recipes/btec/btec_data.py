@@ -160,9 +160,13 @@ class ChineseData(BtecData):
 
 
 def as_pairs(corpus: ParallelCorpus) -> ParallelCorpus:
-    """One pair for each distinct reference of each sentence."""
+    """One pair for each distinct reference of each sentence. A blank one is missing."""
     rows = zip(corpus.source, *corpus.references, strict=True)
-    pairs = [(source, target) for source, *targets in rows for target in dict.fromkeys(targets)]
+    pairs = [
+        (source, target)
+        for source, *targets in rows
+        for target in dict.fromkeys(filter(str.strip, targets)) or [""]
+    ]
     return ParallelCorpus([source for source, _ in pairs], [[target for _, target in pairs]])
 
 

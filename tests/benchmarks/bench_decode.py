@@ -11,9 +11,9 @@ from mt_torch import Translator
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.phrasebook import read_phrasebook
 from mt_torch.decode.settings import DEFAULT_BEAM, ListSettings
-from mt_torch.system.demo import train_demo
 from mt_torch.system.moses_import import import_moses
 from mt_torch.system.streaming import translate_file
+from mt_torch.system.training import train_demo
 from tests.benchmarks.measure import Missing, print_table
 from tests.benchmarks.moses2 import Moses2
 

@@ -40,13 +40,12 @@ from mt_torch.select.pool import Pool
 from mt_torch.select.scoring import rank_pool
 from mt_torch.select.settings import RankingSettings
 from mt_torch.syntax.parser import SpacyParser
-from mt_torch.system.demo import train_demo
 from mt_torch.system.extension import add_models
 from mt_torch.system.moses_export import export_moses
 from mt_torch.system.moses_import import import_moses
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.shrinking import shrink_files
-from mt_torch.system.training import train_system
+from mt_torch.system.training import train_demo, train_system
 from mt_torch.system.tuning import tune_system
 from mt_torch.tune.reranking import find_oracle, read_weights, rerank, tune_reranker
 from tests.benchmarks.job_inputs import (

@@ -136,7 +136,7 @@ def test_a_blank_line_is_no_reference(folder):
     english = ARABIC.target[PARTS["test"]]
     write_lines(folder / "test.en", ["", *english[1:]])
     write_lines(folder / "test.en.1", [*english[:2], " ", *[""] * 37])
-    assert load("arabic", "--data", folder).test.references == [english, english]
+    assert load("arabic", "--data", folder).joined_by(["test"]).train.target[250:] == english
 
 
 def test_sets_that_would_mislead_are_warned_of(folder):

@@ -8,9 +8,8 @@ from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook
 from mt_torch.system import build
-from mt_torch.system.demo import SENTENCES
 from mt_torch.system.settings import TrainingSettings
-from mt_torch.system.training import train_system
+from mt_torch.system.training import DEMO_SENTENCES, train_system
 from mt_torch.tune.settings import TuningSettings
 
 PHRASEBOOK = read_phrasebook()
@@ -28,9 +27,9 @@ def write_corpus(folder, name, corpus):
 
 
 def test_the_demo_translates_unseen_sentences(cli, tmp_path):
-    assert not set(SENTENCES) & set(PHRASEBOOK.source)
+    assert not set(DEMO_SENTENCES) & set(PHRASEBOOK.source)
     lines = cli("demo", "--output", tmp_path / "demo").splitlines()
-    assert lines[::2] == SENTENCES
+    assert lines[::2] == DEMO_SENTENCES
     assert "  Ma femme a perdu son passeport." in lines
     assert [path.name for path in tmp_path.iterdir()] == ["demo"]
 

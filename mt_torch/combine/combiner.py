@@ -18,15 +18,16 @@ from mt_torch.jobs.writing import is_stream
 from mt_torch.kernels.devices import CPU, Device, choose_device
 from mt_torch.nbest.features import Layout, Weights, named_weights, weight_vector
 from mt_torch.nbest.lists import NBest
-from mt_torch.nbest.pooling import GAP, LISTED
+from mt_torch.nbest.pooling import GAP, LISTED, list_gaps
 from mt_torch.rescore.rescorer import Rescorer
-from mt_torch.tune.expected_bleu import maximize_expected_bleu
+from mt_torch.tune.expected_bleu import maximize_expected_bleu, typical_gap
 from mt_torch.tune.pool import HypothesisPool
-from mt_torch.tune.reranking import checked_weights, metric_for, rerank, write_weights
+from mt_torch.tune.reranking import checked_weights, fit_safely, metric_for, rerank, write_weights
 from mt_torch.tune.settings import DEFAULT_RERANKING, Objective, RerankingSettings
 
 _SEARCHES = 2
 _EXPANSION_VOTE = 1.5  # at the start: two systems that agree overrule it
+_HEAD_START = 6.0  # the log-odds of a system's hypotheses over others, where it is the start
 _VOTING = RerankingSettings(regularization=1.0)  # So few weights need little of it.
 
 
@@ -142,10 +143,10 @@ def fit_combiner(
 
     weights = _tune_expansion(expansion, pool_of)
     scored = candidates.scored(weights)
-    pool, start = pool_of(scored), starting_weights(candidates.in_tokens)
-    rescoring = _fit(
-        pool, scored.layout, start if candidates.in_tokens else _safest(pool, scored.layout, start)
-    )
+    if candidates.in_tokens:
+        rescoring = _fit(pool_of(scored), scored.layout, starting_weights(True))
+    else:
+        rescoring = _fit_to_text(pool_of(scored), scored.layout, candidates.systems)
     expanded = rerank(scored, rescoring)
     ballots = count_votes([expanded, *candidates.systems])
     prior = ballots.scores.new_ones(ballots.layout[VOTES])
@@ -174,14 +175,16 @@ def _tune_expansion(expansion: Expansion, pool_of: Callable[[NBest], HypothesisP
     return weights
 
 
-def _safest(pool: HypothesisPool, layout: Layout, consensus: Weights) -> Weights:
-    """Of the consensus and each system's own ranking, the one that does best on the dev set."""
-    alone = [{LISTED: row, GAP: row} for row in torch.eye(layout[GAP], device=CPU).tolist()]
-
-    def gain(weights: Weights) -> float:
-        return pool.metric.sign * pool.score(_vector(weights, layout, pool))
-
-    return max([consensus, *alone], key=gain)
+def _fit_to_text(pool: HypothesisPool, layout: Layout, systems: list[NBest]) -> Weights:
+    """Start from the consensus or from one system's own ranking, whichever does best."""
+    consensus = _vector(starting_weights(False), layout, pool)
+    starts = [consensus / typical_gap(pool.features.double() @ consensus, pool.offsets)]
+    for system, row in zip(systems, torch.eye(len(systems), device=CPU), strict=True):
+        gap = typical_gap(list_gaps(system), system.offsets)
+        alone = {LISTED: (row * _HEAD_START).tolist(), GAP: (row / gap).tolist()}
+        starts.append(_vector(alone, layout, pool))
+    prior = max(starts, key=lambda start: pool.metric.sign * pool.score(start))
+    return named_weights(fit_safely(pool, prior), layout)
 
 
 def _fit(pool: HypothesisPool, layout: Layout, start: Weights) -> Weights:

@@ -62,6 +62,7 @@ def read_list_blocks(
     `sentences`, if known, is how many lists the file should hold.
     """
     has_words, direction = False, _Direction(path, format.totals is not None)
+    held: list[ListBlock] = []  # Nothing is passed on while the direction is in doubt.
     for block in _given_blocks(path, format, sentences, block_bytes):
         lists = block.lists
         if not has_words:
@@ -70,8 +71,12 @@ def read_list_blocks(
         direction.watch(lists)
         if format.totals == "costs" and format.name != "sockeye":  # Its reader has turned them.
             lists = replace(lists, scores=0 - lists.scores)
-        yield replace(block, lists=lists.join_subwords(format.subwords))
+        held.append(replace(block, lists=lists.join_subwords(format.subwords)))
+        if direction.is_settled or not direction.rises:
+            yield from held
+            held = []
     direction.judge()
+    yield from held
 
 
 def output_format(

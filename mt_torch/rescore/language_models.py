@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mt_torch.align.ibm3 import NULL
 from mt_torch.align.table import pair_keys
-from mt_torch.lm import kneser_ney
+from mt_torch.lm import estimation, kneser_ney
 from mt_torch.lm.classes import cluster_words
 from mt_torch.lm.model import NGramModel
 from mt_torch.rescore.batch import Batch, Vocabularies
@@ -73,11 +73,11 @@ def estimate_over(symbols: Ragged, count: int, order: int) -> tuple[NGramModel, 
     names = Vocabulary.from_words(list(map(str, range(count))))
     # A few frequent symbols never allow unigram discounts, so the note on that would be noise.
     quiet = logging.Filter("nothing")
-    kneser_ney.logger.addFilter(quiet)
+    estimation.logger.addFilter(quiet)
     try:
         model = kneser_ney.estimate_kneser_ney(Text(names, symbols), order, vocabulary=names)
     finally:
-        kneser_ney.logger.removeFilter(quiet)
+        estimation.logger.removeFilter(quiet)
     return model, names.ids_in(model.vocabulary).to(symbols.device)
 
 

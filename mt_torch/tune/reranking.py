@@ -6,7 +6,8 @@ The decoder's own opinion is one more feature: its total, or else the order of i
 import json
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -22,7 +23,7 @@ from mt_torch.nbest.features import Weights, named_weights, weight_vector
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.pooling import log_ranks
 from mt_torch.tensors.ragged import expand_ranges, offsets_of
-from mt_torch.tune.expected_bleu import maximize_expected_bleu, typical_gap
+from mt_torch.tune.expected_bleu import maximize_expected_bleu, parts_of, typical_gap
 from mt_torch.tune.mert import optimize_weights
 from mt_torch.tune.pool import HypothesisPool
 from mt_torch.tune.settings import (
@@ -42,6 +43,7 @@ TOTAL, RANK = "ListTotal", "ListRank"
 MAX_FEATURE = 1e15  # Its square must fit a float32.
 _MISMATCH = 1.3  # Ignoring case raises BLEU by more only if the sides are cased differently.
 _MAX_ROUNDS = 100
+_FOLDS, _REGULARIZATIONS = 5, (20.0, 100.0, 500.0)
 
 
 class RerankingResult(NamedTuple):
@@ -76,7 +78,8 @@ def tune_reranker(
         raise InputError("there is nothing to tune: no list has more than one hypothesis")
     prior = nbest.scores.new_zeros(nbest.features.shape[1])
     prior[-1] = 1
-    vector = fit_weights(pool, prior, settings)
+    fit = partial(fit_weights, prior=prior, settings=settings)
+    vector = fit(pool)
     if not vector.any():
         raise InputError("there is nothing to tune: no feature varies within any list")
     if pool.metric.sign * (pool.score(vector) - pool.score(prior)) <= 0:
@@ -87,7 +90,7 @@ def tune_reranker(
         return scores_of(_lines(nbest, pool, rows), sets, objective)
 
     before, after = scores(pool.offsets[:-1]), scores(pool.winners(pool.features @ vector.float()))
-    held_out = None if folds is None else scores(_cross_validate(pool, prior, settings, folds))
+    held_out = None if folds is None else scores(_cross_validate(pool, fit, folds))
     return RerankingResult(named_weights(vector, nbest.layout), before, after, held_out)
 
 
@@ -162,14 +165,33 @@ def _lines(nbest: NBest, pool: HypothesisPool, rows: Tensor) -> list[str]:
     return nbest.select_rows(chosen, offsets_of(is_filled)).best()
 
 
+def fit_safely(pool: HypothesisPool, prior: Tensor) -> Tensor:
+    """The freest weights [F] that lose to this very `prior` in no metric on held-out sentences."""
+
+    def parts(rows: Tensor) -> Tensor:
+        return parts_of(pool.metric, pool.statistics[rows].sum(0).double())
+
+    start = parts(pool.winners(pool.features @ prior.float()))
+    for regularization in _REGULARIZATIONS:
+        settings = RerankingSettings(regularization=regularization)
+        fit = partial(maximize_expected_bleu, prior=prior, settings=settings, rescale=False)
+        if (
+            pool.sentence_count < _FOLDS
+            or (parts(_cross_validate(pool, fit, _FOLDS)) >= start).all()
+        ):
+            return vector if (vector := fit(pool)).any() else prior
+    logger.warning("No tuned weights did better on held-out sentences, so their start is kept.")
+    return prior
+
+
 def _cross_validate(
-    pool: HypothesisPool, prior: Tensor, settings: RerankingSettings, folds: int
+    pool: HypothesisPool, fit: Callable[[HypothesisPool], Tensor], folds: int
 ) -> Tensor:
     """The winners [S]. Folds are runs of sentences, so that few documents lie on both sides."""
     count = pool.sentence_count
     if not 2 <= folds <= count:
         raise InputError(f"cannot cut {count:,} sentences into {folds} folds")
-    fold_of = torch.arange(count, device=prior.device) * folds // count
+    fold_of = torch.arange(count, device=pool.offsets.device) * folds // count
     chosen = []
     for fold in range(folds):
         sizes = pool.offsets.diff()[fold_of != fold]
@@ -177,8 +199,7 @@ def _cross_validate(
         others = HypothesisPool(
             pool.features[rows], pool.statistics[rows], offsets_of(sizes), pool.metric
         )
-        winners = pool.winners(pool.features @ fit_weights(others, prior, settings).float())
-        chosen.append(winners[fold_of == fold])
+        chosen.append(pool.winners(pool.features @ fit(others).float())[fold_of == fold])
     return torch.cat(chosen)
 
 

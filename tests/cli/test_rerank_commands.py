@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import sacrebleu
@@ -100,3 +101,79 @@ def test_moses_old_style_lists(cli, real_data):
         sacrebleu.corpus_bleu(x, [references], tokenize="none") for x in (firsts, lines)
     )
     assert after.score > before.score + 0.5
+
+
+def write_records(path, lists, **columns):
+    rows = ({"hypotheses": row} | columns for row in lists)
+    write_lines(path, map(json.dumps, rows))
+    return "--nbest", path, "--nbest-format", "jsonl"
+
+
+def test_lists_go_by_their_totals_in_any_order(cli, caplog):
+    caplog.set_level("INFO", "mt_torch")
+    lists = write_records("lists", [["a b c d e", "x y z w v"]], scores=[-9, -1])
+    write_lines("reference", ["x y z w v"])
+    cli("rescore", "tune", *lists, "--reference", "reference", "--output", "weights")
+    assert "Dev BLEU went from 100.00 to 100.00" in caplog.text
+    assert cli("rescore", "convert", *lists, "--best") == "x y z w v\n"
+
+
+def test_costs_are_named_and_then_turned(cli):
+    lists = write_records("lists", [[GOOD, BAD]], scores=[1, 9])
+    with pytest.raises(InputError, match="as costs do"):
+        cli("rescore", "mbr", *lists)
+    assert cli("rescore", "mbr", *lists, "--totals", "costs") == f"{GOOD}\n"
+
+
+@pytest.mark.parametrize("options", [[], ["--tokenize"]])
+def test_bleu_is_sacrebleus_on_raw_text(cli, options):
+    line, reference = "Well, it's 3.5 km (or so) away.", "Well, it's 3.5 km (or more) away!"
+    lists = write_records("lists", [[line]])
+    write_lines("reference", [reference])
+    report = cli("rescore", "oracle", *lists, "--reference", "reference", *options)
+    assert f"BLEU {sacrebleu.corpus_bleu([line], [[reference]]).score:.2f};" in report
+
+
+@pytest.mark.parametrize("is_raw", [True, False])
+def test_a_system_finishes_tokens_and_leaves_ordinary_text(cli, is_raw):
+    system = Path(__file__).parents[1] / "stored/1/stack"
+    reference = "Merci, c'est  très BIEN." if is_raw else "Merci, c'est très bien."
+    lists = write_records("lists", [[reference if is_raw else "merci , c' est très bien ."]])
+    write_lines("reference", [reference])
+    report = cli("rescore", "oracle", *lists, "--reference", "reference", "--system", system)
+    assert report.startswith("Oracle BLEU 100.00")
+    assert cli("rescore", "mbr", *lists, "--system", system) == f"{reference}\n"
+
+
+def test_lists_of_different_formats_are_pooled_and_reranked(cli):
+    wanted = "Le  train « de nuit » part à 9 h."
+    write_lines("a", [f"{-n} ||| ▁Un ▁train ▁{word} ." for n, word in enumerate("ab")] * 3)
+    write_records("b", [["Le train part.", wanted]] * 3, scores=[-1, -2], features={"QE": [0, 1]})
+    write_lines("reference", [wanted] * 3)
+    lists = "--nbest a --nbest-format ctranslate2 --list-size 2 --subwords sentencepiece"
+    lists += " --nbest b --nbest-format jsonl --subwords none"
+    cli("rescore", "tune", *lists.split(), "--reference", "reference", "--output", "weights")
+    assert cli("rescore", "rerank", *lists.split(), "--weights", "weights") == f"{wanted}\n" * 3
+    cli("rescore", "convert", *lists.split(), "--output", "pooled.parquet")
+    assert {*NBest.read("pooled.parquet")[2]} == {
+        "Un train a.",
+        "Un train b.",
+        "Le train part.",
+        wanted,
+    }
+    with pytest.raises(InputError, match="b: the hypotheses have no ▁"):
+        cli("rescore", "mbr", *lists.split()[:-2])
+
+
+def test_mbr_takes_a_users_utility_and_other_references(cli, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    rows = "zip(hypotheses, references, sources)"
+    body = f"    return [h == f'{{r}} {{s}}' for h, r, s in {rows}]"
+    write_lines("own_utility.py", ["def joins(hypotheses, references, sources):", body])
+    lists = write_records("lists", [["a", "b", "c d"]])
+    write_records("others", [["c"]])
+    write_lines("source", ["d"])
+    options = "--metric", "own_utility:joins", "--pseudo-references", "others", "--source", "source"
+    assert cli("rescore", "mbr", *lists, *options) == "c d\n"
+    with pytest.raises(InputError, match="cannot import the utility"):
+        cli("rescore", "mbr", *lists, "--metric", "own_utility:missing")

@@ -1,3 +1,4 @@
+import json
 import random
 from dataclasses import replace
 
@@ -5,7 +6,7 @@ import pytest
 import sacrebleu
 import torch
 
-from mt_torch import Combiner, InputError, NBest
+from mt_torch import Combiner, InputError, NBest, Rescorer
 from mt_torch.combine.candidates import count_votes
 from mt_torch.combine.expansion import starting_weights
 from mt_torch.combine.mbr import rank_by_utility
@@ -141,3 +142,50 @@ def test_files_of_unequal_length_leave_no_output(cli, tmp_path, monkeypatch):
     write_lines("weights", ['{"LM0": [1]}'])
     with pytest.raises(InputError, match="not a file that `combine tune` wrote"):
         cli(*run, "--weights", "weights")
+
+
+def as_text(line):
+    return f"«\u00a0{line.title()}\u00a0»".replace(" .", ".").replace(" ", "  ", 1)
+
+
+@pytest.mark.parametrize("expand", [True, False])
+def test_ordinary_text_keeps_its_form_and_the_lists_own_features(expand, tmp_path):
+    sources, references, systems = translations(0, (0.4, 0.4))
+    references = list(map(as_text, references))
+    first = NBest.from_lists([[as_text(a), r] for a, r in zip(systems[0], references, strict=True)])
+    outputs = [first.with_feature("QE", [0, 1] * len(first)), list(map(as_text, systems[1]))]
+    toy.rescorer().save(tmp_path / "models")
+    seen = []
+    models = Rescorer.load(tmp_path / "models")
+    models.add_feature("Own", lambda fs, es: seen.extend(es) or [0] * len(es))
+    Combiner.fit(outputs, references, models, sources, expand=expand).save(tmp_path / "weights")
+    combiner = Combiner.load(tmp_path / "weights").to("cpu")
+    assert combiner.rescoring["QE"][0] > 0
+    assert set(references) <= set(seen) and all(line.startswith("«") for line in seen)
+    assert combiner.combine(outputs, models, sources).best() == references
+    with pytest.raises(InputError, match="tuned with the feature QE"):
+        combiner.combine([first, outputs[1]], models, sources)
+
+
+def test_a_combiner_replaces_only_a_combiner(tmp_path):
+    combiner, path = (
+        Combiner(starting_weights(False), None, [1, 1], CombinationSettings()),
+        tmp_path / "c",
+    )
+    combiner.save(path)
+    combiner.save(path)
+    with pytest.raises(InputError, match="already exists"):
+        combiner.save(path, overwrite=False)
+    path.write_text("notes")
+    with pytest.raises(InputError, match="is no combiner"):
+        combiner.save(path)
+
+
+def test_weights_of_the_first_release_still_combine(tmp_path):
+    stored = {"expansion": starting_weights(True), "votes": [9, 1]}
+    stored["rescoring"] = starting_weights(True) | {"WordLM": [0.1]}
+    stored["settings"] = {"beam": 24, "overlap": 1, "drop_unknown": False}
+    write_lines(tmp_path / "weights", [json.dumps(stored)])
+    lists = NBest.from_lists([["le chien voit le chat ."]]).with_feature("LM0", [1])
+    combined = Combiner.load(tmp_path / "weights").combine([lists], toy.rescorer(), ["the dog"])
+    assert combined.best() == lists.best()

@@ -47,6 +47,7 @@ RECIPES = {
     r"models": f"rescore train {CORPUS} --classes 10",
     r"(?:a\.)?(dev|test)\.nbest": "translate en-fr --input {0}.en --nbest 10 --nbest-file - >",
     r"b\.(dev|test)\.nbest": "translate en-fr --input {0}.en --beam 4 --nbest 5 --nbest-file - >",
+    r"t5\.(dev|test)\.nbest": "rescore convert --nbest {0}.nbest --system en-fr",
     r"(dev|test)\.scored": "rescore score models --source {0}.en --nbest {0}.nbest",
     r"(dev|test)\.out": "translate en-fr --input {0}.en",
     r"(dev|test)\.baseline": "translate en-fr --input {0}.en --beam 1",

@@ -1,5 +1,6 @@
 import json
 
+import pyarrow.parquet
 import pytest
 import torch
 
@@ -122,3 +123,22 @@ def test_moses_lists(real_data, tmp_path):
         assert (own > backwards).float().mean() > 0.9, name
     for name in "IBM1", "InverseIBM1", "Hypergeometric", "MutualInformation":
         assert (right[name].mean(0) > wrong[name].mean(0)).all(), name
+
+
+def test_a_feature_that_the_lists_have_is_not_computed_again(cli, models):
+    lines = "".join(f"{n} ||| le chien ||| Length= 7 ||| -1\n" for n in range(3))
+    scored = cli("rescore", "score", models, "--source", "source", "--nbest", "-", stdin=lines)
+    assert scored.count(" Length= ") == scored.count("Length= 7 IBM1=") == 3
+    again = cli("rescore", "score", models, "--source", "source", "--nbest", "-", stdin=scored)
+    assert again == scored
+
+
+def test_parquet_keeps_its_other_columns_and_needs_no_models(cli, models):
+    table = pyarrow.table({"id": [7, 8, 9], "hypotheses": [["Le  chien."], [], ["a", "b c"]]})
+    pyarrow.parquet.write_table(table, "in.parquet")
+    cli("rescore", "score", "--source", "source", "--nbest", "in.parquet", "--output", "o.parquet")
+    assert (
+        pyarrow.parquet.read_table("o.parquet").select(["id", "hypotheses"]).to_pylist()
+        == table.to_pylist()
+    )
+    assert NBest.read("o.parquet")["Length"].flatten().tolist() == [3, 1, 2]

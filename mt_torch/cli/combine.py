@@ -8,7 +8,7 @@ import typer
 from mt_torch.cli.commands import Commands
 from mt_torch.cli.options import Hardware, OutputOption
 from mt_torch.cli.rerank import (
-    Inputs,
+    ListInputs,
     ReferencesOption,
     SourceOption,
     SystemOption,
@@ -60,7 +60,7 @@ def tune(
           --models models --source dev.zh --reference dev.en --output combination.json
     """
     refuse_clashes([models, system, source, *reference, *files.nbest, *(one_best or ())], [output])
-    inputs = Inputs(files.described(one_best or ()), source, system, hardware)
+    inputs = ListInputs(files.described(one_best or ()), source, system, hardware)
     from mt_torch.combine.combiner import refuse_replacing
     from mt_torch.combine.tuning import tune_combiner
     from mt_torch.rescore.rescorer import Rescorer
@@ -100,7 +100,7 @@ def run(
           --models models --source test.zh --weights combination.json --system zh-en
     """
     refuse_clashes([models, system, source, weights, *files.nbest, *(one_best or ())], [output])
-    inputs = Inputs(files.described(one_best or ()), source, system, hardware)
+    inputs = ListInputs(files.described(one_best or ()), source, system, hardware)
     from mt_torch.combine.combiner import Combiner
     from mt_torch.rescore.rescorer import Rescorer
 

@@ -37,7 +37,7 @@ OutputFormatOption = Annotated[
 ]
 
 
-class Inputs:
+class ListInputs:
     """A command's lists and their source. With a system, they are brought to one form."""
 
     def __init__(
@@ -132,7 +132,7 @@ def tune(
       mt-torch rescore tune --nbest dev.scored --reference dev.fr --output weights.json
     """
     refuse_clashes([system, source, *files.nbest, *reference], [output])
-    inputs = Inputs(files.described(), source, system, hardware)
+    inputs = ListInputs(files.described(), source, system, hardware)
     from mt_torch.nbest.pooling import pool_lists
     from mt_torch.tune.reranking import tune_reranker, write_weights
 
@@ -165,7 +165,7 @@ def rerank(
       mt-torch rescore rerank --nbest test.scored --weights weights.json
     """
     refuse_clashes([system, weights, source, *(() if lists else files.nbest)], [output])
-    inputs = Inputs(files.described(), source, system, hardware)
+    inputs = ListInputs(files.described(), source, system, hardware)
     from mt_torch.nbest.pooling import pool_lists
     from mt_torch.tune import reranking
 
@@ -212,7 +212,7 @@ def mbr(
     if pseudo_references and files.nbest:
         files = files.updated(nbest=(*files.nbest, pseudo_references))
     refuse_clashes([system, source, *(() if lists else files.nbest)], [output])
-    inputs = Inputs(files.described(), source, system, hardware)
+    inputs = ListInputs(files.described(), source, system, hardware)
     from mt_torch.combine.mbr import rank_by_utility
     from mt_torch.metrics.tokenization import choose_tokenizer
     from mt_torch.nbest.pooling import pool_lists
@@ -257,7 +257,7 @@ def oracle(
     """
     refuse_clashes([system, source, *files.nbest, *reference], [output])
     inputs, chosen = (
-        Inputs(files.described(), source, system, hardware),
+        ListInputs(files.described(), source, system, hardware),
         ORACLE_OBJECTIVE.updated(**objective),
     )
     from mt_torch.nbest.pooling import pool_lists
@@ -289,7 +289,7 @@ def convert(
       mt-torch rescore convert --nbest generate.txt --nbest-format fairseq --output lists.jsonl
     """
     refuse_clashes([system, source, *files.nbest], [output])
-    inputs = Inputs(files.described(), source, system, hardware)
+    inputs = ListInputs(files.described(), source, system, hardware)
     from mt_torch.nbest.pooling import pool_lists
 
     if best:

@@ -30,7 +30,7 @@ _COVERED = ("IBM1", "InverseIBM1", "Length", "LengthPosterior", "NGramFrequency"
 
 
 @dataclass(frozen=True)
-class Candidates:
+class CandidateLists:
     """Lists that are in the models' tokens are expanded under the models' LM and word tables.
 
     All others are expanded in their own words, so that no text has to be restored.
@@ -49,7 +49,7 @@ class Candidates:
         sources: TextLike | None,
         device: torch.device,
         in_tokens: bool | None = None,
-    ) -> "Candidates":
+    ) -> "CandidateLists":
         """`in_tokens` is what tuning found, or None to find out."""
         systems = [as_lists(output).to(device).ranked() for output in outputs]
         if not systems:
@@ -57,7 +57,7 @@ class Candidates:
         if models is None:
             if settings.drop_unknown:
                 raise InputError("only rescoring models can tell which words are unknown")
-            return Candidates(systems, Expansion.build(systems, settings), None, None)
+            return CandidateLists(systems, Expansion.build(systems, settings), None, None)
         if sources is None:
             raise InputError("rescoring models need the source sentences")
         lines = as_lines(sources, "the sources")
@@ -68,14 +68,14 @@ class Candidates:
         if not in_tokens:
             if settings.drop_unknown:
                 systems = [_without_unknown(system, models) for system in systems]
-            return Candidates(systems, Expansion.build(systems, settings), models, lines)
+            return CandidateLists(systems, Expansion.build(systems, settings), models, lines)
         texts, encoded = zip(*(models.encode(lines, system) for system in systems), strict=True)
         systems = [system.to(device) for system in encoded]
         if settings.drop_unknown:
             systems = [drop_unknown(system, models.vocabularies[1]) for system in systems]
         word_models = WordModels(models.language_model, models.direct_ibm1, models.inverse_ibm1)
         expansion = Expansion.build(systems, settings, word_models, texts[0])
-        return Candidates(systems, expansion, models, lines)
+        return CandidateLists(systems, expansion, models, lines)
 
     @property
     def in_tokens(self) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from mt_torch.combine.candidates import VOTES, Candidates, Output, as_lists, count_votes
+from mt_torch.combine.candidates import VOTES, CandidateLists, Output, as_lists, count_votes
 from mt_torch.combine.expansion import Expansion, starting_weights
 from mt_torch.combine.settings import CombinationSettings
 from mt_torch.corpus.arguments import TextLike, as_references
@@ -63,11 +63,12 @@ class Combiner:
         """Tune on each system's lists or lines for a dev set. `settings` are `combine tune`'s."""
         scoring = {name: settings.pop(name) for name in asdict(Objective()) if name in settings}
         own, chosen = CombinationSettings.of(**settings), choose_device(device)
-        candidates = Candidates.build(outputs, own, models, sources, chosen)
+        candidates = CandidateLists.build(outputs, own, models, sources, chosen)
         return fit_combiner(candidates, as_references(references), Objective.of(**scoring))[0]
 
     @staticmethod
     def load(path: StrPath, device: Device = "auto") -> "Combiner":
+        """Read what `save` or `combine tune` wrote."""
         content = read_json(path)
         try:
             settings = CombinationSettings.of(**content["settings"])
@@ -90,6 +91,7 @@ class Combiner:
         write_weights(path, {name: v for name, v in asdict(self).items() if name != "device"})
 
     def to(self, device: Device) -> "Combiner":
+        """The same weights for another device. Rescoring models bring their own."""
         return replace(self, device=choose_device(device))
 
     def combine(
@@ -107,7 +109,9 @@ class Combiner:
             state = "with" if self.needs_models else "without"
             raise InputError(f"the weights were tuned {state} rescoring models, so use them so too")
         device, in_tokens = self.device if models is None else models.device, "LM" in self.expansion
-        candidates = Candidates.build(outputs, self.settings, models, sources, device, in_tokens)
+        candidates = CandidateLists.build(
+            outputs, self.settings, models, sources, device, in_tokens
+        )
         weights = self.rescoring or self.expansion
         expanded = rerank(candidates.scored(self.expansion, weights), weights)
         ballots = count_votes([expanded, *candidates.systems])
@@ -125,7 +129,7 @@ def refuse_replacing(path: StrPath, overwrite: bool) -> None:
 
 
 def fit_combiner(
-    candidates: Candidates,
+    candidates: CandidateLists,
     references: list[list[str]],
     objective: Objective,
     finish: Callable[[NBest], NBest] | None = None,

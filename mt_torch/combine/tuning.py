@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from mt_torch.combine.candidates import Candidates, Output, as_lists
+from mt_torch.combine.candidates import CandidateLists, Output, as_lists
 from mt_torch.combine.combiner import Combiner, fit_combiner, in_tokens
 from mt_torch.combine.settings import DEFAULT_COMBINATION, CombinationSettings
 from mt_torch.corpus.arguments import TextLike, as_references
@@ -37,7 +37,7 @@ def tune_combiner(
     """
     systems, sets = list(map(as_lists, outputs)), as_references(references)
     device = models.device if models is not None else systems[0].device if systems else CPU
-    candidates = Candidates.build(systems, settings, models, sources, device)
+    candidates = CandidateLists.build(systems, settings, models, sources, device)
     combiner, combined = fit_combiner(candidates, sets, objective, finish)
     stages = [nbest.top(1) for nbest in (*candidates.systems, *combined)]
     if finish is not None:

@@ -35,7 +35,7 @@ Vocabularies = tuple[Vocabulary, Vocabulary]  # source, target
 WORD_PAIRS = BatchSize(1 << 24, 1 << 28, item_bytes=64)
 
 
-class Batch:
+class ListBatch:
     """S sources and their H hypotheses. Ids are the models', or ABSENT."""
 
     def __init__(self, source: Text, nbest: NBest, vocabularies: Vocabularies, is_as_given: Tensor):
@@ -51,13 +51,13 @@ class Batch:
         self._consensus: Consensus | None = None
         self._climbs: dict[Model3, tuple[Ragged, Tensor]] = {}
 
-    def map(self, function: Callable[["Batch"], Result]) -> list[Result]:
+    def map(self, function: Callable[["ListBatch"], Result]) -> list[Result]:
         """Apply `function` to parts, cut where long sentences would make too many word pairs."""
         pairs = self.source_ids.lengths * tokens_per_list(self.nbest)
         budget = WORD_PAIRS.on(pairs.device)
         return map_runs(lambda *run: function(self._part(*run)), pairs, budget) or [function(self)]
 
-    def _part(self, first: int, stop: int) -> "Batch":
+    def _part(self, first: int, stop: int) -> "ListBatch":
         nbest = self.nbest
         if stop - first == len(nbest):
             whole = copy(self)  # What is made for it must not outlive a lack of memory.
@@ -65,7 +65,7 @@ class Batch:
             return whole
         is_as_given = self.is_as_given[nbest.offsets[first] : nbest.offsets[stop]]
         source = self.source.slice(first, stop)
-        return Batch(source, nbest.slice(first, stop), self.vocabularies, is_as_given)
+        return ListBatch(source, nbest.slice(first, stop), self.vocabularies, is_as_given)
 
     @property
     def word_pairs(self) -> WordPairs:

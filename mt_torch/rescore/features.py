@@ -15,7 +15,7 @@ from mt_torch.errors import InputError
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
 from mt_torch.preprocess.pipeline import TextPipeline
-from mt_torch.rescore.batch import Batch, Vocabularies, text_settings
+from mt_torch.rescore.batch import ListBatch, Vocabularies, text_settings
 from mt_torch.rescore.consensus import length_posteriors
 from mt_torch.rescore.language_models import BilingualLMs, ClassLMs, WordLMs
 from mt_torch.rescore.maxent import MaxEntOrder
@@ -34,7 +34,7 @@ from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
 
 
-class Feature(NamedTuple):
+class ListFeature(NamedTuple):
     """`compute(*models, batch)` gives [H] or [H, columns]. An optional model may be None."""
 
     compute: Callable[..., Tensor]
@@ -42,39 +42,41 @@ class Feature(NamedTuple):
     optional: tuple[type[Model], ...] = ()
 
 
-def _ngram_frequency(batch: Batch) -> Tensor:
+def _ngram_frequency(batch: ListBatch) -> Tensor:
     return batch.consensus.mean_shares(0)
 
 
-def _ngram_posterior(batch: Batch) -> Tensor:
+def _ngram_posterior(batch: ListBatch) -> Tensor:
     return batch.consensus.mean_log_shares(slice(1, None))
 
 
-def _length_posterior(batch: Batch) -> Tensor:
+def _length_posterior(batch: ListBatch) -> Tensor:
     return length_posteriors(batch.nbest, batch.posteriors[:, 1:])
 
 
 FEATURES = {
-    "IBM1": Feature(partial(IBM1.forward, inverse=False), (IBM1,)),
-    "InverseIBM1": Feature(partial(IBM1.forward, inverse=True), (IBM1,)),
-    "IBM3": Feature(partial(IBM3.forward, inverse=False), (IBM3,)),
-    "InverseIBM3": Feature(partial(IBM3.forward, inverse=True), (IBM3,)),
-    "Hypergeometric": Feature(partial(Association.forward, measure=HYPERGEOMETRIC), (Association,)),
-    "MutualInformation": Feature(
+    "IBM1": ListFeature(partial(IBM1.forward, inverse=False), (IBM1,)),
+    "InverseIBM1": ListFeature(partial(IBM1.forward, inverse=True), (IBM1,)),
+    "IBM3": ListFeature(partial(IBM3.forward, inverse=False), (IBM3,)),
+    "InverseIBM3": ListFeature(partial(IBM3.forward, inverse=True), (IBM3,)),
+    "Hypergeometric": ListFeature(
+        partial(Association.forward, measure=HYPERGEOMETRIC), (Association,)
+    ),
+    "MutualInformation": ListFeature(
         partial(Association.forward, measure=MUTUAL_INFORMATION), (Association,)
     ),
-    "ReorderingRules": Feature(ReorderingRules.forward, (ReorderingRules, IBM3)),
-    "WordLM": Feature(WordLMs.forward, (WordLMs,)),
-    "ClassLM": Feature(ClassLMs.forward, (ClassLMs,)),
-    "LengthRatio": Feature(SentenceForm.length_ratio, (SentenceForm,)),
-    "Question": Feature(SentenceForm.question, (SentenceForm,)),
-    "NGramFrequency": Feature(_ngram_frequency),
-    "NGramPosterior": Feature(_ngram_posterior),
-    "LengthPosterior": Feature(_length_posterior),
+    "ReorderingRules": ListFeature(ReorderingRules.forward, (ReorderingRules, IBM3)),
+    "WordLM": ListFeature(WordLMs.forward, (WordLMs,)),
+    "ClassLM": ListFeature(ClassLMs.forward, (ClassLMs,)),
+    "LengthRatio": ListFeature(SentenceForm.length_ratio, (SentenceForm,)),
+    "Question": ListFeature(SentenceForm.question, (SentenceForm,)),
+    "NGramFrequency": ListFeature(_ngram_frequency),
+    "NGramPosterior": ListFeature(_ngram_posterior),
+    "LengthPosterior": ListFeature(_length_posterior),
     # Beyond the paper:
-    "BilingualLM": Feature(BilingualLMs.forward, (BilingualLMs, IBM3)),
-    "MaxEntOrder": Feature(MaxEntOrder.forward, (MaxEntOrder,), (IBM3,)),
-    "Length": Feature(lambda batch: batch.target_ids.lengths),
+    "BilingualLM": ListFeature(BilingualLMs.forward, (BilingualLMs, IBM3)),
+    "MaxEntOrder": ListFeature(MaxEntOrder.forward, (MaxEntOrder,), (IBM3,)),
+    "Length": ListFeature(lambda batch: batch.target_ids.lengths),
 }
 MODELS = {model.name: model for feature in FEATURES.values() for model in feature.models}
 

@@ -13,7 +13,7 @@ from mt_torch.align.table import pair_keys
 from mt_torch.lm import estimation, kneser_ney
 from mt_torch.lm.classes import cluster_words
 from mt_torch.lm.model import NGramModel
-from mt_torch.rescore.batch import Batch, Vocabularies
+from mt_torch.rescore.batch import ListBatch, Vocabularies
 from mt_torch.rescore.model import Model, PairModel, TrainingPairs
 from mt_torch.rescore.word_translation import IBM3
 from mt_torch.tensors.ragged import Ragged
@@ -27,7 +27,7 @@ class WordLMs(Model):
 
     name = "word-lm"
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ListBatch) -> Tensor:
         """[H, models]"""
         words = batch.nbest.hypotheses
         columns = [
@@ -51,7 +51,7 @@ class ClassLMs(Model):
             rows.append(ids[classes])
         return ClassLMs(vocabularies, {"classes": torch.stack(rows)}, models)
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: ListBatch) -> Tensor:
         """[H, models]"""
         words = batch.nbest.hypotheses
         ids = words.vocabulary.ids_in(batch.vocabularies[1]).to(words.device)
@@ -130,7 +130,7 @@ class BilingualLMs(PairModel):
         }
         return BilingualLMs(corpus.aligner.vocabularies, tensors, models)
 
-    def forward(self, aligner: IBM3, batch: Batch) -> Tensor:
+    def forward(self, aligner: IBM3, batch: ListBatch) -> Tensor:
         """[H, kinds]"""
         units = _units(
             _Side(batch.word_pairs.source.words, self.source_classes, aligner.align(batch, True)),

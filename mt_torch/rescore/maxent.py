@@ -12,7 +12,7 @@ from mt_torch.errors import InputError
 from mt_torch.kernels.devices import BatchSize
 from mt_torch.maxent.examples import AlignedCorpus, extract_block_pairs
 from mt_torch.maxent.reordering import ReorderingModel
-from mt_torch.rescore.batch import Batch, Vocabularies
+from mt_torch.rescore.batch import ListBatch, Vocabularies
 from mt_torch.rescore.model import Model, TrainingPairs
 from mt_torch.rescore.word_translation import IBM3
 from mt_torch.tensors.batching import split_runs
@@ -48,7 +48,7 @@ class MaxEntOrder(Model):
     def load(cls, folder: Path, vocabularies: Vocabularies) -> Self:
         return cls(ReorderingModel.load(folder / f"{cls.name}.safetensors", "cpu"))
 
-    def forward(self, aligner: IBM3 | None, batch: Batch) -> Tensor:
+    def forward(self, aligner: IBM3 | None, batch: ListBatch) -> Tensor:
         """Weighted log probabilities of straight and of inverted pairs, and all weight: [H, 3]."""
         source, hypotheses = batch.source.select(batch.sentences), batch.nbest.hypotheses
         links, parts = _links(batch, aligner), []
@@ -64,7 +64,7 @@ class MaxEntOrder(Model):
         return torch.cat(parts)
 
 
-def _links(batch: Batch, aligner: IBM3 | None) -> Ragged:
+def _links(batch: ListBatch, aligner: IBM3 | None) -> Ragged:
     """For each list its own links, or else its phrases, or else the links of the aligner."""
     nbest, count = batch.nbest, len(batch.sentences)
     offered = [nbest.alignment, nbest.segmentation and _link_corners(nbest.segmentation)]

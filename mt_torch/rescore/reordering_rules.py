@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.ibm3 import NULL
-from mt_torch.rescore.batch import Batch
+from mt_torch.rescore.batch import ListBatch
 from mt_torch.rescore.model import PairModel, TrainingPairs
 from mt_torch.rescore.word_translation import IBM3
 from mt_torch.tensors.ragged import Ragged
@@ -55,7 +55,7 @@ class ReorderingRules(PairModel):
         }
         return ReorderingRules(corpus.aligner.vocabularies, tensors)
 
-    def forward(self, aligner: IBM3, batch: Batch) -> Tensor:
+    def forward(self, aligner: IBM3, batch: ListBatch) -> Tensor:
         """The log probabilities of the outcomes, summed apart for inversions: [H, 2]."""
         source = batch.source_ids
         followers = _followers(source, len(self.by_word) - 2)
@@ -88,7 +88,7 @@ def outcomes_of(positions: Ragged, target_lengths: Tensor) -> Tensor:
     return found.new_full(is_linked.shape, Outcome.UNLINKED).masked_scatter_(is_linked, found)
 
 
-def _target_positions(batch: Batch, source: Ragged, aligner: IBM3) -> Ragged:
+def _target_positions(batch: ListBatch, source: Ragged, aligner: IBM3) -> Ragged:
     """A list's own links serve if it has some and all fit the models' tokens."""
     links = batch.nbest.alignment
     if links is None:

@@ -25,7 +25,7 @@ from mt_torch.nbest.fields import check_subwords
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import Subwords
 from mt_torch.rescore.batch import (
-    Batch,
+    ListBatch,
     UnknownWords,
     Vocabularies,
     encode,
@@ -232,7 +232,7 @@ class Rescorer(nn.Module):
     ) -> Iterator[dict[str, Tensor]]:
         """Stream each block's float32 CPU columns [H, columns], then report the unknown words."""
 
-        def compute_built_in(batch: Batch) -> dict[str, Tensor]:
+        def compute_built_in(batch: ListBatch) -> dict[str, Tensor]:
             columns, models = {}, dict(self.models)
             for name in filter(FEATURES.__contains__, names):
                 function, needed, optional = FEATURES[name]
@@ -256,7 +256,7 @@ class Rescorer(nn.Module):
             }
         total.report()
 
-    def _batch(self, lists: Lists, tokenized: bool, unknown: UnknownWords) -> Batch:
+    def _batch(self, lists: Lists, tokenized: bool, unknown: UnknownWords) -> ListBatch:
         settings = replace(self.settings, tokenized=self.settings.tokenized or tokenized)
         source_settings, target_settings = text_settings(settings)
         source_words, target_words = self.vocabularies
@@ -275,7 +275,9 @@ class Rescorer(nn.Module):
             for number, model in enumerate(self.model(WordLMs).language_models[1:], 2):
                 unknown.count(f"hypothesis tokens in LM {number}", hypotheses, model.vocabulary)
         nbest, device = replace(nbest, hypotheses=hypotheses, verbatim=None), self.device
-        return Batch(source.to(device), nbest.to(device), self.vocabularies, is_as_given.to(device))
+        return ListBatch(
+            source.to(device), nbest.to(device), self.vocabularies, is_as_given.to(device)
+        )
 
     def _call(self, name: str, lists: Lists) -> Tensor:
         """A user's function runs in the caller's thread."""

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from mt_torch.rescore.batch import Batch
+from mt_torch.rescore.batch import ListBatch
 from mt_torch.rescore.model import Model, TrainingPairs
 from mt_torch.tensors.hashing import ABSENT
 from mt_torch.tensors.ragged import Ragged
@@ -35,14 +35,14 @@ class SentenceForm(Model):
         }
         return SentenceForm(corpus.aligner.vocabularies, tensors)
 
-    def length_ratio(self, batch: Batch) -> Tensor:
+    def length_ratio(self, batch: ListBatch) -> Tensor:
         """The ratio itself, and its log likelihood under Gale and Church's model: [H, 2]."""
         source = batch.source_ids.lengths[batch.sentences].clamp_(min=1)
         target, (ratio, variance) = batch.target_ids.lengths, self.lengths
         fit = -((target - ratio * source) ** 2) / (2 * variance * source)
         return torch.stack([target / source, fit], 1)
 
-    def question(self, batch: Batch) -> Tensor:
+    def question(self, batch: ListBatch) -> Tensor:
         """Whether both sides ask or neither does, and how well the first word suits: [H, 2]."""
         asks = _is_question(batch.source)[batch.sentences]
         agrees = asks == _is_question(batch.nbest.hypotheses)

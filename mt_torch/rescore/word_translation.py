@@ -9,7 +9,7 @@ from mt_torch.align.grids import Grids
 from mt_torch.align.ibm1 import train_ibm1
 from mt_torch.align.ibm3 import Model3, train_ibm3
 from mt_torch.align.table import TranslationTable
-from mt_torch.rescore.batch import Batch, Vocabularies
+from mt_torch.rescore.batch import ListBatch, Vocabularies
 from mt_torch.rescore.model import Model, PairModel, TrainingPairs, tensors_under
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.sorting import group_keys
@@ -35,7 +35,7 @@ class IBM1(Model):
         tables = train_ibm1(corpus.source, corpus.target, 5, _SMALLEST_ENTRY, max_length)
         return IBM1(corpus.aligner.vocabularies, _both(*tables))
 
-    def forward(self, batch: Batch, inverse: bool) -> Tensor:
+    def forward(self, batch: ListBatch, inverse: bool) -> Tensor:
         """[H]"""
         table, pairs = self.inverse if inverse else self.direct, batch.word_pairs
         given, predicted = pairs.sides(inverse)
@@ -61,11 +61,11 @@ class IBM3(Model):
         inverse = train_ibm3(source, target, aligner, posteriors.links("reverse"), inverse=True)
         return IBM3(aligner.vocabularies, _both(direct, inverse))
 
-    def forward(self, batch: Batch, inverse: bool) -> Tensor:
+    def forward(self, batch: ListBatch, inverse: bool) -> Tensor:
         """[H]"""
         return batch.climb(self.direction(inverse), inverse)[1]
 
-    def align(self, batch: Batch, inverse: bool) -> Ragged:
+    def align(self, batch: ListBatch, inverse: bool) -> Ragged:
         """H rows with each target word's source position or NULL, or else the inverse."""
         return batch.climb(self.direction(inverse), inverse)[0]
 
@@ -113,7 +113,7 @@ class Association(PairModel):
         }
         return Association(grids.vocabularies, tensors)
 
-    def forward(self, batch: Batch, measure: int) -> Tensor:
+    def forward(self, batch: ListBatch, measure: int) -> Tensor:
         """Each word's strongest association, summed over the target and over the source: [H, 2]."""
         pairs = batch.word_pairs
         rows = self.rows_of(pairs.source.cell_words, pairs.target.cell_words)

@@ -114,5 +114,11 @@ class InputKind(Settings):
     log_scores: bool = setting(False, "Arc scores are natural logs, not probabilities.")
 
     def check(self) -> None:
-        if self.log_scores and self.input_format == "text":
+        if self.log_scores and self.input_format not in ("plf", "confusion"):
             raise InputError("--log-scores needs --input-format plf or confusion")
+
+
+class TranslationInputKind(InputKind):
+    input_format: Literal["text", "plf", "confusion", "srt", "vtt"] = setting(  # type: ignore[assignment]
+        "text", "Sentences, lattices, confusion networks or subtitles."
+    )

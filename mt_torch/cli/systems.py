@@ -17,6 +17,7 @@ from mt_torch.cli.options import (
     SourceOption,
     SystemArgument,
     TargetsOption,
+    TranslationInputKind,
     WorkFolderOption,
     job_resources,
 )
@@ -179,9 +180,9 @@ def _read_background(
 def translate(
     *,
     system: SystemArgument,
-    input: Annotated[str, typer.Option(help="One sentence per line, or lattices.")] = "-",
+    input: Annotated[str, typer.Option(help="One sentence per line, lattices or subtitles.")] = "-",
     output: Annotated[str, typer.Option(help="One translation per line.")] = "-",
-    kind: InputKind,
+    kind: TranslationInputKind,
     lattice_weight: Annotated[
         float | None, typer.Option(help="The weight of arc scores.", show_default="the system's")
     ] = None,
@@ -222,8 +223,10 @@ def translate(
         raise InputError("--nbest and --nbest-file go together")
     if nbest is None and (segmentation or alignment or bracketing):
         raise InputError("--segmentation, --alignment and --bracketing need --nbest")
-    if lattice_weight is not None and kind.input_format == "text":
+    if lattice_weight is not None and kind.input_format not in ("plf", "confusion"):
         raise InputError("--lattice-weight needs --input-format plf or confusion")
+    if kind.input_format in ("srt", "vtt") and (nbest or trees or captions):
+        raise InputError("subtitles are translated without --nbest, --trees and --captions")
     refuse_clashes([system, input, trees], [output, nbest_file])
     chosen = hardware.start()
     from mt_torch.decode.settings import ListSettings
@@ -241,6 +244,9 @@ def translate(
         translator.model.table_limits = dict.fromkeys(translator.model.tables, table_limit or None)
     if lattice_weight is not None:
         translator.weights = {InputFeature.name: [lattice_weight]}
+    if kind.input_format == "srt" or kind.input_format == "vtt":
+        translator.translate_subtitles(input, output, kind.input_format)
+        return
     fields = segmentation, alignment, bracketing, kind.input_format != "text"
     lists = ListSettings(nbest, distinct, *fields) if nbest else None
     state = CaptionState() if captions else None

@@ -38,7 +38,7 @@ def read_blocks(path: StrPath, size: int = BLOCK_BYTES) -> Iterator[Block]:
     return (clean_block(block, path) for block in raw_blocks(path, size))
 
 
-def raw_blocks(path: StrPath, size: int, is_table: bool = False) -> Iterator[Block]:
+def raw_blocks(path: StrPath, size: int, takes_mac_ends: bool = False) -> Iterator[Block]:
     """The first half of `read_blocks`. Each block still needs `clean_block`, in any thread."""
     import numpy as np  # `--help` must not wait for it.
 
@@ -48,7 +48,7 @@ def raw_blocks(path: StrPath, size: int, is_table: bool = False) -> Iterator[Blo
             data = data.removeprefix(codecs.BOM_UTF8)
             if b"\0" in data.partition(b"\n")[0]:
                 raise InputError("is not UTF-8 text, but UTF-16, an archive or a model", path, 1)
-            if b"\n" not in data and is_table:  # Excel for the Mac ends rows with CR.
+            if b"\n" not in data and takes_mac_ends:  # Excel for the Mac ends rows with CR.
                 data = data.replace(b"\r", b"\n")
             if b"\n" not in data and b"\r" in data.rstrip(b"\r"):
                 raise InputError("has carriage returns but no line feeds; save it with LF", path)
@@ -74,8 +74,8 @@ def read_lines(path: StrPath) -> list[str]:
     return list(stream_lines(path))
 
 
-def stream_lines(path: StrPath, is_table: bool = False) -> Iterator[str]:
-    blocks = raw_blocks(path, BLOCK_BYTES, is_table)
+def stream_lines(path: StrPath, takes_mac_ends: bool = False) -> Iterator[str]:
+    blocks = raw_blocks(path, BLOCK_BYTES, takes_mac_ends)
     return chain.from_iterable(clean_block(block, path).lines() for block in blocks)
 
 

@@ -88,7 +88,7 @@ def _distance(wanted: str, name: str) -> int:
 
 def read_csv(path: StrPath, columns: Columns) -> Iterator[Row]:
     """The line of column names also shows whether commas, semicolons or tabs separate them."""
-    lines = stream_lines(path, is_table=True)
+    lines = stream_lines(path, takes_mac_ends=True)
     head = list(islice(lines, _HEADER_LINES))
     if not any(line.strip() for line in head):
         raise InputError("is empty", path)
@@ -107,7 +107,7 @@ def read_csv(path: StrPath, columns: Columns) -> Iterator[Row]:
 
 def read_tsv(path: StrPath, columns: Columns) -> Iterator[Row]:
     """Quotation marks are text, unless they are a spreadsheet's. A blank line is an empty pair."""
-    lines = list(stream_lines(path, is_table=True))
+    lines = list(stream_lines(path, takes_mac_ends=True))
     rows: list[_Numbered] = [(number, line.split("\t")) for number, line in enumerate(lines, 1)]
     if any('"' in line for line in lines):
         rows = _without_quoting(lines, rows, path)
@@ -254,7 +254,7 @@ def read_json_lines(path: StrPath, columns: Columns) -> Iterator[Row]:
 
 def _json_values(path: StrPath) -> Iterator[tuple[int | None, Any]]:
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
-    lines = enumerate(stream_lines(path, is_table=True), 1)
+    lines = enumerate(stream_lines(path, takes_mac_ends=True), 1)
     for count, (number, line) in enumerate(pair for pair in lines if pair[1].strip()):
         if count == 0 and re.match(r"\s*\[\s*([\[{\]]|$)", line):
             line = "\n".join([line, *(rest for _, rest in lines)])

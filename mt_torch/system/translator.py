@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import torch
 from torch import nn
 
 from mt_torch.corpus.arguments import TextLike, as_corpus, as_lines, as_references
+from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.decoder import decode_best, decode_nbest
 from mt_torch.decode.search import Inputs
@@ -18,7 +20,7 @@ from mt_torch.features.base import Feature
 from mt_torch.features.model import LogLinearModel
 from mt_torch.features.standard import InputFeature
 from mt_torch.jobs.resources import DEFAULT_MEMORY
-from mt_torch.jobs.writing import atomic_folder
+from mt_torch.jobs.writing import atomic_folder, refuse_clashes
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lattice.batch import Lattices
 from mt_torch.nbest.features import Weights
@@ -26,9 +28,11 @@ from mt_torch.nbest.lists import NBest
 from mt_torch.preprocess.casing import CaptionState
 from mt_torch.preprocess.pipeline import TextPipeline
 from mt_torch.preprocess.source_case import Link
+from mt_torch.settings import require_choice
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.folder import blaming, read_system, system_files, write_system
 from mt_torch.system.inputs import Chunk, InputReader
+from mt_torch.system.subtitles import SubtitleFormat, translate_subtitles
 from mt_torch.system.tuning import tune_on_lattices, tune_system
 from mt_torch.tensors.batching import in_halves
 from mt_torch.tune.loop import TuningResult
@@ -176,6 +180,15 @@ class Translator(nn.Module):
         return [
             line for c in chunks for line in self.translate_chunk(c, None, beam, captions).lines
         ]
+
+    def translate_subtitles(
+        self, source: StrPath, output: StrPath, format: SubtitleFormat | None = None
+    ) -> None:
+        """Translate an SRT or WebVTT file into the same cues. Its ending may give the `format`."""
+        name = format or Path(source).suffix[1:].lower()
+        require_choice("subtitle format", name, SubtitleFormat)
+        refuse_clashes([source], [output])
+        write_lines(output, translate_subtitles(self.translate, source, cast(SubtitleFormat, name)))
 
     def forward(self, sentences: TextLike | Lattices) -> list[str]:
         return self.translate(sentences)

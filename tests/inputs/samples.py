@@ -98,6 +98,16 @@ PLF = """\
 ((('house',1,1),),)
 ((('paris',1,1),),)
 """
+SRT = """\
+1
+00:00:01,000 --> 00:00:02,000
+<i>the house</i>
+
+2
+00:00:02,000 --> 00:00:04,500
+is red .
+- a café
+"""
 CONFUSION = "a 0.7 the 0.3\nred 0.9 *EPS* 0.1\nhouse 1\n\ncafé 1.0\n\n"
 EVENTS = "rain wet:1 cold:0.5\nsun dry:1 warm:2\nrain wet:2\nsun dry:0.5 cold:1\n"
 
@@ -151,6 +161,8 @@ FILES = {
         json.dumps({"en": s, "fr": t}, ensure_ascii=False) + "\n" for s, t in _PAIRS
     ),
     "pairs.tmx": f"<tmx>\n<body>\n{''.join(map(_tmx_unit, _PAIRS))}</body>\n</tmx>\n",
+    "talk.srt": SRT,
+    "talk.vtt": "WEBVTT\n\n" + SRT.replace(",", "."),
     "source.xml": _xml(_SOURCES),
     "target.xml": _xml(_TARGETS),
     "source.btec": _btec(_SOURCES),
@@ -218,6 +230,7 @@ COMMANDS = [
     "translate btg --input source.txt --nbest 2 --nbest-file out",
     "translate stack --input lattices.plf --input-format plf",
     "translate stack --input networks.txt --input-format confusion",
+    *(f"translate stack --input talk.{end} --input-format {end}" for end in ("srt", "vtt")),
     "import-moses moses.ini --output out",
     "export-moses stack --output out",
     "add-models stack --table phrases.txt --lm lm.arpa --output out",

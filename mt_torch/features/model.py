@@ -72,10 +72,12 @@ def standard_features(
     elif not maxent:
         order.append(Inversion())
     shares = lm_shares or [1 / len(language_models)] * len(language_models)
-    lms = enumerate(zip(language_models, shares, strict=True))
+    # Each LM's even part, scaled by its share. Tuning is sensitive to the last bit of these.
+    weights = [0.5 / len(shares) * (share * len(shares)) for share in shares]
+    lms = enumerate(zip(language_models, weights, strict=True))
     return [
         *order,
-        *(LanguageModel(lm, f"LM{number}", 0.5 * share) for number, (lm, share) in lms),
+        *(LanguageModel(lm, f"LM{number}", weight) for number, (lm, weight) in lms),
         WordPenalty(),
         PhrasePenalty(),
         *(TranslationModel(table, f"TranslationModel{n}") for n, table in enumerate(tables)),

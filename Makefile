@@ -29,10 +29,12 @@ INSTALL = $(PIP) --editable
 
 setup: .venv/installed
 
+# Torch comes first, so that numba-cuda takes its CUDA libraries. An older pip fails on both at once.
 .venv/installed: pyproject.toml constraints.txt
 	$(if $(filter $(TORCH),cuda13 cuda12 cpu pip),,$(error TORCH must be cuda13, cuda12, cpu or pip))
 	$(PYTHON) -m venv .venv
 	$(if $(TORCH_INDEX),$(PIP) --no-deps --index-url $(TORCH_INDEX) torch)
+	$(PIP) torch
 	$(INSTALL) '.[$(EXTRAS)$(CUDA_$(TORCH))]'
 	touch $@
 

@@ -10,6 +10,7 @@ import logging
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -30,6 +31,7 @@ Compiled = TypeVar("Compiled")
 
 _LONGEST_WAIT = 120  # seconds for another process's compiler, which may have been suspended
 _CHECKSUM_BYTES = 8
+_STARTED = time.time()
 
 
 def cache_folder() -> Path:
@@ -46,8 +48,8 @@ def cached(
     from_bytes: Callable[[bytes], Compiled],
 ) -> Compiled:
     """The machine code of `body` for `key`. Of several processes, one compiles and others wait."""
-    source = None if body.__closure__ else _source_hash(body.__module__)
-    if source is None:
+    source, files = _hash_source(body.__module__)
+    if body.__closure__ or not all(map(_is_as_imported, files)):
         return compile_now()
     digest = xxhash.xxh3_64_hexdigest(f"{source} {body.__code__.co_firstlineno} {key}".encode())
     path = cache_folder() / f"{body.__name__}-{digest}.kernel"
@@ -122,20 +124,26 @@ def _locked(path: Path) -> Iterator[None]:
         yield
 
 
+def _is_as_imported(file: str) -> bool:
+    """Code from a notebook has no file, and a file that is edited meanwhile is not what runs."""
+    return Path(file).is_file() and not _STARTED < Path(file).stat().st_mtime <= time.time()
+
+
 @cache
-def _source_hash(root: str) -> str | None:
+def _hash_source(root: str) -> tuple[str, list[str]]:
     """Hash a module, its constants and named tuples, and the modules of its device functions.
 
-    Code that was typed at a prompt or into a notebook has no file, and so no hash.
+    Also lists the files of those modules.
     """
     digest = xxhash.xxh3_64(f"{root} {numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    modules = [root, "mt_torch.kernels.launch", "mt_torch.kernels.cpu_compiler"]
+    modules, files = [root, "mt_torch.kernels.launch", "mt_torch.kernels.cpu_compiler"], []
     for name in modules:
         try:
             module = sys.modules[name]
-            digest.update(Path(inspect.getfile(module)).read_bytes())
+            files.append(inspect.getfile(module))
+            digest.update(Path(files[-1]).read_bytes())
         except (KeyError, TypeError, OSError):
-            return None
+            return "", [""]
         for key, value in list(vars(module).items()):
             if _is_constant(value):
                 whole = value.tolist() if isinstance(value, np.ndarray) else value
@@ -144,7 +152,7 @@ def _source_hash(root: str) -> str | None:
                 digest.update(f"{key}={value._fields}".encode())
             elif (home := _home_module(value)) and home not in modules:
                 modules.append(home)
-    return digest.hexdigest()
+    return digest.hexdigest(), files
 
 
 def _is_constant(value: Any) -> bool:

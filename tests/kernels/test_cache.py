@@ -3,7 +3,9 @@
 import errno
 import importlib
 import multiprocessing
+import os
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -36,9 +38,11 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def launch(dtype=torch.float32):
-    cache._source_hash.cache_clear()
-    cache._log_once.cache_clear()
+def launch(dtype=torch.float32, is_new_process=True):
+    if is_new_process:
+        cache._hash_source.cache_clear()
+        cache._log_once.cache_clear()
+        cache._STARTED = time.time()
     try:
         values = torch.zeros(1, dtype=dtype)
         importlib.import_module("caller").fill(1, values)
@@ -64,6 +68,13 @@ def test_a_kernel_is_compiled_once_and_follows_its_callees_and_constants(run, fo
     assert run() == (2, True)
     folder.with_name("callee.py").write_text(CALLEE.format(answer=2, offset=10))
     assert run() == (12, True)
+
+
+def test_a_module_that_is_edited_and_reloaded_gets_new_code(run, folder):
+    run()
+    folder.with_name("callee.py").write_text(CALLEE.format(answer=2, offset=0))
+    os.utime(folder.with_name("callee.py"), (time.time(), time.time()))  # The file's clock lags.
+    assert launch(is_new_process=False) == 2
 
 
 @pytest.mark.parametrize(
@@ -108,7 +119,6 @@ def test_a_full_disk_leaves_nothing_that_a_later_run_trusts(run, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_processes_that_start_together_compile_each_signature_once(run, folder, monkeypatch):
     def count_and_write(path, code, write=cache._write):
         with folder.with_name("compiled").open("a") as log:

@@ -86,7 +86,6 @@ def _sum_in_parallel(size):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_a_forked_worker_does_not_wait_for_its_parents_threads():
     threads = torch.get_num_threads()
     torch.set_num_threads(2)

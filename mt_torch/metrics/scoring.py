@@ -7,7 +7,7 @@ sacrebleu's, and NIST equals `mteval-v13a.pl`'s. A blank reference beside others
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import sacrebleu
 import torch
@@ -175,7 +175,7 @@ class ChrF(Metric):
         orders = ((ours > 0) & (theirs > 0)).sum(-1).clamp(min=1)
         # Python's order of adding, since equal scores decide which reference counts.
         precision, recall = (
-            torch.as_tensor(sum((matches / side.masked_fill(side == 0, 1)).unbind(-1))) / orders
+            reduce(torch.add, (matches / side.masked_fill(side == 0, 1)).unbind(-1)) / orders
             for side in (ours, theirs)
         )
         weighted = (self._RECALL_WEIGHT * precision + recall).clamp(min=1e-300)

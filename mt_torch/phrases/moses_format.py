@@ -75,7 +75,7 @@ def write_moses_table(
     paths = [path] if reordering_path is None else [path, reordering_path]
 
     def format_chunk(first: int) -> list[Tensor]:
-        rows = _Rows.of(table, counts, first, min(first + _CHUNK_PAIRS, len(table)))
+        rows = _Spelled.of(table, counts, first, min(first + _CHUNK_PAIRS, len(table)))
         phrase_lines = _format_lines(rows, is_reordering=False)
         if reordering_path is None:
             return [phrase_lines]
@@ -91,7 +91,7 @@ def write_moses_table(
             advance(min(_CHUNK_PAIRS, len(table) - first))
 
 
-class _Rows(NamedTuple):
+class _Spelled(NamedTuple):
     """R consecutive pairs, on the CPU. Each spelled phrase ends with a newline."""
 
     sources: Ragged  # the distinct source phrases, as bytes
@@ -102,12 +102,12 @@ class _Rows(NamedTuple):
     counts: Array  # [R, 3] or [R, 0] int32
 
     @staticmethod
-    def of(table: PhraseTable, counts: Tensor | None, first: int, stop: int) -> "_Rows":
+    def of(table: PhraseTable, counts: Tensor | None, first: int, stop: int) -> "_Spelled":
         pairs, numbers = table.pairs, torch.arange(first, stop, device=table.scores.device)
         nodes = torch.searchsorted(table.pair_offsets, numbers, right=True) - 1
         nodes, source_rows = nodes.unique_consecutive(return_inverse=True)
         counts = pairs.scores[:, :0] if counts is None else counts
-        return _Rows(
+        return _Spelled(
             table.source_vocabulary.spell(trie_phrases(table.trie_keys, nodes)),
             source_rows.cpu(),
             table.target_vocabulary.spell(pairs.targets.slice(first, stop)),
@@ -117,7 +117,7 @@ class _Rows(NamedTuple):
         )
 
 
-def _format_lines(rows: _Rows, is_reordering: bool) -> Tensor:
+def _format_lines(rows: _Spelled, is_reordering: bool) -> Tensor:
     """Write each line into a slot that is long enough, then close the gaps."""
     numbers = rows.scores.shape[1] + rows.counts.shape[1]
     room = rows.sources.lengths[rows.source_rows] + rows.targets.lengths
@@ -134,7 +134,7 @@ def _format_lines(rows: _Rows, is_reordering: bool) -> Tensor:
 
 @kernel(grain=512)
 def _write_lines(
-    row: int, rows: _Rows, is_reordering: bool, slots: Array, text: Array, lengths: Array
+    row: int, rows: _Spelled, is_reordering: bool, slots: Array, text: Array, lengths: Array
 ) -> None:
     cursor = _put_phrase(text, slots[row], rows.sources, rows.source_rows[row])
     cursor = _put_phrase(text, cursor, rows.targets, row)

@@ -1,6 +1,7 @@
 """Cleans a parallel corpus and writes it as plain text files. Importing this loads no torch."""
 
 import logging
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,7 +27,7 @@ class Preparation(Settings):
     lowercase: bool = setting(False, "Write lowercase.")
     keep_all: bool = setting(False, "Skip no pair, as a test set needs.")
     max_length: int = setting(MAX_LENGTH, "Most tokens in a side.", ge=1)
-    max_ratio: float = setting(MAX_RATIO, "Largest length ratio.", ge=1)
+    max_ratio: float = setting(MAX_RATIO, "Largest length ratio.", ge=1, le=math.inf)
     tokenizer: Tokenizer = setting(DEFAULT_TOKENIZER, TOKENIZER_HELP)
 
 

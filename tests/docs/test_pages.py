@@ -8,7 +8,6 @@ from tests.cli.test_help import command_paths, find_command
 from tests.docs.examples import BLOCK, PAGES, ROOT, blocks_of, run_shell
 from tests.docs.running import assert_shown, parse_block, run_block, skipping_without_extras
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:(zemberek|antlr4)")
 every_page = pytest.mark.parametrize(
     "page", PAGES, ids=lambda page: str(page.relative_to(ROOT))[:-3].removeprefix("docs/")
 )

@@ -17,10 +17,12 @@ def files_in(folder):
     return sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
 
 
-def assert_same_outputs(ours, theirs):
+def assert_same_outputs(ours, theirs, apart_from=()):
     """Words and integer tensors are equal, and numbers agree within the tolerance."""
     assert files_in(ours) == files_in(theirs)
     for name in files_in(ours):
+        if name.name in apart_from:
+            continue
         try:
             tensors = [load_file(folder / name) for folder in (ours, theirs)]
         except SafetensorError:

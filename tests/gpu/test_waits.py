@@ -13,7 +13,7 @@ from tests.gpu.test_commands import OPTIMIZED, WITHOUT_KERNELS
 # Calls whose answer, or the size of whose answer, the host needs.
 WAITING = {"item", "tolist", "cpu", "__int__", "__float__", "__bool__", "__index__", "equal"}
 WAITING |= {"nonzero", "unique", "unique_consecutive", "bincount"}
-ITERATED = {*OPTIMIZED, "cluster"}  # More data takes more rounds.
+ITERATED = {*OPTIMIZED, "cluster", "rescore train"}  # More data takes more rounds.
 
 
 class WaitCounter(TorchFunctionMode):

@@ -1,4 +1,4 @@
-"""Numbers that nobody means, in every numeric option of every command."""
+"""Numbers that nobody means, in every numeric option. The refusal must name that option."""
 
 import inspect
 import re
@@ -15,9 +15,9 @@ BY_NAME = {
 
 
 def numeric_options(command):
-    hints = inspect.get_annotations(command.callback.__wrapped__, eval_str=True)
+    parameters = inspect.signature(command.callback).parameters
     for option in command.params:
-        kind = str(getattr(hints[option.name], "__origin__", ""))
+        kind = str(getattr(parameters[option.name].annotation, "__origin__", ""))
         if found := re.search(r"\b(int|float)\b", kind):
             yield option.opts[0], found[0]
 
@@ -33,8 +33,10 @@ def test_absurd_numbers_are_refused(run, commands, name):
         commands = commands.commands[word]
     for option, kind in numeric_options(commands):
         for value in [10**20, -(10**20), *["nan", "-inf"] * (kind == "float")]:
-            with pytest.raises((InputError, typer.BadParameter)):
+            with pytest.raises((InputError, typer.BadParameter)) as refusal:
                 run(f"{BY_NAME[name]} {option}={value}")
+            cause = getattr(refusal.value, "format_message", refusal.value.__str__)()
+            assert re.search(f"{option}(': Input should| must) be ", cause), cause
 
 
 @pytest.mark.parametrize(

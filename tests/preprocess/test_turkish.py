@@ -14,8 +14,6 @@ from mt_torch.preprocess.morphology.turkish import split_turkish
 from mt_torch.preprocess.morphology.zemberek import load_zemberek, require_zemberek
 from tests.lattice.test_union import all_paths
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:(zemberek|antlr4)")
-
 RAW = "Öksürüğümü durduramıyorum"
 MORPH = "öksürük+P1sg+Acc dur+Caus+Able+Neg+Prog1+A1sg"
 OFLAZER = "öksürük+Noun+A3sg+P1sg+Acc dur+Verb^DB+Verb+Caus^DB+Verb+Able+Neg+Prog1+A1sg"

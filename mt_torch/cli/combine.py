@@ -107,6 +107,9 @@ def run(
     combiner = Combiner.load(weights, inputs.device)
     rescorer = None if models is None else Rescorer.load(models, inputs.device)
 
+    if combiner.in_tokens and system is not None:
+        inputs.finisher.in_tokens = [True] * len(inputs.files)
+
     def choose(systems: list["NBest"], sources: list[str] | None) -> "NBest":
         combined = combiner.combine(systems, rescorer, sources)
         return combined.votes if vote else combined.expansion

@@ -14,6 +14,7 @@ from mt_torch.corpus.arguments import TextLike, as_lines
 from mt_torch.errors import InputError
 from mt_torch.metrics.pairwise import expected_utility
 from mt_torch.nbest.features import Weights
+from mt_torch.nbest.fields import verbatim_of
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.pooling import POSTERIOR_SCALE, Merged, list_posteriors, merge_lists
 from mt_torch.rescore.rescorer import Rescorer
@@ -70,7 +71,10 @@ class CandidateLists:
                 systems = [_without_unknown(system, models) for system in systems]
             return CandidateLists(systems, Expansion.build(systems, settings), models, lines)
         texts, encoded = zip(*(models.encode(lines, system) for system in systems), strict=True)
-        systems = [system.to(device) for system in encoded]
+        systems = [
+            replace(tokens, verbatim=verbatim_of(given.strings(), tokens.hypotheses)).to(device)
+            for given, tokens in zip(systems, encoded, strict=True)
+        ]
         if settings.drop_unknown:
             systems = [drop_unknown(system, models.vocabularies[1]) for system in systems]
         word_models = WordModels(models.language_model, models.direct_ibm1, models.inverse_ibm1)

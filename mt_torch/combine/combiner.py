@@ -90,6 +90,11 @@ class Combiner:
         refuse_replacing(path, overwrite)
         write_weights(path, {name: v for name, v in asdict(self).items() if name != "device"})
 
+    @property
+    def in_tokens(self) -> bool:
+        """Whether it was tuned on lists in the models' tokens, and so makes sentences in those."""
+        return "LM" in self.expansion
+
     def to(self, device: Device) -> "Combiner":
         """The same weights for another device. Rescoring models bring their own."""
         return replace(self, device=choose_device(device))
@@ -108,7 +113,7 @@ class Combiner:
         if self.needs_models != (models is not None):
             state = "with" if self.needs_models else "without"
             raise InputError(f"the weights were tuned {state} rescoring models, so use them so too")
-        device, in_tokens = self.device if models is None else models.device, "LM" in self.expansion
+        device, in_tokens = self.device if models is None else models.device, self.in_tokens
         candidates = CandidateLists.build(
             outputs, self.settings, models, sources, device, in_tokens
         )

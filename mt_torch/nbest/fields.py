@@ -21,17 +21,15 @@ from mt_torch.tensors.tokens import byte_tensor
 
 _PART_LINES = 1 << 14
 _SPACER, _JOINER = "▁".encode(), "￭".encode()
-# Each scheme's mark on a word, and how to join its pieces in lines of text.
-_SUBWORDS: dict[str, tuple[re.Pattern[bytes], Callable[[bytes], bytes]]] = {
-    "bpe": (re.compile(rb"(?m)[^@\n]@@$"), lambda text: re.sub(rb"(?m)@@(?: |$)", b"", text)),
-    "sentencepiece": (
-        re.compile(rb"(?m)^" + _SPACER),
-        lambda text: text.replace(b" ", b"").replace(_SPACER, b" "),
-    ),
-    "wordpiece": (re.compile(rb"(?m)^##[^#\n]"), lambda text: text.replace(b" ##", b"")),
-    "joiner": (re.compile(_JOINER), lambda text: re.sub(b" ?%b ?" % _JOINER, b"", text)),
+# Each scheme's mark in a line, and how to join its pieces in lines of text.
+_SUBWORDS: dict[str, tuple[str, Callable[[bytes], bytes]]] = {
+    "bpe": (r"[^@ ]@@( |$)", lambda text: re.sub(rb"(?m)@@(?: |$)", b"", text)),
+    "sentencepiece": ("(^| )▁", lambda text: text.replace(b" ", b"").replace(_SPACER, b" ")),
+    "wordpiece": (" ##[^# ]", lambda text: text.replace(b" ##", b"")),
+    "joiner": ("￭", lambda text: re.sub(b" ?%b ?" % _JOINER, b"", text)),
 }
-_MARKED_SHARE = 0.05  # Ordinary text does not have so many words with a subword mark.
+_SAMPLE_LINES = 2000
+_MARKED_SHARE = 0.25  # Ordinary text does not have so many lines with a subword mark.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -151,14 +149,15 @@ def check_subwords(text: Text, scheme: Subwords | None, path: StrPath | None = N
     """Refuse hypotheses whose marks show another scheme than the one that is named."""
     if scheme == "none" or len(text.ids.values) == 0:
         return
-    spellings = text.vocabulary.spellings.numpy().tobytes()
-    marked = {name: len(mark.findall(spellings)) for name, (mark, _) in _SUBWORDS.items()}
-    found = max(marked, key=marked.__getitem__)
+    filled = text.ids.lengths.nonzero().squeeze(1)
+    lines = text.select(filled[:: 1 + len(filled) // _SAMPLE_LINES]).lines()
+    counts = {n: sum(bool(re.search(m, line)) for line in lines) for n, (m, _) in _SUBWORDS.items()}
+    found = [name for name, count in counts.items() if count > _MARKED_SHARE * len(lines)]
     option = "(--subwords, or subwords= in Python)"
-    if scheme is not None and marked[scheme]:
+    if scheme in found:
         return
-    if marked[found] > _MARKED_SHARE * len(text.vocabulary):
-        cause = f"the hypotheses are in {found} pieces, so name that scheme or 'none' {option}"
+    if found:
+        cause = f"the hypotheses are in {found[0]} pieces, so name that scheme or 'none' {option}"
         raise InputError(cause, path)
     if scheme == "sentencepiece":  # The other schemes leave whole words alone.
         cause = f"the hypotheses have no ▁, so their scheme is 'none', not sentencepiece {option}"

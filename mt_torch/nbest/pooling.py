@@ -206,4 +206,4 @@ class Finisher:
     def _decode(self, nbest: NBest, sources: Sequence[str] | None) -> NBest:
         assert self.pipeline is not None
         own = None if sources is None else [sources[n] for n in nbest.sentence_ids().tolist()]
-        return nbest.with_strings(self.pipeline.decode(nbest.strings(), own))
+        return nbest.with_strings(self.pipeline.decode(nbest.hypotheses.lines(), own))

@@ -43,7 +43,7 @@ TOTAL, RANK = "ListTotal", "ListRank"
 MAX_FEATURE = 1e15  # Its square must fit a float32.
 _MISMATCH = 1.3  # Ignoring case raises BLEU by more only if the sides are cased differently.
 _MAX_ROUNDS = 100
-_FOLDS, _REGULARIZATIONS = 5, (20.0, 100.0, 500.0)
+_FOLDS, _REGULARIZATIONS = 5, (5.0, 20.0, 100.0, 500.0)
 
 
 class RerankingResult(NamedTuple):

@@ -189,3 +189,11 @@ def test_weights_of_the_first_release_still_combine(tmp_path):
     lists = NBest.from_lists([["le chien voit le chat ."]]).with_feature("LM0", [1])
     combined = Combiner.load(tmp_path / "weights").combine([lists], toy.rescorer(), ["the dog"])
     assert combined.best() == lists.best()
+
+
+def test_a_stray_raw_line_among_tokens_comes_back_as_given():
+    sources, references, _ = translations(0, count=8)
+    references[0] = "Le chien  voit le Chat."
+    combiner = Combiner.fit([references], references, toy.rescorer(), sources, expand=False)
+    assert combiner.in_tokens
+    assert combiner.combine([references], toy.rescorer(), sources).best() == references

@@ -9,7 +9,16 @@ import sacrebleu
 import torch
 
 from mt_torch import InputError, NBest
-from mt_torch.tune.reranking import find_oracle, read_weights, rerank, tune_reranker, write_weights
+from mt_torch.metrics.scoring import make_metric
+from mt_torch.tune.pool import HypothesisPool
+from mt_torch.tune.reranking import (
+    find_oracle,
+    fit_safely,
+    read_weights,
+    rerank,
+    tune_reranker,
+    write_weights,
+)
 from mt_torch.tune.settings import TOKEN_BLEU, Objective, RerankingSettings
 
 
@@ -183,3 +192,27 @@ def test_a_bad_weights_file_is_explained(tmp_path, text, message):
     (tmp_path / "weights").write_text(text)
     with pytest.raises(InputError, match=message):
         read_weights(tmp_path / "weights")
+
+
+def test_weights_that_lose_on_held_out_sentences_are_not_taken(caplog):
+    nbest, references = noisy_lists(3, sentences=20, useless=60)
+    metric = make_metric("bleu+chrf", [references])
+    pool = HypothesisPool.from_nbest(nbest, metric)
+    is_better = metric.score(pool.statistics)
+    noise = replace(pool, features=torch.column_stack([nbest["Noise"], is_better.float() / 1000]))
+    prior = torch.eye(61, dtype=torch.float64)[-1]
+    assert fit_safely(noise, prior).equal(prior)
+    assert "held-out" in caplog.text
+    assert fit_safely(pool, torch.eye(61, dtype=torch.float64)[-1] / 100)[0] < 0
+
+
+def test_the_default_does_not_trade_one_metric_for_the_other():
+    """Dropping a long right word gains BLEU, since the text is too long, and loses chrF."""
+    reference = "a b c d e f g h internationalization"
+    rows = ["a b c d e f g h x y z internationalization", "a b c d e f g h x"]
+    nbest = NBest.from_lists([rows] * 9 + [["a b x d e f g h", "a b c d e f g h"]])
+    nbest = nbest.with_feature("Short", [0, 1] * 9 + [0, 0]).with_feature("Fix", [0] * 19 + [1])
+    alone = tune_reranker(nbest, [reference] * 10, objective=Objective("bleu"))
+    assert alone.after["chrF"] < alone.before["chrF"]
+    both = tune_reranker(nbest, [reference] * 10, RerankingSettings(regularization=0.1))
+    assert all(both.after[name] > score for name, score in both.before.items())

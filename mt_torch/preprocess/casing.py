@@ -72,6 +72,7 @@ class CaptionState:
     """
 
     at_sentence_start: bool = True
+    follows_on: bool = True  # False: the lines are unrelated, and all start alike
 
 
 def capitalize_sentences(
@@ -85,7 +86,7 @@ def capitalize_sentences(
         if captions is None or captions.at_sentence_start:
             line = _FIRST_WORD.sub(with_capital, line, count=1)
         capitalized.append(_LATER_FIRST_WORD.sub(with_capital, line))
-        if captions is not None and line.strip():
+        if captions is not None and captions.follows_on and line.strip():
             captions.at_sentence_start = bool(_ENDS_SENTENCE.search(line))
     return capitalized
 

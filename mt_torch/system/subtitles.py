@@ -15,13 +15,14 @@ import regex
 
 from mt_torch.corpus.lines import stream_lines
 from mt_torch.errors import InputError, StrPath
+from mt_torch.preprocess.casing import CaptionState
 from mt_torch.preprocess.words import ends_unspaced, starts_unspaced
 
 SubtitleFormat = Literal["srt", "vtt"]
-Translate = Callable[[list[str]], list[str]]
+Translate = Callable[..., list[str]]  # as `Translator.translate`
 
 _LONGEST_PAUSE = 3.0  # seconds within a sentence
-_LONGEST_SENTENCE = 300  # characters; captions from speech may have no punctuation at all
+_LONGEST_SENTENCE = 300  # characters before a comma ends it, and half as many as end it anywhere
 _REACH = 12  # how many possible breaks are tried on either side of the proportional place
 
 _TIMES = regex.compile(r"\s*\d+:\d\d[\d:.,]*\s*[-–—]+ ?>|[^<>\p{L}]*-->")
@@ -61,6 +62,7 @@ class _Piece:
     text: str
     after: str
     starts_turn: bool
+    continues: bool = False  # the sentence of the piece before
 
 
 def translate_subtitles(translate: Translate, path: StrPath, format: SubtitleFormat) -> list[str]:
@@ -70,22 +72,27 @@ def translate_subtitles(translate: Translate, path: StrPath, format: SubtitleFor
     pieces = [piece for number, cue in enumerate(cues) for piece in _pieces(number, cue, lines)]
     sentences = list(_sentences(pieces, cues))
     while sentences:
-        sources = [_join(piece.text for piece in sentence) for sentence in sentences]
-        if format == "vtt":
-            sources = [source.replace("&amp;", "&") for source in sources]
-        translations = translate(sources)
-        # A translation that is too short for its cues is made again, cue by cue.
-        sentences = [
-            list(of_cue)
-            for sentence, source, text in zip(sentences, sources, translations, strict=True)
-            if not _share_out(text if _HAS_WORDS.search(text) else source, sentence)
-            for _, of_cue in groupby(sentence, attrgetter("cue"))
-        ]
+        sentences = list(_translate_sentences(translate, sentences, format))
     written: dict[int, str | None] = {}
     for _, of_cue in groupby(pieces, attrgetter("cue")):
         written |= _write_cue(list(of_cue), format)
     final = (written.get(place, line) for place, line in enumerate(lines))
     return [line for line in final if line is not None]
+
+
+def _translate_sentences(
+    translate: Translate, sentences: list[list[_Piece]], format: SubtitleFormat
+) -> Iterator[list[_Piece]]:
+    """Change the pieces' texts. Yield, cue by cue, those whose translation was too short."""
+    for continues in False, True:
+        chosen = [pieces for pieces in sentences if pieces[0].continues == continues]
+        sources = [_join(piece.text for piece in pieces) for pieces in chosen]
+        if format == "vtt":
+            sources = [source.replace("&amp;", "&") for source in sources]
+        texts = translate(sources, captions=CaptionState(not continues, follows_on=False))
+        for pieces, source, text in zip(chosen, sources, texts, strict=True):
+            if not _share_out(text if _HAS_WORDS.search(text) else source, pieces):
+                yield from (list(of_cue) for _, of_cue in groupby(pieces, attrgetter("cue")))
 
 
 def _find_cues(lines: list[str], format: SubtitleFormat, path: StrPath) -> list[_Cue]:
@@ -200,16 +207,16 @@ def _sentences(pieces: Sequence[_Piece], cues: Sequence[_Cue]) -> Iterator[list[
     for piece in (piece for piece in pieces if piece.text):
         earlier_voice, voice = voice, next(iter(_VOICE.findall(piece.before)), voice)
         if sentence:
-            last = sentence[-1]
+            last, length = sentence[-1], sum(len(each.text) for each in sentence)
+            goes_on = voice == earlier_voice and _goes_on(last, piece)
+            piece.continues = goes_on and _plain(piece.text)[0].islower()
             is_apart = last.cue != piece.cue and (
                 not -0.1 <= cues[piece.cue].start - cues[last.cue].end <= _LONGEST_PAUSE
-                or sum(len(each.text) for each in sentence) > _LONGEST_SENTENCE
+                or length > _LONGEST_SENTENCE * (1 if _PAUSES.match(last.text[-1:]) else 2)
                 or bool(closed & {last.cue, piece.cue})
             )
             is_inside_tag = last.cue == piece.cue and _pairs(_join(p.text for p in sentence))[1]
-            if not is_inside_tag and (
-                is_apart or voice != earlier_voice or not _goes_on(last, piece)
-            ):
+            if not is_inside_tag and (is_apart or not goes_on):
                 yield sentence
                 sentence = []
             elif (dots := _TRAILS_OFF.search(last.text)) and (more := _RESUMES.match(piece.text)):

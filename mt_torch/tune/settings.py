@@ -27,7 +27,7 @@ class TuningSettings(Settings):
         0.5, "The furthest that a round moves, relative to the weights.", flag=False, gt=0
     )
     regularization: float = setting(
-        2.0, "BLEU per squared distance from the starting weights.", flag=False, ge=0
+        2.0, "Points per squared distance from the starting weights.", flag=False, ge=0
     )
     length_margin: float = setting(
         0.01, "Tune as if references were longer by this share.", flag=False, ge=-0.5, le=0.5

@@ -35,6 +35,7 @@ RECIPES = {
     rf"({'|'.join(SLICES)})\.(en|fr)": _raw,
     r"train\.tags\.(en|fr)": lambda language: ["<talkid>1</talkid>", *_raw("dev", language)],
     r"pairs\.csv": lambda: ["en,fr", "Thank you.,Merci.", "Good evening.,Bonsoir."],
+    r"talk\.srt": lambda: ["1", "00:00:01,000 --> 00:00:03,500", "<i>Thank you.</i>"],
     r"train\.ar": lambda: ["هذه غرفة كبيرة", "الغرفة نظيفة", "أريد غرفة"],
     r"(dev|test)\.plf": _lattices,
     r"nets\.cn": lambda: ["thank 0.7 tank 0.3", "you 0.9 *EPS* 0.1", ""],

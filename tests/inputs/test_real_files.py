@@ -54,8 +54,9 @@ def test_two_files_cannot_share_standard_input(run, command):
         run(piped, stdin=FILES["source.txt"])
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", [name for name in FILES if name != "pairs.tmx"])
 def test_other_encodings_are_refused_with_their_line(run, name):
+    """But a TMX file declares its own."""
     latin = FILES[name].encode().replace(b"\n", b"\n\xe9", 1)
     for command in readers(name):
         for data, line in (latin, 2), (FILES[name].encode("utf-16-le"), 1):

@@ -40,7 +40,7 @@ def subtitle(tmp_path_factory):
         path.write_text("\n\n".join(map("{}\n{}".format, heads, cues)), "utf-8", newline="\r\n")
         asked = []
 
-        def record(lines):
+        def record(lines, captions):
             asked.extend(lines)
             return list(map(translate, lines))
 
@@ -136,6 +136,14 @@ def test_every_word_comes_back_once_and_each_cue_is_well_nested(subtitle, cues):
         ]
         tags = "".join(regex.findall("<[^>]*>", cue))
         assert regex.fullmatch(r"(<(\w)>(?1)*</\w>)*", tags)
+
+
+def test_a_sentence_that_a_pause_interrupts_goes_on_in_lower_case(tmp_path):
+    cues = "1\n0:00:01,0 --> 0:00:02,0\nThe house\n\n2\n0:00:09,0 --> 0:00:10,0\nis red. A car."
+    (tmp_path / "talk").write_text(cues)
+    translator = Translator.load(STACK)
+    lines = translate_subtitles(translator.translate, tmp_path / "talk", "srt")
+    assert [text[0].isupper() for text in (lines[2], *lines[6].split(". "))] == [True, False, True]
 
 
 def test_the_command_and_the_call_change_only_the_text(cli, tmp_path):

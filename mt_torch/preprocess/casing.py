@@ -114,6 +114,23 @@ class Truecaser:
         ranked = sorted((count, word) for word, count in counts.items() if count > 0)
         return Truecaser(language, {lowercase(word, language): word for _, word in ranked})
 
+    def with_first_words(self, lines: Sequence[str], word_counts: Mapping[str, int]) -> "Truecaser":
+        """Also lowercases the words that only ever start sentences, if most rare words are lowercase.
+
+        One that is seen before a suffix or a capital, as in `Ankara 'da` or `Li Na`, is a name.
+        """
+        rare = [form for form in self.usual_forms.values() if word_counts[form] == 1]
+        if 2 * sum(map(str.islower, rare)) < len(rare):
+            return self
+        guesses: dict[str, str] = {}
+        for line in lines:
+            for match in filter(None, [_FIRST_WORD.match(line), *_LATER_FIRST_WORD.finditer(line)]):
+                word, after = lowercase(match[2], self.language), line[match.end() + 1 :][:2]
+                if word not in self.usual_forms and capitalize(word, self.language) == match[2]:
+                    is_name = after.startswith("'") or (after.istitle() and after.isalpha())
+                    guesses[word] = match[2] if is_name else guesses.get(word, word)
+        return Truecaser(self.language, {**guesses, **self.usual_forms})
+
     def apply(self, lines: Iterable[str]) -> list[str]:
         def usual(match: re.Match[str]) -> str:
             return match[1] + self.usual_forms.get(lowercase(match[2], self.language), match[2])

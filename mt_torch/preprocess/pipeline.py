@@ -99,7 +99,9 @@ class TextPipeline:
         if is_target and settings.casing != "keep":
             pipeline = replace(pipeline, capitalizes=starts_with_capitals(tokens))
         if settings.casing == "truecase":
-            pipeline = replace(pipeline, truecaser=_fit_truecaser(tokens, pipeline._language))
+            pipeline = replace(
+                pipeline, truecaser=Truecaser.fit(tokens, _count_words(tokens), pipeline._language)
+            )
         if is_target and settings.casing == "lower":
             pipeline = replace(
                 pipeline, recaser=_fit_recaser(tokens, pipeline._language, device, job)
@@ -267,10 +269,9 @@ def _reads_capitals(settings: TextSettings) -> bool:
     return is_own and settings.casing == "lower" and settings.side == "source"
 
 
-def _fit_truecaser(lines: list[str], language: str) -> Truecaser:
+def _count_words(lines: list[str]) -> dict[str, int]:
     text = Text.from_lines(lines)
-    counts = torch.bincount(text.ids.values).tolist()
-    return Truecaser.fit(lines, dict(zip(text.vocabulary.words, counts, strict=True)), language)
+    return dict(zip(text.vocabulary.words, torch.bincount(text.ids.values).tolist(), strict=True))
 
 
 def _fit_recaser(lines: list[str], language: str, device: Device, job: Job) -> "Recaser | None":
@@ -279,7 +280,8 @@ def _fit_recaser(lines: list[str], language: str, device: Device, job: Job) -> "
 
     if all(line == line.lower() for line in lines):
         return None
-    truecased = _fit_truecaser(lines, language).apply(lines)
+    counts = _count_words(lines)
+    truecased = Truecaser.fit(lines, counts, language).with_first_words(lines, counts).apply(lines)
     return Recaser.fit(truecased, language, device=device, job=job)
 
 

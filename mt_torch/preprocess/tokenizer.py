@@ -13,7 +13,7 @@ from mt_torch.settings import require_choice
 
 Tokenizer = Literal["unicode", "moses", "characters"]
 
-DEFAULT_TOKENIZER: Final = "moses"
+DEFAULT_TOKENIZER: Final = "unicode"
 TOKENIZER_HELP = "unicode suits any script; moses gives the tokens of Moses' scripts."
 CHARACTERS_PER_PROCESS = 1 << 24
 MOSES_ESCAPE = re.compile(r"&(?:amp|apos|quot|lt|gt|#124|#91|#93);")

@@ -58,6 +58,14 @@ def test_turkish_has_two_letters_i():
     assert TextPipeline(TextSettings("en")).encode(["İzmir I"]) == ["izmir i"]
 
 
+def test_words_that_only_started_sentences_are_lowercase_unless_they_look_like_names():
+    pipeline, _ = fit(
+        ["Yarın eve gel.", "Ankara'da kal.", "Irmak Kaya geldi.", "NATO geldi."], "tr"
+    )
+    tokens = "gel yarın ankara 'da ırmak kaya nato"
+    assert pipeline.decode([tokens]) == ["Gel yarın Ankara'da Irmak Kaya NATO"]
+
+
 def test_a_lowercase_corpus_gets_lowercase_output():
     assert fit(["yes, we do."])[0].decode(["we do . yes"]) == ["we do. yes"]
 

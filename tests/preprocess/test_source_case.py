@@ -33,7 +33,7 @@ def fit_source(tokenizer="unicode"):
 
 @pytest.fixture(scope="module")
 def translator():
-    options = {"tokenizer": "unicode", "lm_order": 3, "device": "cpu"}
+    options = {"lm_order": 3, "device": "cpu"}
     return Translator.fit(SOURCES, TARGETS, source_lang="en", target_lang="fr", **options)
 
 

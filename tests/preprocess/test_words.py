@@ -2,7 +2,6 @@
 
 import lzma
 import unicodedata
-from functools import partial
 from itertools import accumulate
 
 import pytest
@@ -11,10 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mt_torch.corpus.phrasebook import read_phrasebook
-from mt_torch.preprocess import TextPipeline, TextSettings, detokenizer, tokenizer
-
-tokenize = partial(tokenizer.tokenize, tokenizer="unicode")
-detokenize = partial(detokenizer.detokenize, tokenizer="unicode")
+from mt_torch.preprocess import TextPipeline, TextSettings
+from mt_torch.preprocess.detokenizer import detokenize
+from mt_torch.preprocess.tokenizer import clean, normalize, tokenize
 
 PIECES = [
     *"  .,'’\"«»“-–…(%5aSé中のก้ំ។་ཀ\u0301\u200c\u200d\xa0\t👍🏽\ufe0f\U000f0000",
@@ -24,9 +22,7 @@ LINES = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
 
 
 def fit(lines, language, **more):
-    text = TextSettings(
-        language, **{"casing": "keep", "tokenizer": "unicode", **more}, side="target"
-    )
+    text = TextSettings(language, **{"casing": "keep", **more}, side="target")
     return TextPipeline.fit(lines, text, "cpu")[0]
 
 
@@ -161,8 +157,7 @@ def test_stored_pipelines_without_a_tokenizer_keep_moses_tokens():
 @pytest.mark.parametrize("language", ["de", "ja", "km", "uk", "ur"])
 def test_most_real_lines_come_back(real_data, language):
     with lzma.open(real_data / f"data/ntrex/{language}.txt.xz", "rt", encoding="utf-8-sig") as file:
-        lines = [" ".join(tokenizer.clean(line).split()) for line in file]
+        lines = [" ".join(clean(line).split()) for line in file]
     pipeline, tried = fit(lines[:1100], language), lines[1100:1500]
     restored = pipeline.decode(pipeline.encode(tried))
-    straight = tokenizer.normalize
-    assert sum(straight(a) == straight(b) for a, b in zip(tried, restored, strict=True)) >= 384
+    assert sum(normalize(a) == normalize(b) for a, b in zip(tried, restored, strict=True)) >= 384

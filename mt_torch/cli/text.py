@@ -1,5 +1,6 @@
 """The commands that turn each line of text into other text, a lattice or a tree."""
 
+import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Annotated, Literal
@@ -21,7 +22,7 @@ from mt_torch.languages import base_language, find_language
 from mt_torch.preprocess import casing
 from mt_torch.preprocess.casing import CaptionState
 from mt_torch.preprocess.morphology.settings import MorphologySettings, notation_name
-from mt_torch.preprocess.processes import usable_processes
+from mt_torch.preprocess.processes import MAX_PROCESSES
 from mt_torch.preprocess.tokenizer import (
     DEFAULT_TOKENIZER,
     MIN_MARK_PROBABILITY,
@@ -45,6 +46,11 @@ def convert_lines(
             stream.flush()
 
 
+def _block_bytes(processes: int | None, grain: int) -> int:
+    """Enough to give each process its share."""
+    return 4 * grain * min(processes or os.cpu_count() or 1, MAX_PROCESSES)
+
+
 @app.command()
 def tokenize(
     *,
@@ -63,13 +69,13 @@ def tokenize(
     """
     from mt_torch.preprocess.tokenizer import CHARACTERS_PER_PROCESS, tokenize
 
-    language, processes = base_language(lang), usable_processes(hardware.threads)
+    language, processes = base_language(lang), hardware.threads
 
     def convert(lines: list[str]) -> list[str]:
         tokens = tokenize(lines, language, processes=processes, tokenizer=tokenizer)
         return [casing.lowercase(line, language) for line in tokens] if lowercase else tokens
 
-    convert_lines(input, output, convert, 2 * processes * CHARACTERS_PER_PROCESS)
+    convert_lines(input, output, convert, _block_bytes(processes, CHARACTERS_PER_PROCESS))
 
 
 @app.command()
@@ -93,14 +99,16 @@ def detokenize(
     from mt_torch.preprocess import detokenizer
 
     refuse_clashes([corpus], [output])
-    language, processes = base_language(lang), usable_processes(hardware.threads)
+    language, processes = base_language(lang), hardware.threads
     style = detokenizer.typography_class(tokenizer).fit(
         read_lines(corpus) if corpus else [], language
     )
     convert = partial(
         detokenizer.detokenize, language=language, typography=style, processes=processes
     )
-    convert_lines(input, output, convert, 2 * processes * detokenizer.CHARACTERS_PER_PROCESS)
+    convert_lines(
+        input, output, convert, _block_bytes(processes, detokenizer.CHARACTERS_PER_PROCESS)
+    )
 
 
 @app.command()

@@ -115,7 +115,7 @@ class Truecaser:
         return Truecaser(language, {lowercase(word, language): word for _, word in ranked})
 
     def with_first_words(self, lines: Sequence[str], word_counts: Mapping[str, int]) -> "Truecaser":
-        """Also lowercases the words that only ever start sentences, if most rare words are lowercase.
+        """Also lowercases words that only ever start sentences, if most rare words are lowercase.
 
         One that is seen before a suffix or a capital, as in `Ankara 'da` or `Li Na`, is a name.
         """

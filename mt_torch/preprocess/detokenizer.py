@@ -10,7 +10,7 @@ import regex
 
 from mt_torch.languages import find_language
 from mt_torch.preprocess.processes import map_lines
-from mt_torch.preprocess.tokenizer import DEFAULT_TOKENIZER, Tokenizer, clean
+from mt_torch.preprocess.tokenizer import DEFAULT_TOKENIZER, Tokenizer, clean, line_tokenizer
 from mt_torch.preprocess.words import (
     CLOSING_QUOTES,
     OPENING_QUOTES,
@@ -20,7 +20,6 @@ from mt_torch.preprocess.words import (
     has_unspaced,
     join_characters,
     starts_unspaced,
-    word_finder,
 )
 
 CHARACTERS_PER_PROCESS = 1 << 24
@@ -77,10 +76,10 @@ class Typography:
         """Learn from raw text."""
         gaps: Counter[tuple[Context, str]] = Counter()
         spellings: Counter[tuple[tuple[str, str], str]] = Counter()
-        finder = word_finder(language)
+        tokenize = line_tokenizer(language, False, "unicode")
         sample = list(map(clean, lines[:: -(-len(lines) // SAMPLE_LINES) or 1]))
         for line in sample:
-            tokens = finder.tokenize(line, keeps_spaces=True).split()
+            tokens = tokenize(line).split()
             written, spaces = _find_in(line, tokens)
             gaps.update((context, spaces[place]) for place, context in _open_gaps(tokens))
             spellings.update(_spellings_of(tokens, written))
@@ -130,7 +129,7 @@ def detokenize(
     lines: Iterable[str],
     language: str,
     typography: Writer | None = None,
-    processes: int = 1,
+    processes: int | None = 1,
     tokenizer: Tokenizer = DEFAULT_TOKENIZER,
 ) -> list[str]:
     """Undo `tokenize`. Large inputs are shared among at most `processes` processes."""

@@ -9,26 +9,25 @@ from itertools import chain
 
 _IDLE_SECONDS = 5
 _WATCH_SECONDS = 0.2
-_MAX_PROCESSES = 16
-
-
-def usable_processes(threads: int | None) -> int:
-    """One per thread or else per core, up to a number that one reader can keep busy."""
-    from joblib import cpu_count
-
-    return min(threads or cpu_count(), _MAX_PROCESSES)
+MAX_PROCESSES = 16  # One reader can keep no more busy.
 
 
 def map_lines(
-    work: Callable[[list[str]], list[str]], lines: list[str], processes: int, grain: int
+    work: Callable[[list[str]], list[str]], lines: list[str], processes: int | None, grain: int
 ) -> list[str]:
-    """Apply `work` to parts of at least `grain` characters, which should repay a new process."""
-    processes = min(processes, _MAX_PROCESSES, sum(map(len, lines)) // grain)
-    if processes <= 1:
+    """Apply `work` to parts of at least `grain` characters, which should repay a new process.
+
+    None for `processes` is one per core.
+    """
+    most = min(processes or MAX_PROCESSES, MAX_PROCESSES, sum(map(len, lines)) // grain)
+    if most <= 1:
         return work(lines)
     # Unlike multiprocessing's, these processes do not run the user's script again.
-    from joblib.externals.loky import get_reusable_executor
+    from joblib.externals.loky import cpu_count, get_reusable_executor
 
+    processes = most if processes else min(most, cpu_count())
+    if processes == 1:
+        return work(lines)
     size = -(-len(lines) // processes)
     pool = get_reusable_executor(
         processes - 1, timeout=_IDLE_SECONDS, initializer=_follow_parent, initargs=(os.getpid(),)

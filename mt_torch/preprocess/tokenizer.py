@@ -15,7 +15,7 @@ Tokenizer = Literal["unicode", "moses", "characters"]
 
 DEFAULT_TOKENIZER: Final = "unicode"
 TOKENIZER_HELP = "unicode suits any script; moses gives the tokens of Moses' scripts."
-CHARACTERS_PER_PROCESS = 1 << 24
+CHARACTERS_PER_PROCESS = 1 << 23
 MOSES_ESCAPE = re.compile(r"&(?:amp|apos|quot|lt|gt|#124|#91|#93);")
 MIN_MARK_PROBABILITY = 0.1  # of a mark that `Punctuator` offers
 
@@ -29,12 +29,12 @@ def tokenize(
     lines: Iterable[str],
     language: str,
     fold: bool = False,
-    processes: int = 1,
+    processes: int | None = 1,
     tokenizer: Tokenizer = DEFAULT_TOKENIZER,
 ) -> list[str]:
     """Split raw lines into tokens. `fold` drops what a source can do without, and cannot be undone.
 
-    Large inputs are shared among at most `processes` processes.
+    Large inputs are shared among at most `processes` processes; None is one per core.
     """
     if isinstance(lines, str):
         raise TypeError("expected a list of sentences, not one string")
@@ -44,22 +44,33 @@ def tokenize(
 
 
 def _tokenize_part(lines: Sequence[str], code: str, fold: bool, tokenizer: Tokenizer) -> list[str]:
-    # Both kinds of rules take too long to compile for `--help`.
-    from mt_torch.preprocess.words import segment_chinese, split_characters, word_finder
+    return list(map(line_tokenizer(code, fold, tokenizer), lines))
+
+
+@cache
+def line_tokenizer(code: str, fold: bool, tokenizer: Tokenizer) -> Callable[[str], str]:
+    """It remembers what it has seen. The rules are imported here, as they would slow `--help`."""
+    from mt_torch.preprocess.words import WordFinder, segment_chinese, split_characters
 
     if tokenizer == "characters":
-        return [split_characters(unicodedata.normalize("NFC", line)) for line in lines]
-    prepared: Iterable[str] = map(normalize if tokenizer == "moses" else clean, lines)
-    if fold and _folding_steps(code):
-        prepared = (fold_spelling(line, code) for line in prepared)
+        return split_characters
+    steps = [normalize if tokenizer == "moses" else clean, *(_folding_steps(code) if fold else ())]
     if tokenizer == "unicode":
-        return list(map(partial(word_finder(code).tokenize, keeps_spaces=not fold), prepared))
+        return WordFinder(code, _chained(steps), keeps_spaces=not fold).tokenize
     from mt_torch.preprocess.moses import moses_tokenizer
 
     language = find_language(code)
-    if language.segmenter:
-        prepared = map(segment_chinese, prepared)
-    return list(map(moses_tokenizer(language.moses_rules or code).tokenize, prepared))
+    steps += [segment_chinese] if language.segmenter else []
+    return _chained([*steps, moses_tokenizer(language.moses_rules or code).tokenize])
+
+
+def _chained(steps: Sequence[Callable[[str], str]]) -> Callable[[str], str]:
+    def apply(text: str) -> str:
+        for step in steps:
+            text = step(text)
+        return text
+
+    return steps[0] if len(steps) == 1 else apply
 
 
 def _replacing(table: Mapping[str, str]) -> Callable[[str], str]:
@@ -92,9 +103,7 @@ def normalize(line: str) -> str:
 
 def fold_spelling(line: str, language: str) -> str:
     """Drop distinctions that writers make inconsistently. It is lossy, so only for a source."""
-    for step in _folding_steps(language):
-        line = step(line)
-    return line
+    return _chained(_folding_steps(language))(line)
 
 
 @cache

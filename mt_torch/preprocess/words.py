@@ -4,6 +4,8 @@ Tokens keep what cannot be guessed from their neighbours: marks within a word, t
 quotation mark, and the spaces of a script that seldom has any. `Typography` learns the rest.
 """
 
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
@@ -16,6 +18,11 @@ SPACE = "␣"  # the token for a space where spaces do not separate words
 OPENING_QUOTES, CLOSING_QUOTES = "“‘", "”’"  # the tokens for double and single ones of any style
 
 _MAX_CHUNKS = 1 << 20
+# In remembered tokens, these mark a chunk without any, and an end of one that is unspaced.
+_NOTHING, _EDGE = "\0", "\1"
+_SPACE_AT_EDGE = re.compile("\1 \1?| \1")
+_ALPHABETIC = r"[^\W\d_\u0e00-\U0010ffff]+"  # The unspaced scripts all come later.
+_SIMPLE = re.compile(rf"({_ALPHABETIC}(?:['-]{_ALPHABETIC})*)([,.?!:;)]?)")
 _HAN_AND_KANA = r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ〆ﾞﾟ"
 _IN_DICTIONARIES = rf"{_HAN_AND_KANA}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}"  # ICU's
 _UNSPACED = (
@@ -40,11 +47,9 @@ _PIECE = regex.compile(
     rf"|[\p{{L}}&&\p{{Tibetan}}][[\p{{L}}&&\p{{Tibetan}}]{_EXTENDING}]*[་༌]?"  # a syllable
     rf"|(?:\.\.+|--+)[{_EXTENDING}]*|(?:\X(?<=\u200d))*\X"
 )
-_is_plain = regex.compile(rf"(?V1)[\p{{L}}--{_UNSPACED}]+").fullmatch
 _is_han = regex.compile(r"\p{Han}+").fullmatch
 _GRAPHEME = regex.compile(r"\X")
 _ANY_UNSPACED = regex.compile(f"(?V1){_UNSPACED}")
-_SPACE_OF_UNSPACED = regex.compile(rf"(?V1)(?<={_UNSPACED}[{_EXTENDING}]*) | (?={_UNSPACED})")
 _ENDS_UNSPACED = regex.compile(rf"(?V1r){_UNSPACED}[{_EXTENDING}]*")
 _INNER_APOSTROPHE = regex.compile(r"(?<!\d)'|'(?!\d)")
 _STRAIGHT = str.maketrans(dict.fromkeys(_SINGLE, "'") | dict.fromkeys("‐‑", "-") | {"”": '"'})
@@ -55,7 +60,6 @@ _INITIALS = r"(?:\p{L}{1,2}\.)+\p{L}{1,2}"
 _ABBREVIATION = regex.compile(rf"\p{{Lu}}|[B-DF-HJ-NP-TV-XZ][b-df-hj-np-tv-xz]{{1,3}}|{_INITIALS}")
 _LAST_INITIALS = regex.compile(rf"(?<=(?:^| ){_INITIALS}) \.$")
 _LATIN_WORD = regex.compile(r"([0-9A-Za-zÀ-ɏ]+(?:[.'-][0-9A-Za-zÀ-ɏ]+)*)")  # 3.5, e-mail
-_DIALOGUE_DASH = regex.compile(r"-(?=\p{L})")
 
 
 def starts_unspaced(token: str) -> bool:
@@ -69,17 +73,20 @@ def ends_unspaced(token: str) -> bool:
 class WordFinder(dict[str, str]):
     """Remembers the tokens of each chunk between spaces that it has seen."""
 
-    def __init__(self, language: str) -> None:
+    def __init__(self, language: str, respell: Callable[[str], str], keeps_spaces: bool) -> None:
+        """`respell` comes first. `keeps_spaces` makes tokens of those beside an unspaced script."""
         self._language = find_language(language)
         self._jieba = load_jieba() if self._language.segmenter == "jieba" else None
+        self._respell, self._keeps_spaces = respell, keeps_spaces
 
-    def tokenize(self, line: str, keeps_spaces: bool) -> str:
-        """Only `keeps_spaces` makes a token of each space beside a script without any."""
-        if line.startswith("-") and _DIALOGUE_DASH.match(line):
-            line = f"- {line[1:]}"
-        if keeps_spaces and has_unspaced(line):
-            line = _SPACE_OF_UNSPACED.sub(f" {SPACE} ", " ".join(line.split()))
+    def tokenize(self, line: str) -> str:
         tokens = " ".join(map(self.__getitem__, line.split()))
+        if _NOTHING in tokens:
+            tokens = " ".join(tokens.replace(_NOTHING, "").split())
+        if _EDGE in tokens:
+            tokens = _SPACE_AT_EDGE.sub(f" {SPACE} ", tokens.strip(_EDGE))
+        if tokens[:1] == "-" and tokens[1:2].isalpha():  # It starts a turn in a dialogue.
+            tokens = f"- {tokens[1:]}"
         if " . " in tokens:
             tokens = _join_abbreviations(tokens)
         if "." in tokens[-5:-3]:  # The last stop of `U.S.` may also end the sentence.
@@ -89,13 +96,19 @@ class WordFinder(dict[str, str]):
     def __missing__(self, chunk: str) -> str:
         if len(self) >= _MAX_CHUNKS:
             self.clear()
-        if _is_plain(chunk):
-            tokens = chunk
-        elif chunk[-1] in ",.?!" and _is_plain(chunk[:-1]):
-            tokens = f"{chunk[:-1]} {chunk[-1]}"
-        else:
-            tokens = " ".join(self._with_quotes(list(self._pieces(chunk))))
-        self[chunk] = tokens
+        self[chunk] = tokens = self._split(self._respell(chunk))
+        return tokens
+
+    def _split(self, chunk: str) -> str:
+        """Most new chunks are a word of a spaced script, alone or before one mark."""
+        if simple := _SIMPLE.fullmatch(chunk):
+            word, mark = simple.groups()
+            word = " ".join(self._split_at_apostrophes(word)) if "'" in word else word
+            return f"{word} {mark}" if mark else word
+        pieces = [piece for part in chunk.split() for piece in self._pieces(part)]
+        tokens = " ".join(self._with_quotes(pieces)) if pieces else _NOTHING
+        if self._keeps_spaces and not chunk.isascii():
+            return _EDGE * starts_unspaced(chunk) + tokens + _EDGE * ends_unspaced(chunk)
         return tokens
 
     def _pieces(self, chunk: str) -> Iterator[str]:
@@ -126,7 +139,7 @@ class WordFinder(dict[str, str]):
         for piece, after in zip(pieces, [*pieces[1:], ""], strict=True):
             if piece in _SINGLE or piece in _DOUBLE:
                 kind, before = int(piece in _SINGLE), tokens[-1] if tokens else ""
-                is_elision = kind and self._language.apostrophe == "prefix" and _is_plain(before)
+                is_elision = kind and self._language.apostrophe == "prefix" and before.isalpha()
                 if is_elision and after and after in '"“«(':
                     tokens[-1] += "'"
                     continue
@@ -144,13 +157,8 @@ class WordFinder(dict[str, str]):
         return tokens
 
 
-@cache
-def word_finder(language: str) -> WordFinder:
-    return WordFinder(language)
-
-
 def has_unspaced(text: str) -> bool:
-    return not text.isascii() and max(text) >= "\u0e00" and bool(_ANY_UNSPACED.search(text))
+    return not text.isascii() and bool(_ANY_UNSPACED.search(text))
 
 
 @cache
@@ -171,7 +179,9 @@ def segment_chinese(line: str) -> str:
 
 def split_characters(line: str) -> str:
     """A token for each grapheme cluster, and `SPACE` around words, so that phrases see ends."""
-    words = [" ".join(_GRAPHEME.findall(word)) for word in line.split()]
+    words = [
+        " ".join(_GRAPHEME.findall(word)) for word in unicodedata.normalize("NFC", line).split()
+    ]
     return f" {SPACE} ".join(["", *words, ""]).strip(" ") if words else ""
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import torch
 
-from mt_torch.preprocess import detokenizer, moses, words
+from mt_torch.preprocess import detokenizer, moses, tokenizer
 from mt_torch.preprocess.morphology import turkish
 
 PROGRAM = Path(sys.executable).with_name("mt-torch")
@@ -101,7 +101,7 @@ class Bench:
 
 def forget_text():
     """Empty what the text tools remember of words, which would flatter a second call."""
-    words.word_finder.cache_clear()
+    tokenizer.line_tokenizer.cache_clear()
     detokenizer._shapes.cache_clear()
     moses.moses_tokenizer.cache_clear()
     moses._detokenize_pattern.cache_clear()

@@ -13,6 +13,7 @@ from mt_torch.preprocess.processes import map_lines
 from mt_torch.preprocess.tokenizer import DEFAULT_TOKENIZER, Tokenizer, clean, line_tokenizer
 from mt_torch.preprocess.words import (
     CLOSING_QUOTES,
+    JOIN,
     OPENING_QUOTES,
     SPACE,
     direct_quotes,
@@ -118,6 +119,8 @@ class Typography:
             for place, context in _open_gaps(tokens):
                 pieces[2 * place] = gap(context)
             text = "".join(pieces[1:])
+            if JOIN in text:
+                text = "".join(map(str.strip, text.split(JOIN)))
             if SPACE in text:
                 text = " ".join(filter(None, map(str.strip, text.split(SPACE))))
             return _RESPELLED.sub(respell, text)
@@ -161,8 +164,10 @@ class JoinedCharacters:
 @lru_cache(_REMEMBERED)
 def _shapes(token: str) -> tuple[str, str]:
     """At its start and at its end."""
-    if not _WORD_CHARACTER.search(token) or token[0] == "\u200d":
-        mark = _UNSPACED if starts_unspaced(token) or token == SPACE else token
+    if token in (SPACE, JOIN):
+        return _UNSPACED, _UNSPACED
+    if not _WORD_CHARACTER.search(token):
+        mark = _UNSPACED if starts_unspaced(token) else token
         return mark, mark
     start = _UNSPACED if starts_unspaced(token) else _DIGIT if token[0].isdigit() else _WORD
     end = _UNSPACED if ends_unspaced(token) else _DIGIT if token[-1].isdigit() else _WORD
@@ -245,7 +250,7 @@ def _find_in(line: str, tokens: list[str]) -> tuple[list[str], list[str]]:
         spaces.append(line[start:place][:1].replace("\t", " "))
         size = len(token)
         if not line.startswith(token, place):
-            size = {SPACE: 0, "...": 1}.get(token, size)
+            size = {SPACE: 0, JOIN: 0, "...": 1}.get(token, size)
         written.append(line[place : place + size])
         place += size
     return written, spaces

@@ -1,7 +1,7 @@
 """Finds the words and marks of any script, by Unicode's properties alone.
 
 Tokens keep what cannot be guessed from their neighbours: marks within a word, the direction of a
-quotation mark, and the spaces of a script that seldom has any. `Typography` learns the rest.
+quotation mark, and spacing that is unusual. `Typography` learns the usual spacing.
 """
 
 import re
@@ -15,6 +15,7 @@ from mt_torch.errors import require_extra
 from mt_torch.languages import find_language
 
 SPACE = "␣"  # the token for a space where spaces do not separate words
+JOIN = "⁀"  # the token for no space between a word and a mark that faces away from it
 OPENING_QUOTES, CLOSING_QUOTES = "“‘", "”’"  # the tokens for double and single ones of any style
 
 _MAX_CHUNKS = 1 << 20
@@ -55,6 +56,11 @@ _INNER_APOSTROPHE = regex.compile(r"(?<!\d)'|'(?!\d)")
 _STRAIGHT = str.maketrans(dict.fromkeys(_SINGLE, "'") | dict.fromkeys("‐‑", "-") | {"”": '"'})
 _OPENS = regex.compile(r"[\p{Ps}\p{Pd}“‘¿¡:]|.+'").fullmatch
 _CLOSES = regex.compile(r"[\p{Pe}\p{Term}\p{Pd}]|-[^-].*").fullmatch
+_SPACED_LETTER = rf"[\p{{L}}\p{{M}}--{_UNSPACED}]"
+_CLOSED_GAP = regex.compile(
+    rf'(?V1)(?<=(?<!\S)(?:[\p{{Pe}}\p{{Term}}”’%--{_UNSPACED}]|(?<!^)")) (?={_SPACED_LETTER})'
+    rf'|(?<={_SPACED_LETTER}) (?=[\p{{Ps}}“--{_UNSPACED}]|" {_SPACED_LETTER})'
+)
 _INNER_STOP = regex.compile(r" \. (?=[\w,])")
 _INITIALS = r"(?:\p{L}{1,2}\.)+\p{L}{1,2}"
 _ABBREVIATION = regex.compile(rf"\p{{Lu}}|[B-DF-HJ-NP-TV-XZ][b-df-hj-np-tv-xz]{{1,3}}|{_INITIALS}")
@@ -74,7 +80,7 @@ class WordFinder(dict[str, str]):
     """Remembers the tokens of each chunk between spaces that it has seen."""
 
     def __init__(self, language: str, respell: Callable[[str], str], keeps_spaces: bool) -> None:
-        """`respell` comes first. `keeps_spaces` makes tokens of those beside an unspaced script."""
+        """`respell` comes first. Only `keeps_spaces` writes the tokens `SPACE` and `JOIN`."""
         self._language = find_language(language)
         self._jieba = load_jieba() if self._language.segmenter == "jieba" else None
         self._respell, self._keeps_spaces = respell, keeps_spaces
@@ -107,9 +113,10 @@ class WordFinder(dict[str, str]):
             return f"{word} {mark}" if mark else word
         pieces = [piece for part in chunk.split() for piece in self._pieces(part)]
         tokens = " ".join(self._with_quotes(pieces)) if pieces else _NOTHING
-        if self._keeps_spaces and not chunk.isascii():
-            return _EDGE * starts_unspaced(chunk) + tokens + _EDGE * ends_unspaced(chunk)
-        return tokens
+        if not self._keeps_spaces:
+            return tokens
+        tokens = _CLOSED_GAP.sub(f" {JOIN} ", tokens)
+        return _EDGE * starts_unspaced(chunk) + tokens + _EDGE * ends_unspaced(chunk)
 
     def _pieces(self, chunk: str) -> Iterator[str]:
         for match in _PIECE.finditer(chunk):
@@ -149,7 +156,7 @@ class WordFinder(dict[str, str]):
                     piece = (OPENING_QUOTES if may_open else CLOSING_QUOTES)[kind]
                 elif piece in "«„“‟‘‚‛":
                     piece = OPENING_QUOTES[kind]
-                elif piece in "»”" or (kind and before):
+                elif piece in "»”" or (kind and before) or (not kind and "“" in tokens[-3:]):
                     piece = CLOSING_QUOTES[kind]
                 elif kind:
                     piece = "'"

@@ -67,7 +67,7 @@ def test_arc_scores_count_in_a_system_for_text(translator):
 def test_lists_end_with_the_source_path(system, cli, tmp_path):
     network, path = "*EPS* 1\nA 0.9 b 0.1\n*EPS* 1\n||| 1\n", tmp_path / "lists"
     options = *CONFUSION, "--nbest", 9, "--nbest-file", path, "--distortion-limit", 0
-    assert cli("translate", system, *options, "--alignment", stdin=network) == "X | | |\n"
+    assert cli("translate", system, *options, "--alignment", stdin=network) == "X |||\n"
     fields = [line.split(" ||| ")[-2:] for line in read_lines(path)]
     assert fields == [["0-0 1-1 2-2 3-3", "a | | |"], ["0-0 1-1 2-2 3-3", "b | | |"]]
     assert NBest.read(path)[INPUT].exp().flatten().tolist() == pytest.approx([0.9, 0.1], 1e-4)

@@ -91,7 +91,7 @@ def test_case_and_marks_of_the_input_stay(punctuator):
 
 def test_stripping_leaves_what_a_speaker_says():
     lines = ["\"Well -- it's 3.5%, isn't it?\" (A well-known R&D cost.)", "...", ""]
-    stripped = ["well it's 3.5% isn't it a well-known r & d cost", "", ""]
+    stripped = ["well it's 3.5% isn't it a well-known r&d cost", "", ""]
     assert strip_punctuation(lines, "en") == stripped
 
 

@@ -43,6 +43,7 @@ def round_trip(line, language, corpus=()):
         ("fr", "-Va à l'« eau »", "- Va à l' “ eau ”"),
         ("de", "Er sagt »ja« und „nein“.", "Er sagt “ ja ” und “ nein ” ."),
         ("tr", "İstanbul'da mı?", "İstanbul 'da mı ?"),
+        ("ko", '"네"라고 말(했)다', "“ 네 ” ⁀ 라고 말 ⁀ ( 했 ) ⁀ 다"),
         ("uk", "Сім'я має м’яч.", "Сім'я має м'яч ."),
         ("zh", "我想预订3.5个 café。", "我 想 预订 3.5 个 ␣ café 。"),
         ("ja", "犬が好きです。", "犬 が 好き です 。"),
@@ -84,6 +85,7 @@ def test_a_source_drops_its_spaces_and_optional_distinctions():
         ("ur", "آؤ۔ بیٹھو۔"),
         ("am", "ሰላም። ና።"),
         ("hy", "Ինչպե՞ս ես։"),
+        ("en", 'One,two"three"four f(x).'),
         ("es", "¿Qué? ¡Sí!"),
         ("en", "He is 5'4\" and said, \"It's $5 at 10:30,\" to the Smiths' son (and/or R & D)."),
         ("en", "We left the U.S. for the U.K."),
@@ -122,13 +124,14 @@ def test_spacing_and_marks_follow_the_corpus(tmp_path, language, corpus, line):
 @given(line=LINES)
 def test_no_letter_is_lost_and_no_grapheme_is_cut(language, line):
     def letters(text):
-        return regex.sub(r"[\s\p{P}␣]", "", text)
+        return regex.sub(r"[\s\p{P}]", "", text)
 
     line = unicodedata.normalize("NFC", line)
     assert letters(round_trip(line, language, [line])) == letters(line)
     for chunk in line.replace("…", "...").split():
+        tokens = tokenize([chunk], language, fold=True)[0].split()
         ends = set(accumulate(map(len, regex.findall(r"\X", chunk))))
-        assert set(accumulate(map(len, tokenize([chunk], language)[0].split()))) <= ends
+        assert set(accumulate(map(len, tokens))) <= ends
 
 
 @given(line=LINES)

@@ -1,4 +1,4 @@
-"""The MaxEnt trainer beside scikit-learn, and the three variants, on Tatoeba Chinese-English.
+"""The MaxEnt trainer beside scikit-learn, backing off, and the three variants.
 
 The variants need `$MT_TORCH_PARSER`: the name or folder of a Chinese spaCy pipeline.
 """
@@ -8,6 +8,7 @@ import time
 import warnings
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -34,6 +35,8 @@ def run(bench):
     files = prepare(bench)
     corpus = AlignedCorpus.gather(*files, device=bench.device)
     compare_trainers(bench, corpus)
+    ted = [bench.data("reference/ted-moses") / f"train.{end}.xz" for end in ("en", "fr", "align")]
+    compare_back_off(bench, {"Tatoeba": corpus, "TED": AlignedCorpus.gather(*ted)})
     if pipeline := os.environ.get("MT_TORCH_PARSER"):
         trees = bench.folder / "train.conllu"
         if not trees.exists():
@@ -100,12 +103,30 @@ def time_fit(peer, matrix, labels):
     return time.perf_counter() - start
 
 
+def compare_back_off(bench, corpora):
+    rows = []
+    for (name, corpus), back_off in product(corpora.items(), (False, True)):
+        start = time.perf_counter()
+        model = ReorderingModel.fit(*corpus[:3], device=bench.device, back_off=back_off)
+        seconds, report = time.perf_counter() - start, model.held_out["order"]
+        count = len(extract_block_pairs(*corpus[:3], model.examples).labels) - report.events
+        losses = (f"{loss:.4f}" for loss in (report.baseline_log_loss, report.log_loss))
+        rows.append([name, str(back_off), count, *losses, seconds])
+    header = ["Corpus", "Backs off", "Examples", "Constant", "Log-loss", "Seconds"]
+    print_table("Every twentieth sentence held out", header, rows)
+
+
 def compare_variants(bench, corpus):
     rows, training = [], MaxEntSettings(held_out=0.1)
     for kind in Kind:
         start = time.perf_counter()
         model = ReorderingModel.fit(
-            *corpus[:3], device=bench.device, kind=kind, trees=corpus.trees, training=training
+            *corpus[:3],
+            device=bench.device,
+            kind=kind,
+            trees=corpus.trees,
+            training=training,
+            back_off=False,
         )
         seconds = time.perf_counter() - start
         part, report = list(model.held_out.items())[-1]

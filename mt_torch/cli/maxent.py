@@ -80,9 +80,9 @@ def train(
     if events:
         model = classifier.Classifier.fit(events, values=values, device=device, **vars(training))
     else:
-        *corpus, trees = files.read()
+        source, target, links, trees = files.read()
         model = reordering.ReorderingModel.fit(
-            *corpus, trees=trees, device=device, **vars(settings)
+            source, target, links, trees=trees, device=device, **vars(settings)
         )
     if training.processes == 1 or os.environ.get("LOCAL_RANK", "0") == "0":
         model.save(output, overwrite=True)

@@ -99,8 +99,10 @@ class MaxEntPhraseOrder(_MaxEntFeature):
     def _tabulate(self, options: Options) -> tuple[BoundaryTables, Matches, Tensor]:
         """The tables, the matches, and the four words of each option's block: int32 [O, 4]."""
         rows = torch.arange(len(options.pairs), device=options.pairs.device)
-        vocabularies, edges = zip(_edges(options.sources(rows)), _edges(options.text), strict=True)
-        return self.model.boundary_tables(*vocabularies), options.matches, torch.cat(edges, 1)
+        sources, source_edges = _edges(options.sources(rows))
+        targets, target_edges = _edges(options.text)
+        words = torch.cat([source_edges, target_edges], 1)
+        return self.model.boundary_tables(sources, targets), options.matches, words
 
 
 def maxent_features(model: ReorderingModel, decoder: str) -> list[Feature]:

@@ -60,9 +60,10 @@ class Resizable(nn.Module):
             *self.named_buffers(recurse=False),
         ]:
             given = state.get(prefix + name, own)
-            if name in ("keys", "weight") and len(given) != len(own):
+            is_by_feature = name in ("keys", "weight") and given.shape[1:] == own.shape[1:]
+            if is_by_feature and len(given) != len(own):
                 with torch.no_grad():
-                    own.set_(own.new_empty((len(given), *own.shape[1:])))
+                    own.set_(torch.empty_like(given).to(own))  # type: ignore[call-overload]
                 own.grad = None
         super()._load_from_state_dict(state, prefix, *others)
 

@@ -48,6 +48,6 @@ class ReorderingSettings(Settings):
     """How a reordering model is trained."""
 
     kind: Kind = setting(Kind.BOUND, "lar and bracket need source trees.")
-    back_off: bool = setting(False, "Also use word classes, their pairs, and suffixes.")
+    back_off: bool = setting(True, "Also use word classes, their pairs, and suffixes.")
     examples: ExampleSettings = setting(ExampleSettings(), "Which examples the corpus gives.")
     training: MaxEntSettings = setting(MaxEntSettings(), "How their weights are found.")

@@ -30,7 +30,7 @@ class MaxEntOrder(Model):
     name = "maxent"
 
     def __init__(self, model: ReorderingModel) -> None:
-        super().__init__(tuple(model.lexicon.words.values()), {})
+        super().__init__((model.lexicon.words["source"], model.lexicon.words["target"]), {})
         if model.needs_trees:
             raise InputError(f"a {model.kind} model needs the BTG decoder; train a bound model")
         self.model = model
@@ -38,8 +38,8 @@ class MaxEntOrder(Model):
     @staticmethod
     def fit(corpus: TrainingPairs) -> "MaxEntOrder":
         source, target, _, posteriors = corpus
-        settings = {"device": source.device, "back_off": True, "held_out": 0}
-        return MaxEntOrder(ReorderingModel.fit(source, target, posteriors.links(), **settings))
+        links, device = posteriors.links(), source.device
+        return MaxEntOrder(ReorderingModel.fit(source, target, links, device=device, held_out=0))
 
     def save(self, folder: Path) -> None:
         self.model.save(folder / f"{self.name}.safetensors")
@@ -68,24 +68,25 @@ def _links(batch: ListBatch, aligner: IBM3 | None) -> Ragged:
     """For each list its own links, or else its phrases, or else the links of the aligner."""
     nbest, count = batch.nbest, len(batch.sentences)
     offered = [nbest.alignment, nbest.segmentation and _link_corners(nbest.segmentation)]
-    chosen, parts = torch.full_like(batch.sentences, -1), []
-    rows = torch.arange(count, device=chosen.device)
-    for links in filter(None, offered):
-        chosen = chosen.where((chosen >= 0) | ~batch.can_use(links), rows + count * len(parts))
-        parts.append(links)
-    is_linkable = (batch.source_ids.lengths[batch.sentences] > 0) & (batch.target_ids.lengths > 0)
-    if not ((chosen < 0) & is_linkable).any():
-        last = Ragged(rows.new_empty((0, 2), dtype=torch.int32), rows.new_zeros(count + 1))
-    elif aligner is None:
+    choices = [links for links in offered if links is not None]
+    is_usable = [batch.can_use(links) for links in choices]
+    lacks_links = torch.ones_like(batch.is_as_given)
+    for usable in is_usable:
+        lacks_links &= ~usable
+    if aligner is not None and lacks_links.any():
+        choices.append(_symmetrized(aligner.align(batch, False), aligner.align(batch, True)))
+    elif count and (not choices or any(links.lengths[lacks_links].any() for links in choices)):
         raise InputError(
             "a MaxEnt model needs word links or phrase spans that count its own tokens, and these "
             "lists lack them; add rescoring models that were trained on a corpus, which align them"
         )
     else:
-        last = _symmetrized(*(aligner.align(batch, inverse) for inverse in (False, True)))
-    return Ragged.concatenate([*parts, last]).select(
-        chosen.where(chosen >= 0, rows + count * len(parts))
-    )
+        choices.append(
+            Ragged(batch.target_ids.values.new_empty(0, 2), nbest.offsets.new_zeros(count + 1))
+        )
+    first_usable = torch.stack([*is_usable, lacks_links]).byte().argmax(0)
+    rows = first_usable * count + torch.arange(count, device=first_usable.device)
+    return Ragged.concatenate(choices).select(rows)
 
 
 def _link_corners(phrases: Ragged) -> Ragged:

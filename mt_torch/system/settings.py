@@ -99,7 +99,7 @@ class TrainingSettings(Settings):
     variant: Variant | None = setting(
         None, "The MaxEnt reordering model to train.", shown="bound for btg, else none"
     )
-    maxent_back_off: bool = setting(False, "The MaxEnt model also sees word classes and suffixes.")
+    maxent_back_off: bool = setting(True, "The MaxEnt model also sees word classes and suffixes.")
     parser: str | None = setting(None, "A spaCy pipeline that makes source trees.")
     tuning: TuningSettings = setting(
         TuningSettings(), "How weights are tuned.", options={"metric": None, "seed": None}

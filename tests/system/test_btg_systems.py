@@ -70,7 +70,7 @@ def test_commands_with_a_ready_model_and_trees(files, cli):
     assert output.splitlines() == NBest.read(files / "lists").best() == EXPECTED
     last_fields = [line.split("||| ")[-1] for line in (files / "lists").read_text().splitlines()]
     assert last_fields == ["<0-1>", "", "[0-1]"]
-    with pytest.raises(InputError, match="give --trees or --parser"):
+    with pytest.raises(InputError, match="needs source trees"):
         cli("translate", files / "system", stdin=text)
     with pytest.raises(InputError, match="unseen, line 2: this tree has the words 'V4 N4'"):
         cli("translate", files / "system", "--trees", trees, stdin="A3 N3\nV4 N5\n")

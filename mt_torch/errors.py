@@ -24,7 +24,7 @@ class InputError(ValueError):
 # Each extra's module, and what it is needed for. `devices.py` explains a missing CUDA extra.
 EXTRAS = {
     "chinese": ("rjieba", "Chinese"),
-    "neural": ("transformers", "a causal LM"),
+    "neural": ("transformers", "a neural model"),
     "parse": ("spacy", "parsing"),
     "plot": ("matplotlib", "a plot"),
     "turkish": ("zemberek", "Turkish morphology"),

@@ -12,15 +12,13 @@ from mt_torch.cli.rerank import OutputFormatOption, add_commands
 from mt_torch.errors import InputError
 from mt_torch.jobs.writing import claim_folder, refuse_clashes
 from mt_torch.nbest.settings import ListFiles
-from mt_torch.rescore.settings import RescorerSettings
+from mt_torch.rescore.settings import NeuralSettings, RescorerSettings
 
 logger = logging.getLogger(__name__)
 
 app = Commands(
     "Score and rerank n-best lists from any decoder.", "mt-torch rescore mbr --nbest test.nbest"
 )
-
-_CAUSAL_LM = "CausalLM"
 
 
 @app.command()
@@ -77,9 +75,7 @@ def score(
     tokenized: Annotated[
         bool, typer.Option("--tokenized", help="Never tokenize the source or the hypotheses.")
     ] = False,
-    causal_lm: Annotated[
-        str | None, typer.Option(help=f"A Hugging Face model, as the feature {_CAUSAL_LM}.")
-    ] = None,
+    neural: NeuralSettings,
     maxent: Annotated[
         str | None, typer.Option(help="A model from `maxent train`, as the feature MaxEntOrder.")
     ] = None,
@@ -103,19 +99,18 @@ def score(
     from mt_torch.maxent.reordering import ReorderingModel
     from mt_torch.rescore.rescorer import Rescorer
     from mt_torch.rescore.streaming import score_file
+    from mt_torch.rescore.translation_model import neural_features
 
     if maxent and names is not None:
         names.append("MaxEntOrder")
     rescorer = Rescorer().to(device) if models is None else Rescorer.load(models, device, names)
     if maxent:
         rescorer.add_maxent(ReorderingModel.load(maxent, device))
-    if causal_lm is not None:
-        from mt_torch.rescore.causal_lm import CausalLM
-
-        language = None if models is None else rescorer.settings.target_language
-        rescorer.add_feature(_CAUSAL_LM, CausalLM(causal_lm, device, language))
-        names = None if names is None else [*names, _CAUSAL_LM]
-    job = job_resources(work_folder), [models and Path(models), maxent and Path(maxent), causal_lm]
+    language = None if models is None else rescorer.settings.target_language
+    for name, function in neural_features(neural, language, device).items():
+        rescorer.add_feature(name, function)
+        names = None if names is None else [*names, name]
+    job = job_resources(work_folder), [models and Path(models), maxent and Path(maxent), neural]
     score_file(rescorer, source, nbest, output, names, format, tokenized, *job, output_format)
 
 

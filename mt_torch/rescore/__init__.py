@@ -8,5 +8,6 @@ if TYPE_CHECKING:
     from mt_torch.rescore.causal_lm import CausalLM as CausalLM
     from mt_torch.rescore.rescorer import Rescorer as Rescorer
     from mt_torch.rescore.streaming import score_file as score_file
+    from mt_torch.rescore.translation_model import TranslationModel as TranslationModel
 else:
     __getattr__, __dir__ = lazy_exports(__name__)

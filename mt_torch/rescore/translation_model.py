@@ -1,4 +1,4 @@
-"""A Hugging Face translation model as a feature: an encoder-decoder, or a causal LM with a prompt."""
+"""A Hugging Face translation model as a feature: an encoder-decoder, or a prompted causal LM."""
 
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
@@ -102,7 +102,7 @@ class TranslationModel(Pretrained):
         raise InputError(f"{cause}; {remedy}", self.name)
 
     def _translations(self, prompts: list[str], targets: list[str]) -> list[Example]:
-        """What the tokenizer puts before a target, such as its language, is given and not scored."""
+        """What the tokenizer puts before a target, such as its language, is not scored."""
         (frame,) = self.encode([""], "text_target", special_tokens=True)
         end = self.tokenizer.eos_token_id
         forced = frame[: frame.index(end)] if end in frame else frame

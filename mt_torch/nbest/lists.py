@@ -1,5 +1,6 @@
 """N-best lists for a batch of sentences: the one type under tuning, rescoring and combination."""
 
+import logging
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,10 @@ from mt_torch.tensors.text import Text
 
 if TYPE_CHECKING:
     import pyarrow
+
+logger = logging.getLogger(__name__)
+
+_RISING = 'The scores rise down every list, as costs do; say totals="costs" or totals="scores".'
 
 Numbers = Any  # a tensor, an array or a list, with a row for each hypothesis or for each list
 
@@ -68,10 +73,11 @@ class NBest(ListFields):
         scores: Numbers = None,
         features: Mapping[str, Numbers] | None = None,
         subwords: Subwords = "none",
+        totals: Totals | None = None,
     ) -> "NBest":
         """From each sentence's strings or arrays of tokens, or from CTranslate2's results.
 
-        `scores` are totals, of which the highest is best.
+        Of the `scores` the highest is best, or with `totals="costs"` the lowest.
         """
         rows = [] if isinstance(hypotheses, str) else records.plain(hypotheses)
         if rows and hasattr(rows[0], "hypotheses"):
@@ -82,6 +88,11 @@ class NBest(ListFields):
         nbest = NBest.from_strings([_strings(row, number) for number, row in enumerate(rows)])
         if scores is not None:
             nbest = replace(nbest, scores=nbest._totals(scores))
+            steps = nbest.steps()
+            if ListFormat(totals=totals).totals == "costs":
+                nbest = replace(nbest, scores=0 - nbest.scores)
+            elif totals is None and steps.any() and steps.min() >= 0 and nbest.scores.min() >= 0:
+                logger.warning(_RISING)
         for name, values in (features or {}).items():
             nbest = nbest.with_feature(name, values)
         check_subwords(nbest.hypotheses, subwords)
@@ -107,13 +118,15 @@ class NBest(ListFields):
 
     @staticmethod
     def from_arrow(table: Any) -> "NBest":
-        """From the columns of `to_arrow`, in a table, a data set or a batch of `Dataset.map`."""
-        names = table if isinstance(table, Mapping) else table.column_names
+        """From the columns of `to_arrow`, in any table, or in a batch of `Dataset.map`."""
+        names = getattr(table, "column_names", table)
         if "hypotheses" not in names:
             raise InputError(f"the table has no column 'hypotheses', only {list(names)}")
         used = [name for name in names if name in records.KEYS]
         rows = zip(*(records.plain(table[name]) for name in used), strict=True)
-        contents = enumerate((dict(zip(used, row, strict=True)) for row in rows), 1)
+        contents = enumerate(
+            (dict(zip(used, map(records.nested, row), strict=True)) for row in rows), 1
+        )
         checked = list(records.checked_records(contents, "the table"))
         layout = next((record.layout for record in checked if record.hypotheses), {})
         return NBest(**vars(records.fields_of(checked, layout, "the table")))
@@ -166,7 +179,9 @@ class NBest(ListFields):
             return self.features[:, column_slices(self.layout)[key]]
         if isinstance(key, slice):
             return self.select_sentences(self.offsets.new_tensor(range(len(self))[key]))
-        sentence = range(len(self))[operator.index(key)]
+        if not -len(self) <= (sentence := operator.index(key)) < len(self):
+            raise IndexError(f"there is no list {sentence} among {len(self):,}")
+        sentence %= len(self)
         return self.slice(sentence, sentence + 1).strings()
 
     def __iter__(self) -> Iterator[list[str]]:

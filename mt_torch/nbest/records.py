@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, pairwise
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
@@ -97,7 +98,7 @@ def read_parquet(path: StrPath) -> Iterator[tuple[int, Any]]:
     from pyarrow import ArrowException, parquet  # `translate` starts without it.
 
     try:
-        with parquet.ParquetFile(path) as file:
+        with Path(path).open("rb") as stream, parquet.ParquetFile(stream) as file:
             rows = chain.from_iterable(batch.to_pylist() for batch in file.iter_batches(256))
             yield from enumerate(rows, 1)
     except ArrowException as error:
@@ -193,6 +194,13 @@ def plain(value: Any) -> Any:
         if hasattr(type(value), method):
             return getattr(value, method)()
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else value
+
+
+def nested(value: Any) -> Any:
+    """`plain` at every depth, since pandas keeps arrays within arrays."""
+    if isinstance(value, Mapping):
+        return {name: nested(each) for name, each in value.items()}
+    return list(map(nested, rows)) if isinstance(rows := plain(value), list) else rows
 
 
 def _checked(content: Any, line: int) -> Record:

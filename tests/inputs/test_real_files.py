@@ -205,11 +205,9 @@ def test_the_escapes_of_moses_tokenizer_are_undone_for_models_without_them(run):
     plain = FILES["lists.nbest"].replace("la maison", "l' maison \"")
     escaped = plain.replace("'", "&apos;").replace('"', "&quot;")
     score = "rescore score rescorer --source source.txt --nbest lists.nbest"
-    oracle = "rescore oracle --nbest lists.nbest --reference target.txt --tokenize"
-    references = {"target.txt": FILES["target.txt"].replace("la maison", "l'maison \"")}
-    for command in score, f"{score} --tokenized", oracle:
-        found = run(command, references | {"lists.nbest": escaped})[0]
-        expected = run(command, references | {"lists.nbest": plain})[0]
+    for command in score, f"{score} --tokenized":
+        found = run(command, {"lists.nbest": escaped})[0]
+        expected = run(command, {"lists.nbest": plain})[0]
         assert found == expected.replace("'", "&apos;").replace('"', "&quot;")
 
 

@@ -120,7 +120,12 @@ def test_a_wrong_format_names_the_right_one(saved, lines, name, wrong):
         NBest.read(saved(lines), **wrong)
 
 
-def test_costs_must_be_named(saved):
+def test_costs_must_be_named(saved, caplog):
+    costs = [-total for total in TOTALS]
+    assert NBest.from_lists(LISTS, costs, totals="costs").scores.tolist() == TOTALS
+    assert not caplog.text
+    NBest.from_lists(LISTS, costs)
+    assert "as costs do" in caplog.text
     path = saved(FILES["costs"][2])
     with pytest.raises(InputError, match=r"rise down every list, as costs do.*--totals"):
         NBest.read(path)
@@ -178,6 +183,7 @@ def test_parquet_goes_both_ways(tmp_path):
     again = NBest.read(tmp_path / "lists.parquet")
     assert (again.tolist(), again.layout) == ([[], *LISTS], {"A": 1, "B": 2})
     assert again.features.equal(nbest.features) and again.scores.equal(nbest.scores)
+    assert NBest.from_arrow(nbest.to_arrow().to_pandas()).features.equal(nbest.features)
     with pytest.raises(InputError, match="cannot be read as Parquet"):
         NBest.read(__file__, format="parquet")
 

@@ -174,9 +174,11 @@ class Punctuator(nn.Module):
         return _build_networks(text, self.marks, scores, is_offered & is_open[:, None])
 
 
-def strip_punctuation(lines: TextLike, language: str) -> list[str]:
+def strip_punctuation(
+    lines: TextLike, language: str, tokenizer: Tokenizer = DEFAULT_TOKENIZER
+) -> list[str]:
     """Raw text as a recognizer would write it: in lowercase, and with no marks between words."""
-    pipeline = TextPipeline(TextSettings(language))
+    pipeline = TextPipeline(TextSettings(language, tokenizer=tokenizer))
     text = Text.from_lines(pipeline.encode(as_lines(lines)))
     return pipeline.decode(text.vocabulary.decode(text.ids.filter(~_find_marks(text))))
 

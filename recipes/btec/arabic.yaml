@@ -12,6 +12,7 @@ news: {path: sentence-transformers/parallel-sentences-news-commentary, config: e
 training:
   source_language: ar
   target_language: en
+  tokenizer: moses  # with which the published tables were made
   morphology:
     schemes: [clitics]  # AMIRA's cuts: conjunctions, prepositions and pronouns
     treebank: null      # a CoNLL-U file trains a tagger, as AMIRA has; null learns from the corpus

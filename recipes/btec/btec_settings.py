@@ -79,6 +79,7 @@ class ChineseSettings(BtecSettings, kw_only=True):
             source_language=training.source_language,
             target_language=training.target_language,
             tokenized=training.tokenized,
+            tokenizer=training.tokenizer,
             casing="lower" if is_lower else "keep",
             lm_order=models.lm_order,
             class_lm_order=models.class_lm_order,

@@ -7,6 +7,7 @@ held_out: 1000
 training:
   source_language: zh
   target_language: en
+  tokenizer: moses  # with which the published tables were made
   heuristics: [grow, grow-diag]  # The first alone gives the baseline of Table 1.
   search: {distortion_limit: null, ibm_window: 4}  # IBM's constraint; the paper gives no window.
   maxent_back_off: false  # The paper's reordering models see only the boundary words themselves.

@@ -3,6 +3,7 @@ title: TALK English-French (FBK @ IWSLT 2010, section 2)
 training:
   source_language: en
   target_language: fr
+  tokenizer: moses  # with which the published tables were made
   search: {distortion_limit: 6}
 
 selection:

@@ -70,6 +70,8 @@ def _check_training(training: TrainingSettings) -> None:
     """Refuse the settings of `train` that the experiment could not honour."""
     refused = {
         "search.decoder=btg": training.search.decoder != "stack",
+        "variant": training.variant is not None,
+        "units": training.units != "words",
         "add_dev": training.add_dev,
         "tokenized": training.tokenized,
         "casing": training.casing not in (None, "lower"),

@@ -12,6 +12,7 @@ from mt_torch.lattice.batch import Lattices
 from mt_torch.metrics.recut import recut
 from mt_torch.nbest.features import Weights
 from mt_torch.preprocess.punctuation import Punctuator, strip_punctuation
+from mt_torch.preprocess.tokenizer import Tokenizer
 from mt_torch.system.build import Blueprint
 from mt_torch.system.tuning import tune_on_lattices
 from mt_torch.tune.settings import TuningSettings
@@ -31,7 +32,7 @@ class Speech:
         self.is_recognized = bool(data.recognized)
         self.name = "ASR" if self.is_recognized else "Stripped transcript"
         self.lines = data.recognized or {
-            part: strip_punctuation(corpus.source, data.languages[0])
+            part: strip_punctuation(corpus.source, data.languages[0], settings.training.tokenizer)
             for part, corpus in data.test_sets.items()
         }
 
@@ -88,7 +89,8 @@ class Speech:
         return recut(lines, self.data.dev.source) if self.is_recognized else lines
 
     def _punctuator(self) -> Path:
-        return _train_punctuator(self.run, self.data.train.source, self.data.languages[0]) / _MODEL
+        language, tokenizer = self.data.languages[0], self.settings.training.tokenizer
+        return _train_punctuator(self.run, self.data.train.source, language, tokenizer) / _MODEL
 
     def _networks(self, lines: list[str], marks: Marks) -> Lattices:
         min_probability = self.settings.min_mark_probability if marks == "network" else 1
@@ -97,8 +99,10 @@ class Speech:
 
 
 @step("punctuation model")
-def _train_punctuator(steps: Steps, folder: Path, lines: list[str], language: str) -> None:
-    Punctuator.fit(lines, language, device=steps.device).save(folder / _MODEL)
+def _train_punctuator(
+    steps: Steps, folder: Path, lines: list[str], language: str, tokenizer: Tokenizer
+) -> None:
+    Punctuator.fit(lines, language, tokenizer=tokenizer, device=steps.device).save(folder / _MODEL)
 
 
 @step("punctuation networks")

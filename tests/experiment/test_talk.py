@@ -70,7 +70,7 @@ def test_the_toy_fills_the_papers_tables(toy, data):
     assert all(row.startswith("Table 6") or "ASR" in row for row in unfilled_rows(found))
     assert found["Table 6/ALL/Sentences"] == len(data.train) + sum(map(len, data.pool.values()))
     assert found["Table 6/TED/FR tokens"] == len(
-        " ".join(tokenize(data.train.target, "fr")).split()
+        " ".join(tokenize(data.train.target, "fr", tokenizer="moses")).split()
     )
     assert found["Table 7/ALLflt / LLI/dev BLEU"] > found["Table 7/TED / LLI/dev BLEU"]
     assert "stripped of case and punctuation" in (toy / "report.md").read_text("utf-8")
@@ -117,7 +117,10 @@ def test_the_commands_repeat_the_recipes_translations(toy, data, cli):
     assert found["Table 9/Transcript, primary/test BLEU"] == pytest.approx(bleu)
     assert found["Table 8/detokenized, case sensitive/test BLEU"] == pytest.approx(bleu)
 
-    system, spoken = toy / "systems/primary-network", strip_punctuation(data.test.source, "en")
+    system, spoken = (
+        toy / "systems/primary-network",
+        strip_punctuation(data.test.source, "en", "moses"),
+    )
     model = system / "punctuation.safetensors"
     networks = cli("punctuate", "apply", model, "--device", "cpu", stdin="\n".join(spoken))
     lines = cli("translate", system, "--input-format", "confusion", *wide, stdin=networks)
@@ -142,7 +145,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(toy, tmp_path):
 
 def test_a_recognizers_output_may_be_cut_otherwise(toy, data, folder, tmp_path):
     for part in "dev", "test":
-        lines = strip_punctuation(data.splits[part].source, "en")
+        lines = strip_punctuation(data.splits[part].source, "en", "moses")
         joined = map(" ".join, zip(lines[::2], lines[1::2], strict=True))
         write_lines(folder / f"{FILES[part]}.asr.en.gz", joined)
     out = shutil.copytree(toy, tmp_path / "run")
@@ -205,7 +208,7 @@ def test_data_that_a_late_step_could_not_use_is_refused_at_once(data, folder, tm
     write_folder(folder, {"pool/ted": data.dev})
     with pytest.raises(InputError, match="rename the pool's ted"):
         load("--data", folder)
-    write_lines(folder / "ted-en-fr/train.en", strip_punctuation(data.train.source, "en"))
+    write_lines(folder / "ted-en-fr/train.en", strip_punctuation(data.train.source, "en", "moses"))
     with pytest.raises(InputError, match="ends with punctuation"):
         load("--data", folder)
 

@@ -191,6 +191,9 @@ def translate(
         int | None,
         typer.Option(min=0, help="Translations per phrase; 0 is all.", show_default="the system's"),
     ] = None,
+    glossary: Annotated[
+        str | None, typer.Option(help="Terms to obey: a source, a tab and a target on each line.")
+    ] = None,
     captions: Annotated[
         bool, typer.Option("--captions", help="Capitalize a line only after a sentence's end.")
     ] = False,
@@ -227,7 +230,7 @@ def translate(
         raise InputError("--lattice-weight needs --input-format plf or confusion")
     if kind.input_format in ("srt", "vtt") and (nbest or trees or captions):
         raise InputError("subtitles are translated without --nbest, --trees and --captions")
-    refuse_clashes([system, input, trees], [output, nbest_file])
+    refuse_clashes([system, input, trees, glossary], [output, nbest_file])
     chosen = hardware.start()
     from mt_torch.decode.settings import ListSettings
     from mt_torch.features.standard import InputFeature
@@ -239,7 +242,7 @@ def translate(
     if translator.search.decoder == "btg" and search.keys() & {"distortion_limit", "ibm_window"}:
         raise InputError("a BTG system has a swap_window in system.json, and no distortion limits")
     translator.search = translator.search.updated(**search)
-    translator.parser = parser or translator.parser
+    translator.parser, translator.glossary = parser or translator.parser, glossary
     if table_limit is not None:
         translator.model.table_limits = dict.fromkeys(translator.model.tables, table_limit or None)
     if lattice_weight is not None:

@@ -19,7 +19,7 @@ from mt_torch.tensors.text import Text
 
 
 def decode_best(model: LogLinearModel, inputs: Inputs, settings: SearchSettings) -> Text:
-    return _search(model, inputs, settings, 1, False)[1].text
+    return _search(model, inputs, settings, 1, False)[1].output
 
 
 def decode_nbest(
@@ -29,7 +29,7 @@ def decode_nbest(
         raise InputError("only a system with the BTG decoder has bracketings to list")
     found, derivations = _search(model, inputs, settings, lists.size, lists.distinct)
     columns = [f.values(derivations).float().view(-1, f.width) for f in model.features]
-    text, layout = derivations.text, dict(model.layout)
+    text, layout = derivations.output, dict(model.layout)
     nbest = NBest(text, found.offsets, torch.cat(columns, 1), layout, found.scores)
     if lists.bracketing:
         nbest = replace(nbest, bracketing=found.recorded[MERGES])
@@ -61,7 +61,7 @@ def _search(
 def _segment(derivations: Derivations) -> Ragged:
     """Each phrase's source start and stop and target start and stop: H rows of int32 [n, 4]."""
     phrases, offsets = derivations.phrases, derivations.offsets
-    words = offsets_of(phrases.target_lengths)
+    words = offsets_of(phrases.options.output.ids.lengths[phrases.rows])
     first_words = words[offsets[Ragged(phrases.rows, offsets).row_ids()]]
     columns = [phrases.starts, phrases.ends, words[:-1] - first_words, words[1:] - first_words]
     return Ragged(torch.stack(columns, 1).int(), offsets)

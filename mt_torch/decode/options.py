@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from mt_torch.decode.constraints import UNCONSTRAINED, Constraint, Constraints, PairRules
 from mt_torch.decode.ranking import Ranking, rank_translations
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.features.model import LogLinearModel
@@ -19,11 +20,13 @@ from mt_torch.lattice.epsilons import fold_epsilons
 from mt_torch.lattice.graphs import EPSILON
 from mt_torch.lattice.paths import PathBeam
 from mt_torch.phrases.lookup import Paths, SourcePhrases, find_phrases
-from mt_torch.phrases.pairs import LOG_FLOOR, PhrasePairs
+from mt_torch.phrases.pairs import LOG_FLOOR, MAX_LINK_POSITION, PhrasePairs
 from mt_torch.phrases.table import PhraseTable
+from mt_torch.phrases.trie import TRIE_ROOT
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.tensors.sorting import best_first, group_keys, sort_keys
 from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 _LEAST_PATHS = 32  # that are followed from a lattice node, however narrow the beam
 
@@ -34,19 +37,30 @@ class _Offer(NamedTuple):
     supply: Supply
     ranking: Ranking
     paths: Paths  # `phrases` numbers the rows of the ranking
+    text: Text  # a row for each option, under a vocabulary of just those words
+    output: Text | None = None  # the same, if tags add to it
 
 
-def build_options(model: LogLinearModel, lattices: Lattices, settings: SearchSettings) -> Options:
+def build_options(
+    model: LogLinearModel,
+    lattices: Lattices,
+    settings: SearchSettings,
+    constraints: Constraints = UNCONSTRAINED,
+) -> Options:
     folded, beam = lattices, None
     if not lattices.is_text:
         width = max(settings.beam // 2, _LEAST_PATHS)
         beam = PathBeam.over(lattices, width, model.weight(InputFeature.name))
         folded = fold_epsilons(lattices, beam)
     offers = []
+    is_known = torch.zeros(len(lattices.vocabulary), dtype=torch.bool, device=lattices.device)
     for name, table in model.tables.items():
         paths = find_phrases(table, folded, settings.max_phrase_length, beam)
-        offers.append(_offer_pairs(model, name, table, model.table_lm_words(name), paths))
-    offers.append(_offer_unknown_words(model, folded, settings.drop_unknown))
+        offer, nodes = _offer_pairs(model, name, table, paths, constraints.rules)
+        words = lattices.vocabulary.ids_in(table.source_vocabulary).to(lattices.device)
+        is_known |= torch.isin(table.follow(torch.full_like(words, TRIE_ROOT).long(), words), nodes)
+        offers.append(offer)
+    offers.append(_offer_other_words(model, folded, is_known, settings.drop_unknown, constraints))
     return _merge_offers(lattices, offers)
 
 
@@ -76,52 +90,100 @@ def score_placements(
 
 
 def _offer_pairs(
-    model: LogLinearModel, name: str, table: PhraseTable, lm_words: Tensor, paths: Paths
-) -> _Offer:
+    model: LogLinearModel, name: str, table: PhraseTable, paths: Paths, rules: PairRules | None
+) -> tuple[_Offer, Tensor]:
+    """A table's options, and the trie nodes [G] of the source phrases that have any."""
     phrases = group_keys(paths.phrases)
     ranges = table.pair_offsets[torch.stack([phrases.keys, phrases.keys + 1])]
-    ranking = rank_translations(model, name, table.pairs, lm_words, ranges)
+    ranking = rank_translations(model, name, table.pairs, model.table_lm_words(name), ranges)
     sources = SourcePhrases(table.source_vocabulary, table.trie_keys, table.pair_offsets)
-    supply = Supply(name, table.pairs, sources, table.target_vocabulary)
-    return _Offer(supply, ranking, paths._replace(phrases=phrases.inverse()))
-
-
-def _offer_unknown_words(model: LogLinearModel, lattices: Lattices, drop: bool) -> _Offer:
-    """An option for each arc whose word, on its own, has no translation in any table.
-
-    Pair 0 has no words and no penalty. It translates a path that is all epsilons.
-    """
-    device, vocabulary = lattices.device, lattices.vocabulary
-    unknown = torch.ones(len(vocabulary), dtype=torch.bool, device=device)
-    for table in model.tables.values():
-        words = vocabulary.ids_in(table.source_vocabulary).to(device)
-        unknown &= table.translation_counts(words) == 0
-    arcs = torch.cat([unknown, unknown.new_ones(1)])[lattices.words].nonzero().squeeze(1)
-    distinct = group_keys(torch.cat([arcs.new_zeros(1), lattices.words[arcs] - EPSILON]))
-    vocabulary = vocabulary.select(distinct.keys[1:] + EPSILON)
-
-    numbers = torch.arange(len(vocabulary) + 2, device=device)
-    sources = SourcePhrases(vocabulary, numbers[:-2], numbers)
-    targets = Ragged(numbers[:-2].int(), (numbers - 1).clamp_(min=0))
-    if drop:
-        has_digit = [not set(word).isdisjoint("0123456789") for word in vocabulary.words]
-        targets = targets.filter(torch.tensor(has_digit, dtype=torch.bool, device=device))
-    pairs = PhrasePairs(
-        targets,
-        LOG_FLOOR * (numbers[:-1, None] > 0).float(),
-        torch.empty((targets.row_count, 0), dtype=torch.float32, device=device),
-        targets.with_values(targets.values.new_zeros((len(targets.values), 2), dtype=torch.uint8)),
+    supply, nodes = Supply(name, table.pairs, sources), phrases.keys
+    paths = paths._replace(phrases=phrases.inverse())
+    text = _compacted(
+        Text(table.target_vocabulary, table.pairs.targets.select(ranking.pairs.values))
     )
-    name, ranges = UnknownWordPenalty.name, torch.stack([numbers[:-1], numbers[1:]])
-    ranking = rank_translations(model, name, pairs, model.lm_words(vocabulary), ranges)
+    if rules is not None:
+        keep = _judge_pairs(rules, _compacted(sources.of_pairs(ranges[0])), text, ranking.pairs)
+        rows = keep.nonzero().squeeze(1)
+        ranking = Ranking(
+            ranking.pairs.filter(keep), ranking.scores[rows], ranking.reordering[rows]
+        )
+        is_left = ranking.pairs.lengths > 0
+        paths = paths.select(is_left[paths.phrases].nonzero().squeeze(1))
+        text, nodes = text.select(rows), nodes[is_left]
+    return _Offer(supply, ranking, paths, text), nodes
+
+
+def _judge_pairs(rules: PairRules, sources: Text, targets: Text, ranked: Ragged) -> Tensor:
+    """Which of the O options of G source phrases the rules admit: bool [O]."""
+
+    def concern(text: Text, is_source: bool) -> Tensor:
+        levels = text.ids.values.new_tensor(rules.concern(text.vocabulary.words, is_source))
+        by_word = levels.index_select(0, text.ids.values)
+        reached = [offsets_of(by_word >= level)[text.ids.offsets].diff() > 0 for level in (1, 2)]
+        return reached[0].int() + reached[1]
+
+    phrases = ranked.row_ids()
+    doubtful = (concern(sources, True)[phrases] + concern(targets, False) >= 2).nonzero().squeeze(1)
+    own = phrases[doubtful]
+    is_best_of_word = (ranked.offsets[own] == doubtful) & (sources.ids.lengths[own] == 1)
+    sides = sources.select(own).lines(), targets.select(doubtful).lines(), is_best_of_word.tolist()
+    keep = torch.ones_like(phrases, dtype=torch.bool)
+    keep[doubtful] = keep.new_tensor(list(map(rules.admits, *sides)))
+    return keep
+
+
+def _offer_other_words(
+    model: LogLinearModel,
+    lattices: Lattices,
+    is_known: Tensor,
+    drop: bool,
+    constraints: Constraints,
+) -> _Offer:
+    """Options for each word that no table translates on its own: those given, or else a copy.
+
+    Only a copy pays the penalty. Pair 0 has no words, and translates a path that is all epsilons.
+    """
+    device = lattices.device
+    arcs = torch.cat([~is_known, is_known.new_ones(1)])[lattices.words].nonzero().squeeze(1)
+    distinct = group_keys(torch.cat([arcs.new_zeros(1), lattices.words[arcs] - EPSILON]))
+    words = lattices.vocabulary.select(distinct.keys[1:] + EPSILON).words
+
+    def copied(word: str) -> Constraint:
+        if drop and not any(map(str.isdecimal, word)):
+            return Constraint(word, [""])
+        return Constraint(word, [constraints.rules.copy(word) if constraints.rules else word])
+
+    given = [constraints.by_word.get(word) or copied(word) for word in words]
+    rows = [("", "", 0.0)] + [
+        (line, "" if one.tag else line, LOG_FLOOR * (word not in constraints.by_word))
+        for word, one in zip(words, given, strict=True)
+        for line in one.translations
+    ]
+    outputs, lines, penalties = zip(*rows, strict=True)
+    text = Text.from_lines(lines).to(device)
+    places = text.ids.positions().clamp_(max=MAX_LINK_POSITION).to(torch.uint8)
+    pairs = PhrasePairs(
+        text.ids,
+        torch.tensor(penalties, dtype=torch.float32, device=device)[:, None],
+        torch.empty((len(text), 0), dtype=torch.float32, device=device),
+        text.ids.with_values(torch.stack([torch.zeros_like(places), places], 1)),
+    )
+    offsets = offsets_of(arcs.new_tensor([1, *(len(one.translations) for one in given)]))
+    name, ranges = UnknownWordPenalty.name, torch.stack([offsets[:-1], offsets[1:]])
+    ranking = rank_translations(model, name, pairs, model.lm_words(text.vocabulary), ranges)
+    spelled = Vocabulary.from_words([one.source for one in given])
+    sources = SourcePhrases(spelled, torch.arange(len(given), device=device), offsets)
     scores = lattices.scores[arcs].double()
     paths = Paths(lattices.starts()[arcs], lattices.ends[arcs], distinct.inverse()[1:], scores)
-    return _Offer(Supply(name, pairs, sources, vocabulary), ranking, paths)
+    order = ranking.pairs.values
+    output = None if outputs == lines else Text.from_lines(outputs).to(device).select(order)
+    return _Offer(Supply(name, pairs, sources), ranking, paths, text.select(order), output)
 
 
 def _merge_offers(lattices: Lattices, offers: list[_Offer]) -> Options:
     ranges, first_option = [], 0
-    for _, ranking, paths in offers:
+    for _, ranking, paths, _, _ in offers:
         bounds = torch.stack([paths.phrases, paths.phrases + 1], 1)
         ranges.append(ranking.pairs.offsets[bounds] + first_option)
         first_option += len(ranking.scores)
@@ -130,24 +192,26 @@ def _merge_offers(lattices: Lattices, offers: list[_Offer]) -> Options:
     paths = paths.select(order)
     offsets = offsets_of(torch.bincount(paths.starts, minlength=lattices.node_count))
     pairs = [offer.ranking.pairs.values for offer in offers]
+    text = output = Text.concatenate([offer.text for offer in offers])
+    if any(offer.output for offer in offers):
+        output = Text.concatenate([offer.output or offer.text for offer in offers])
     return Options(
         lattices,
         Matches(offsets, paths.starts, paths.ends, paths.scores, torch.cat(ranges)[order]),
         [offer.supply for offer in offers],
         torch.cat([torch.full_like(own, number) for number, own in enumerate(pairs)]),
         torch.cat(pairs),
-        Text.concatenate([_target_text(offer) for offer in offers]),
+        text,
+        output,
         torch.cat([offer.ranking.scores for offer in offers]),
         torch.cat([offer.ranking.reordering for offer in offers]),
     )
 
 
-def _target_text(offer: _Offer) -> Text:
-    """The words of an offer's options, under a vocabulary of just those words."""
-    supply = offer.supply
-    rows = supply.pairs.targets.select(offer.ranking.pairs.values)
-    used = torch.zeros(len(supply.vocabulary), dtype=torch.bool, device=rows.device)
-    used[rows.values] = True
+def _compacted(text: Text) -> Text:
+    """The same rows, under a vocabulary of just their words."""
+    used = torch.zeros(len(text.vocabulary), dtype=torch.bool, device=text.device)
+    used[text.ids.values] = True
     new_ids = used.cumsum(0, dtype=torch.int32) - 1
-    vocabulary = supply.vocabulary.select(used.nonzero().squeeze(1))
-    return Text(vocabulary, rows.with_values(new_ids.index_select(0, rows.values)))
+    vocabulary = text.vocabulary.select(used.nonzero().squeeze(1))
+    return Text(vocabulary, text.ids.with_values(new_ids.index_select(0, text.ids.values)))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from mt_torch.decode.constraints import UNCONSTRAINED, Constraints
 from mt_torch.decode.options import build_options, score_placements
 from mt_torch.decode.settings import SearchSettings
 from mt_torch.decode.targets import walk_targets
@@ -28,6 +29,7 @@ class Inputs(NamedTuple):
     lattices: Lattices
     trees: Trees | None = None  # of the same sentences, for the BTG variants that use syntax
     is_scored: bool = False  # whether the user gave lattices, whose arc scores must count
+    constraints: Constraints = UNCONSTRAINED
 
     def slice(self, first: int, stop: int) -> "Inputs":
         if stop - first == len(self.lattices):
@@ -79,7 +81,8 @@ class Search(ABC):
             ):
                 raise InputError(f"{feature.name} is a feature of the {own[0]} decoder only")
         self.lattices = inputs.lattices
-        options = build_options(model, self.lattices, settings)
+        options = build_options(model, self.lattices, settings, inputs.constraints)
+        self.zones = inputs.constraints.zones(self.lattices)
         vocabulary = options.text.vocabulary
         self.prepared = {f.name: f.prepare(self.lattices, vocabulary) for f in model.features}
         self.options, self.option_values = score_placements(model, options, self.prepared)

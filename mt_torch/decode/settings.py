@@ -37,6 +37,10 @@ class SearchSettings(Settings):
         flag="--unknown",
         aliases={"copy": False, "drop": True},
     )
+    # The next two need a system that was trained here, since an imported one decodes as Moses does.
+    keep_numbers: bool = setting(True, "Keep the value of every number.")
+    keep_markup: bool = setting(True, "Keep tags, placeholders and addresses as they are.")
+    moses_markup: bool = setting(False, 'Obey <n translation="...">, <zone> and <wall/>.')
     decoder: Decoder = setting("stack", "Phrase-based stacks, or CKY for a BTG.", flag=False)
     # These two take the place of the distortion limit and the IBM window in the BTG decoder.
     swap_window: int = setting(

@@ -14,7 +14,6 @@ from mt_torch.phrases.lookup import SourcePhrases
 from mt_torch.phrases.pairs import PhrasePairs
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
-from mt_torch.tensors.vocabulary import Vocabulary
 
 NO_WORD = -1
 
@@ -35,7 +34,6 @@ class Supply(NamedTuple):
     name: str  # the feature that holds the table's scores
     pairs: PhrasePairs
     sources: SourcePhrases
-    vocabulary: Vocabulary  # of the targets
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,7 @@ class Options:
     origins: Tensor  # [O] int64: each option's supply
     pairs: Tensor  # [O] int64: its pair there
     text: Text  # O rows of target words
+    output: Text  # the same, but with the words of tags, which no feature sees
     scores: Tensor  # [O] float64, weighted: all that does not depend on other phrases
     reordering: Tensor  # [O, 6] float64, weighted
 
@@ -57,7 +56,9 @@ class Options:
             name: getattr(self, name).index_select(0, rows)
             for name in ("origins", "pairs", "scores", "reordering")
         }
-        return replace(self, matches=matches, text=self.text.select(rows), **columns)
+        text = self.text.select(rows)
+        output = text if self.output is self.text else self.output.select(rows)
+        return replace(self, matches=matches, text=text, output=output, **columns)
 
     def by_supply(self, rows: Tensor) -> Iterator[tuple[Supply, Tensor, Tensor]]:
         """Each supply, where its options stand among `rows` [K], and their pairs."""
@@ -170,3 +171,13 @@ class Derivations:
     def text(self) -> Text:
         """H rows of target words."""
         return Text(self.phrases.target.vocabulary, self.join(self.phrases.target.ids))
+
+    @cached_property
+    def output(self) -> Text:
+        """The same with their tags."""
+        options = self.phrases.options
+        if options.output is options.text:
+            return self.text
+        return Text(
+            options.output.vocabulary, self.join(options.output.ids.select(self.phrases.rows))
+        )

@@ -125,6 +125,12 @@ class TextPipeline:
         words, morphology = self.words(lines), self.morphology
         return morphology.segment(morphology.analyse(words)) if morphology else words
 
+    @property
+    def reads_words(self) -> bool:
+        """Whether its input is ordinary words, in which numbers and markup can be found."""
+        is_analysed = self.morphology is not None and self.morphology.analysed
+        return self.settings.tokenizer != "characters" and not is_analysed
+
     def words(self, lines: Iterable[str]) -> list[str]:
         """Raw lines to tokens, short of morphology."""
         return self.apply_casing(self._tokenize(lines))

@@ -1,13 +1,18 @@
 """Turns a user's sentences or lattices into the decoder's inputs, a chunk at a time."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from functools import cache, partial
+from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 
+from mt_torch.constraints.masking import Masked, Masker
+from mt_torch.constraints.spans import STAND_IN, STAND_INS, Span
 from mt_torch.corpus.arguments import TextLike, as_lines
 from mt_torch.decode.search import Inputs
 from mt_torch.decode.settings import SearchSettings
@@ -17,6 +22,7 @@ from mt_torch.kernels.devices import BatchSize
 from mt_torch.lattice.batch import Lattices
 from mt_torch.lattice.graphs import EPSILON
 from mt_torch.lattice.respelling import respell_arcs
+from mt_torch.nbest.lists import NBest
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.morphology.approximation import SIMILAR_WORDS, KnownSegments
 from mt_torch.preprocess.morphology.model import NOTATIONS, Morphology
@@ -25,8 +31,9 @@ from mt_torch.syntax.parser import SpacyParser
 from mt_torch.syntax.reading import parse_trees, read_trees
 from mt_torch.syntax.trees import Trees
 from mt_torch.tensors.batching import split_runs
-from mt_torch.tensors.ragged import offsets_of
+from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.text import Text
+from mt_torch.tensors.tokens import split_words
 
 MAX_WORDS = 20_000
 MAX_ARCS = 1_000_000
@@ -44,6 +51,7 @@ _known_segments: WeakKeyDictionary[LogLinearModel, KnownSegments] = WeakKeyDicti
 class Chunk(NamedTuple):
     sentences: list[str]  # as the user gave them; of a lattice, all its words
     inputs: Inputs
+    masked: list[Masked]
 
 
 def chunk_characters(device: torch.device, list_size: int) -> int:
@@ -65,6 +73,7 @@ class InputReader:
     search: SearchSettings
     source: TextPipeline | None
     parser: str | None
+    masker: Masker
 
     def chunks(
         self, sentences: TextLike | Lattices, list_size: int, trees: Trees | StrPath | None
@@ -89,19 +98,72 @@ class InputReader:
         if trees is not None and not isinstance(trees, Trees):
             trees = read_trees(trees, self._tokenize(sentences))
         for run in _runs(sentences, most_characters):
-            own_trees = None
+            masked, own_trees = list(map(self.masker.mask, run)), None
+            texts = [one.text for one in masked]
             if trees is not None:
                 rows = torch.arange(first, first + len(run), device=self.model.device)
                 own_trees, first = trees.select(rows), first + len(run)
-                lattices = Lattices.from_text(own_trees.words)
+                words, masked = self._mask_in_place(own_trees.words, masked)
+                lattices = Lattices.from_text(words)
             elif morphology and not needs_trees:
-                lattices = self._segment(run, morphology)
+                lattices = self._segment(texts, morphology)
             else:
-                text = self._tokenize(run)
+                text = self._tokenize(texts)
                 lattices = Lattices.from_text(text)
                 if needs_trees:
                     own_trees = parse_trees(load_parser(self.parser, text.device), text)
-            yield Chunk(run, Inputs(_within_limits(lattices), own_trees))
+            lattices, constraints = self.masker.constrain(_within_limits(lattices), masked)
+            yield Chunk(run, Inputs(lattices, own_trees, constraints=constraints), masked)
+
+    def unmask(self, chunk: Chunk, nbest: NBest) -> NBest:
+        """Source positions count the tokens of the sentences as they were given."""
+        fields = {
+            "alignment": 1,
+            "segmentation": 2,
+            "bracketing": 2,
+        }  # their leading source columns
+        fields = {name: width for name, width in fields.items() if getattr(nbest, name) is not None}
+        counts_tokens = nbest.source_paths is None and chunk.inputs.lattices.is_text
+        if chunk.inputs.trees is not None and self.parser is None:
+            counts_tokens = False  # Given trees keep the positions.
+        if not (fields and counts_tokens and any(one.spans for one in chunk.masked)):
+            return nbest
+        places, changes = self._unmasked_places(chunk.masked), {}
+        for name, width in fields.items():
+            rows = getattr(nbest, name)
+            firsts, values = (
+                places.offsets[nbest.sentence_ids()[rows.row_ids()]],
+                rows.values.clone(),
+            )
+            values[:, :width] = places.values[firsts[:, None] + values[:, :width]]
+            changes[name] = rows.with_values(values)
+        return replace(nbest, **changes)
+
+    def _unmasked_places(self, masked: Sequence[Masked]) -> Ragged:
+        """For each token of the masked sentences, and for their ends, its place among the tokens of
+        the sentences as they were given."""
+        sides = (self._tokenize([one[side] for one in masked]).lines() for side in (1, 0))  # type: ignore[misc]
+        rows = [_places_among(*map(split_words, pair)) for pair in zip(*sides, strict=True)]
+        return Ragged.from_lists(rows, device=self.model.device)
+
+    def _mask_in_place(self, words: Text, masked: list[Masked]) -> tuple[Text, list[Masked]]:
+        """Given trees fix the number of tokens, so stand-ins for nothing fill each span up."""
+        if not any(one.spans for one in masked):
+            return words, masked
+        lines, filled = [], []
+        tokens = self._tokenize([one.text for one in masked]).lines()
+        for one, own, places in zip(
+            masked, tokens, self._unmasked_places(masked).tolist(), strict=True
+        ):
+            line, filler = [], chr(ord(STAND_IN) + len(one.spans))
+            for token, (start, stop) in zip(split_words(own), pairwise(places), strict=True):
+                if stop == start or (stop > start + 1 and not re.fullmatch(STAND_INS, token)):
+                    cause = "has a span that splits a token, so its tree does not fit; use a parser"
+                    raise InputError(f"the input that starts '{one.line[:50]}' {cause}")
+                line += [token, *[filler] * (stop - start - 1)]
+            lines.append(" ".join(line))
+            filled.append(one._replace(spans=[*one.spans, Span(0, 0, "words", ("",))]))
+        return Text.from_lines(lines).to(words.device), filled
 
     def _tokenize(self, sentences: list[str]) -> Text:
         tokens = self.source.encode(sentences) if self.source else sentences
@@ -129,8 +191,10 @@ class InputReader:
         sizes = (bounds.diff() + 1) * torch.where(has_epsilons, _EPSILON_GROWTH, 1)
         for first, stop in split_runs(sizes, most_arcs):
             run = lattices.slice(first, stop)
-            spelled = self._spell_as_source(run, self.source) if self.source else run
-            yield Chunk(run.arc_words().lines(), Inputs(spelled, is_scored=True))
+            spelled, masked = self.masker.mask_lattices(run)
+            spelled = self._spell_as_source(spelled, self.source) if self.source else spelled
+            spelled, constraints = self.masker.constrain(spelled, masked)
+            yield Chunk(run.arc_words().lines(), Inputs(spelled, None, True, constraints), masked)
 
     def _spell_as_source(self, lattices: Lattices, source: TextPipeline) -> Lattices:
         """A word that a table knows, as it is or in the system's casing, is a token already.
@@ -158,6 +222,17 @@ class InputReader:
         text, tables = Text.from_lines(words), self.model.tables.values()
         ids = torch.stack([text.ids_in(table.source_vocabulary).values for table in tables])
         return (text.ids.filter(ids.amax(0) < 0).lengths == 0).tolist()
+
+
+def _places_among(tokens: list[str], others: list[str]) -> list[int]:
+    """Where each token starts among the others, and their number. Unequal ones share a stretch."""
+    places = [len(others)] * (len(tokens) + 1)
+    for _, start, end, other_start, other_end in SequenceMatcher(
+        None, tokens, others, False
+    ).get_opcodes():
+        for step in range(end - start):
+            places[start + step] = min(other_start + step, max(other_end - 1, 0))
+    return places
 
 
 def _count_translations(table: PhraseTable) -> dict[str, int]:

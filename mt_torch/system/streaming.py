@@ -74,7 +74,7 @@ def _identity(translator: Translator) -> list[object]:
     """What a translation depends on."""
     sides = [side and side.settings for side in (translator.source, translator.target)]
     settings = translator.search, translator.weights, translator.model.table_limits
-    return [*translator.buffers(), *sides, *settings, translator.parser]
+    return [*translator.buffers(), *sides, *settings, translator.parser, translator.glossary]
 
 
 def _numbered(chunks: Iterator[Chunk]) -> Iterator[tuple[int, Chunk]]:

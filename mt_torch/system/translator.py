@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import torch
 from torch import nn
 
+from mt_torch.constraints.glossary import Glossary, Terms
+from mt_torch.constraints.masking import Masked, Masker
+from mt_torch.constraints.numbers import NumberRules
+from mt_torch.constraints.restoring import restore_spans
 from mt_torch.corpus.arguments import TextLike, as_corpus, as_lines, as_references
 from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
@@ -74,6 +78,7 @@ class Translator(nn.Module):
         self.search = search or SearchSettings()
         self.source, self.target, self.parser = source, target, parser
         self.recaser = target.recaser if target else None  # So that it moves along.
+        self._glossary: Glossary | None = None
 
     @classmethod
     def fit(
@@ -151,6 +156,15 @@ class Translator(nn.Module):
         model.weights = {**model.weights, **weights}
         self.model = model
 
+    @property
+    def glossary(self) -> Glossary | None:
+        """Terms that every translation obeys. Assign a file, a dictionary, a `Glossary` or None."""
+        return self._glossary
+
+    @glossary.setter
+    def glossary(self, terms: Glossary | Terms | None) -> None:
+        self._glossary = terms if terms is None or isinstance(terms, Glossary) else Glossary(terms)
+
     def add_feature(self, feature: Feature) -> Self:
         """Add a feature under its first weights, and return this translator."""
         self.model = self.model.with_feature(feature)
@@ -165,7 +179,9 @@ class Translator(nn.Module):
             "table_limits": self.model.table_limits,
             **{name: getattr(self, name) for name in ("search", "source", "target", "parser")},
         }
-        return type(self)(features, **arguments | changes).to(self.device)
+        translator = type(self)(features, **arguments | changes).to(self.device)
+        translator.glossary = self.glossary
+        return translator
 
     def translate(
         self,
@@ -209,7 +225,8 @@ class Translator(nn.Module):
         has_paths = isinstance(sentences, Lattices)
         lists = ListSettings(size, distinct, segmentation, alignment, bracketing, has_paths)
         chunks = self.chunks(sentences, size, trees)
-        return NBest.concatenate([self.decode_lists(chunk.inputs, lists, beam) for chunk in chunks])
+        parts = (self._reader().unmask(c, self.decode_lists(c.inputs, lists, beam)) for c in chunks)
+        return NBest.concatenate(list(parts))
 
     def tune(
         self, source: Any, target: Any = None, *, trees: StrPath | None = None, **settings: Any
@@ -231,8 +248,7 @@ class Translator(nn.Module):
         trees: Trees | StrPath | None = None,
     ) -> Iterator[Chunk]:
         """The decoder's inputs, in pieces that fit in memory. They hold under any weights."""
-        reader = InputReader(self.model, self.search, self.source, self.parser)
-        return reader.chunks(sentences, list_size, trees)
+        return self._reader().chunks(sentences, list_size, trees)
 
     def translate_chunk(
         self,
@@ -244,7 +260,7 @@ class Translator(nn.Module):
         needs_links = bool(self.source and self.source.takes_links and not chunk.inputs.is_scored)
         if lists is None and not needs_links:
             tokens = self.decode(chunk.inputs, beam)
-            return Translated(tokens, self.finish(tokens, chunk.sentences, captions), None)
+            return Translated(tokens, self.finish(tokens, chunk.masked, captions), None)
         asked = lists or ListSettings(1, distinct=False)
         nbest = self.decode_lists(
             chunk.inputs, replace(asked, alignment=asked.alignment or needs_links), beam
@@ -253,8 +269,8 @@ class Translator(nn.Module):
         if needs_links and nbest.alignment is not None:
             links = nbest.alignment.select(nbest.offsets[:-1]).tolist()
             nbest = nbest if asked.alignment else replace(nbest, alignment=None)
-        lines = self.finish(tokens, chunk.sentences, captions, links)
-        return Translated(tokens, lines, nbest if lists else None)
+        lines = self.finish(tokens, chunk.masked, captions, links)
+        return Translated(tokens, lines, self._reader().unmask(chunk, nbest) if lists else None)
 
     def decode(self, inputs: Inputs, beam: int | None = None) -> list[str]:
         """The best translation of each input, as the model's tokens."""
@@ -269,17 +285,47 @@ class Translator(nn.Module):
     def finish(
         self,
         tokens: Sequence[str],
-        sources: Sequence[str] | None = None,
+        sources: Sequence[str | Masked] | None = None,
         captions: CaptionState | None = None,
         links: Sequence[Sequence[Link]] | None = None,
     ) -> list[str]:
-        """The model's tokens as ordinary text, with the capitals that `sources` call for."""
-        cues = self.source.case_cues(sources, tokens, links) if self.source and sources else None
-        return self.target.decode(tokens, sources, captions, cues) if self.target else list(tokens)
+        """The model's tokens as ordinary text, with the capitals, terms and markup of `sources`."""
+        source, target, masker = self.source, self.target, self._reader().masker
+        if target is None or not sources:
+            return target.decode(tokens, None, captions) if target else list(tokens)
+        masked = [one if isinstance(one, Masked) else masker.mask(one) for one in sources]
+        texts = [one.text for one in masked]
+
+        def decode(words: list[str], links: Sequence[Sequence[Link]] | None) -> list[str]:
+            cues = source.case_cues(texts, words, links) if source else None
+            return target.decode(words, texts, captions, cues)
+
+        return restore_spans(masker, masked, tokens, links, decode)
 
     def use_arc_scores(self) -> None:
         """Give the scores of lattice arcs a weight of their own, if they have none yet."""
         self.model = self._with_arc_scores()
+
+    def _reader(self) -> InputReader:
+        """By default, only a system that reads words itself constrains them."""
+        search, source = self.search, self.source
+        reads_words = bool(source and self.target and source.reads_words)
+        masker = Masker(
+            self.target,
+            self._number_rules if reads_words and search.keep_numbers else None,
+            reads_words and search.keep_markup,
+            search.moses_markup,
+            self.glossary,
+        )
+        return InputReader(self.model, search, source, self.parser, masker)
+
+    @cached_property
+    def _number_rules(self) -> NumberRules:
+        assert self.source is not None and self.target is not None
+        languages = self.source.settings.language, self.target.settings.language
+        words = next(iter(self.model.tables.values())).source_vocabulary
+        lm = next(iter(self.model.language_models.values()))
+        return NumberRules(languages, words, lm, self.source.morphology is not None)
 
     def _with_arc_scores(self) -> LogLinearModel:
         model = self.model

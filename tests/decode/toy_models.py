@@ -144,11 +144,11 @@ class ToyModel:
             found = [(words * kept, {"UnknownWordPenalty0": [-100]}, [1] * 6)]
         return found
 
-    def derivations(self, lattice, search, table_limit=None, among=None):
+    def derivations(self, lattice, search, table_limit=None, among=None, allows=None):
         """(score, string, features) of every derivation that Moses' rules allow, best first."""
         found = []
         for path in paths(lattice) if among is None else among:
-            for spans in orderings(lattice, path, search):
+            for spans in filter(allows or (lambda _: True), orderings(lattice, path, search)):
                 choices = [
                     self.options(tuple(a.word for _, a in span), table_limit, search.drop_unknown)
                     for span in spans
@@ -160,7 +160,8 @@ class ToyModel:
         return sorted(found, key=lambda derivation: -derivation[0])
 
     def _features(self, lattice, spans, chosen, words):
-        features = {name: [0.0] * len(values) for name, values in self.weights.items()}
+        features = {"Distortion0": [0.0], "LexicalReordering0": [0.0] * 6}
+        features |= {name: [0.0] * len(values) for name, values in self.weights.items()}
         features |= {name: [lm.score(words) if spans else 0] for name, lm in self.lms.items()}
         features["WordPenalty0"], features["PhrasePenalty0"] = [-len(words)], [len(spans)]
         features["InputFeature0"] = [sum(arc.score for span in spans for _, arc in span)]

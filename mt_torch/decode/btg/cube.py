@@ -74,7 +74,8 @@ def _list_corners(grammar: Grammar, cells: Cells, cell: int, candidates: Array) 
         left = cell_of(cells, sentence, start, split) * cells.size
         right = cell_of(cells, sentence, split, end) * cells.size
         listed = _list(candidates, listed, STRAIGHT, left, right, split)
-        if may_invert:
+        zones = grammar.zones  # Blocks swap only if each holds whole pairs of tags.
+        if may_invert and (len(zones) == 0 or zones[start] == zones[split] == zones[end]):
             listed = _list(candidates, listed, INVERTED, left, right, split)
     return listed
 

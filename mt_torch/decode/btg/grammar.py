@@ -24,6 +24,7 @@ def build_grammar(
     inputs: Inputs,
     options: Options,
     targets: Targets,
+    zones: Tensor,
     settings: SearchSettings,
 ) -> Grammar:
     lattices, device = inputs.lattices, inputs.lattices.device
@@ -62,6 +63,7 @@ def build_grammar(
         options.text.ids.values,
         options.scores,
         offsets_of(marks),
+        zones,
         Boundaries(source.logits[words], source.classes[words], source.meetings),
         target,
         spans,

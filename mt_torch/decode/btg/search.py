@@ -27,7 +27,9 @@ class BtgSearch(Search):
     def __init__(self, model: LogLinearModel, inputs: Inputs, settings: SearchSettings) -> None:
         longest = min(settings.max_phrase_length, settings.swap_window)
         super().__init__(model, inputs, replace(settings, max_phrase_length=longest))
-        self.grammar = build_grammar(model, inputs, self.options, self.targets, settings)
+        self.grammar = build_grammar(
+            model, inputs, self.options, self.targets, self.zones.firsts, settings
+        )
         self.beam, self.window = settings.beam, settings.swap_window
         self.cell_size = -(-settings.beam // 2)
         self.lead_size = max(1, *(lm.order - 1 for lm in model.language_models.values()))
@@ -53,7 +55,7 @@ class BtgSearch(Search):
             fill(stop - first, first)
 
         room = self._room(self.lattices.lengths[sentences], k)
-        best = extract_kbest(edges.graph, self.options.text.ids, k, distinct, room)
+        best = extract_kbest(edges.graph, self.options.output.ids, k, distinct, room)
         used = best.edges.values
         is_phrase = edges.rules[used] == LEXICAL
         phrases = torch.stack([edges.matches[used], edges.graph.options[used]], 1)

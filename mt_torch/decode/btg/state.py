@@ -28,6 +28,7 @@ class Grammar(NamedTuple):
     option_words: Array  # int32, laid out by `targets.offsets`
     option_scores: Array  # [O] float64, weighted
     marks: Array  # [N + 1] int64: how many punctuation marks come before each node
+    zones: Array  # [N] int64, or empty: see `Zones.firsts`
     # What words and spans add to the logit of inversion; and the log probability of a bracket.
     source: Boundaries  # by node, for the word that leaves it
     target: Boundaries

@@ -52,19 +52,23 @@ def _expand_hypothesis(
     stack: int,
     parent: int,
 ) -> None:
-    """Try every phrase that Moses' jump and return rules, and the IBM window, allow."""
+    """Try every phrase that Moses' jump and return rules, the IBM window and tags allow."""
     spans, matches, gaps = problem.spans, problem.matches, hypotheses.gaps[parent]
     first_gap, final_node = gaps[0, 0], batch.first_nodes[sentence] + batch.lengths[sentence]
     outlook = hypotheses.scores[parent] + _estimate_rest(problem, hypotheses, parent)
-    window = problem.ibm_window
+    window, last_end = problem.ibm_window, hypotheses.last_spans[parent, 1]
+    zones, has_zones = problem.zones, len(problem.zones.firsts) > 0
+    due = _first_gap_of_zone(problem, hypotheses, parent) if has_zones else first_gap
     for gap in range(hypotheses.gap_counts[parent]):
         gap_start, gap_end = gaps[gap, 0], gaps[gap, 1]
         stop = min(gap_end, max(spans.horizons[first_gap], first_gap + 1), gap_start + window)
         window -= gap_end - gap_start
         for start in range(gap_start, stop):
-            jump = distance(spans, hypotheses.last_spans[parent, 1], start)
-            # The first gap is always in reach, so that every hypothesis can finish.
-            if jump > problem.distortion_limit and start != first_gap:
+            jump = distance(spans, last_end, start)
+            # The first gap of the zone is always in reach, so that every hypothesis can finish.
+            if jump > problem.distortion_limit and start != due:
+                continue
+            if has_zones and zones.firsts[start] != zones.firsts[last_end]:
                 continue
             at_start = outlook - future(spans, gap_start, gap_end) + future(spans, gap_start, start)
             at_start -= problem.distortion_weight * jump
@@ -72,10 +76,12 @@ def _expand_hypothesis(
                 end = matches.ends[match]
                 if end > gap_end:
                     break
+                if has_zones and not _may_cross(problem, first_gap, due, start, end):
+                    continue
                 base = at_start + problem.input_weight * matches.input_scores[match]
                 if start != first_gap:
                     way_back = distance(spans, first_gap, end)
-                    if way_back > problem.distortion_limit:
+                    if way_back > problem.distortion_limit and start != due:
                         continue
                     way_over = distance(spans, start, end) if end != final_node else 0
                     base -= problem.owed_weight * (way_back + way_over)
@@ -83,6 +89,26 @@ def _expand_hypothesis(
                 base += future(spans, end, gap_end) + hypotheses.forward[parent, orientation]
                 slot = slot_of(batch, sentence, stack + end - start)
                 _offer_options(problem, batch, candidates, slot, parent, match, orientation, base)
+
+
+@device_function
+def _first_gap_of_zone(problem: Problem, hypotheses: Hypotheses, parent: int) -> int:
+    """Where the zone that a hypothesis is in has its first uncovered node."""
+    gaps, gap = hypotheses.gaps[parent], 0
+    while gaps[gap, 0] < problem.zones.firsts[hypotheses.last_spans[parent, 1]]:
+        gap += 1
+    return gaps[gap, 0]
+
+
+@device_function
+def _may_cross(problem: Problem, first_gap: int, due: int, start: int, end: int) -> bool:
+    """A zone is left once it is finished, and entered early only if the way back stays in reach."""
+    zones = problem.zones
+    if zones.firsts[start] == zones.firsts[end]:
+        return True
+    if zones.exits[end] == 0 or start == due:
+        return start == due
+    return distance(problem.spans, first_gap, zones.exits[end]) <= problem.distortion_limit
 
 
 @device_function

@@ -74,6 +74,7 @@ class StackSearch(Search):
         self.problem = Problem(
             matches,
             measure_spans(self.lattices, matches, match_scores, limit),
+            self.zones,
             options.scores,
             reordering,
             estimates,
@@ -139,7 +140,7 @@ class StackSearch(Search):
                 scorer.score(batch, candidates, scored, len(unfinished), stack)
             merge(len(unfinished), stack)
 
-        graph, words = scored.graph, self.options.text.ids
+        graph, words = scored.graph, self.options.output.ids
         best = extract_kbest(graph, words, k, distinct, self._room(lengths, k))
         edges = best.edges.values
         steps = torch.stack([scored.edge_matches[edges], graph.options[edges]], 1)

@@ -6,6 +6,7 @@ stacks ahead, so each sentence reuses a ring of R stacks. With B sentences there
 
 from typing import NamedTuple
 
+from mt_torch.decode.constraints import Zones
 from mt_torch.decode.kbest import Hypergraph
 from mt_torch.decode.stack.spans import SpanCosts
 from mt_torch.features.phrases import Matches
@@ -20,6 +21,7 @@ class Problem(NamedTuple):
 
     matches: Matches
     spans: SpanCosts
+    zones: Zones
     option_scores: Array  # [O] in isolation
     reordering: Array  # [O, 6]
     estimates: Array  # [O, 3]: by orientation, with a monotone next phrase

@@ -12,12 +12,15 @@ news: {path: sentence-transformers/parallel-sentences-news-commentary, config: e
 training:
   source_language: ar
   target_language: en
-  tokenizer: moses  # with which the published tables were made
+  tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   morphology:
     schemes: [clitics]  # AMIRA's cuts: conjunctions, prepositions and pronouns
     treebank: null      # a CoNLL-U file trains a tagger, as AMIRA has; null learns from the corpus
     approximate: false
-  search: {distortion_limit: 6}
+  search:
+    distortion_limit: 6
+    keep_numbers: false
+    keep_markup: false
   combine_tables: either
   combine_lms: in-domain  # The news gives only a table.
 

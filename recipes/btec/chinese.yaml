@@ -7,13 +7,23 @@ held_out: 1000
 training:
   source_language: zh
   target_language: en
-  tokenizer: moses  # with which the published tables were made
+  tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   heuristics: [grow, grow-diag]  # The first alone gives the baseline of Table 1.
-  search: {distortion_limit: null, ibm_window: 4}  # IBM's constraint; the paper gives no window.
+  search:  # IBM's constraint; the paper gives no window.
+    distortion_limit: null
+    ibm_window: 4
+    keep_numbers: false
+    keep_markup: false
   maxent_back_off: false  # The paper's reordering models see only the boundary words themselves.
   parser: null  # a spaCy pipeline such as zh_core_web_sm, for UniBrack and LAR
 giza_heuristic: grow-diag-final-and
-btg_search: {decoder: btg, beam: 100, swap_window: 15, punctuation_restriction: true}
+btg_search:
+  decoder: btg
+  beam: 100
+  swap_window: 15
+  punctuation_restriction: true
+  keep_numbers: false
+  keep_markup: false
 
 list_size: 100
 rescoring: {lm_order: 6, class_lm_order: 8, classes: [50, 100, 200, 400]}

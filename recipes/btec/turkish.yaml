@@ -9,13 +9,17 @@ schemes: [ms11, ms13, ms14, ms15]
 training:  # of the lattice system; the others differ only in their morphology
   source_language: tr
   target_language: en
-  tokenizer: moses  # with which the published tables were made
+  tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   morphology:
     schemes: [ms11, ms13, ms15]
     lattice_weight: sweep
     approximate: false
     analysed: false  # true: the Turkish files hold your own analyses, in Oflazer's notation
-  search: {distortion_limit: 10, beam: 640}
+  search:
+    distortion_limit: 10
+    beam: 640
+    keep_numbers: false
+    keep_markup: false
 
 toy_settings:
   held_out: 40

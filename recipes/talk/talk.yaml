@@ -3,8 +3,11 @@ title: TALK English-French (FBK @ IWSLT 2010, section 2)
 training:
   source_language: en
   target_language: fr
-  tokenizer: moses  # with which the published tables were made
-  search: {distortion_limit: 6}
+  tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
+  search:
+    distortion_limit: 6
+    keep_numbers: false
+    keep_markup: false
 
 selection:
   shares: [0.05, 0.1, 0.2, 0.3, 0.5, 0.7]

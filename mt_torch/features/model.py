@@ -146,6 +146,15 @@ class LogLinearModel(nn.Module):
         vector = weight_vector({UnknownWordPenalty.name: [1.0], **weights}, self.layout, CPU)
         self._weights = named_weights(vector, self.layout)
 
+    def get_extra_state(self) -> Tensor:
+        """The weights, so that they are part of the `state_dict`."""
+        return weight_vector(self._weights, self.layout, CPU)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        if len(state) != (width := sum(self.layout.values())):
+            raise InputError(f"the state has {len(state)} weights, but the features have {width}")
+        self.weights = named_weights(state, self.layout)
+
     def weight(self, name: str) -> float:
         """The weight of a feature with one value, or 0 if the model lacks it."""
         return self._weights.get(name, [0.0])[0]

@@ -1,5 +1,6 @@
 """The Translator: a system that turns sentences or lattices into translations."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -190,8 +191,16 @@ class Translator(nn.Module):
         beam: int | None = None,
         trees: StrPath | None = None,
         captions: CaptionState | None = None,
+        glossary: Glossary | Terms | None = None,
     ) -> list[str]:
-        """One translation per sentence. With `captions`, case follows on from the line before."""
+        """One translation per sentence. With `captions`, case follows on from the line before.
+
+        A `glossary` takes the place of the translator's own, for this call.
+        """
+        if glossary is not None:
+            view = copy.copy(self)
+            view.glossary = glossary
+            return view.translate(sentences, beam=beam, trees=trees, captions=captions)
         chunks = self.chunks(sentences, trees=trees)
         return [
             line for c in chunks for line in self.translate_chunk(c, None, beam, captions).lines

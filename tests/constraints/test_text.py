@@ -201,9 +201,8 @@ def test_terms_are_obeyed(french, old, source, present, absent):
         for line in translator.finish(hypotheses, [source] * len(hypotheses)):
             assert present.lower() in line.lower()
             assert absent not in line
-    translator = french.replace()
-    translator.glossary = TERMS
-    assert present in translator.translate([source])[0]
+    assert present in french.translate([source], glossary=TERMS)[0]
+    assert french.glossary is None
 
 
 def test_lattices_are_constrained_too(french):

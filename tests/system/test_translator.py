@@ -61,6 +61,13 @@ def test_weights_change_without_reloading(system):
         translator.weights = {"TM0": [1]}
 
 
+def test_the_state_dict_holds_the_weights(system):
+    changed, fresh = Translator.load(system), Translator.load(system)
+    changed.weights = {"WordPenalty0": [-20]}
+    fresh.load_state_dict(changed.state_dict())
+    assert fresh.weights == changed.weights
+
+
 def test_a_line_of_5000_tokens_among_short_ones(system):
     translations = Translator.load(system).translate(["u", "u " * 5000, "u"], beam=40)
     assert [len(line.split()) for line in translations] == [1, 5000, 1]

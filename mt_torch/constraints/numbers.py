@@ -205,7 +205,7 @@ class NumberRules:
         """`2,1 milliards`: by the source's scale if the target has it, or else by its nearest."""
         lexicon = self.target.lexicon
         scales = [s for s in lexicon.scales if s == given or (s <= value and value * 1000 % s == 0)]
-        scale = given if given in scales else max(scales, default=1)
+        scale = given if given in scales and value < given * THOUSAND else max(scales, default=1)
         sample = lexicon.spell(int(max(value // scale, 1) * scale)) if scale >= _LEAST_SCALE else []
         forms = {
             (match[1] or " " * (len(match[2]) > 1)) + match[2]

@@ -258,6 +258,9 @@ class Numerals:
         lexicon = self.lexicon
         matches = list(_UNIT.finditer(text))
         words = [lexicon.fold(match[0]) for match in matches]
+        for place, word in enumerate(words[1:], 1):  # `5 millions`, as learners of English write
+            if matches[place - 1]["digits"] and word.removesuffix("s") in lexicon.scale_stems:
+                words[place] = word.removesuffix("s")
         spelled = {first: (stop, value) for first, stop, value in lexicon.read(words)}
         for place, (match, word) in enumerate(zip(matches, words, strict=True)):
             if place in spelled:
@@ -269,14 +272,12 @@ class Numerals:
                 yield Number(*match.span(), Fraction(lexicon.ordinals[word]), False)
             if not match["digits"]:
                 continue
-            # Where spaces do not group digits, only a round number is taken for one.
-            is_list = " " in word and self.group != " " and not to_ascii(word).endswith("000")
-            for run in re.finditer("[^ ]+" if is_list else ".+", match[0]):
-                span = match.start() + run.start(), match.start() + run.end()
-                if (plain := self.parse(run[0])) is None:
-                    yield Number(*span, to_ascii(run[0]), True)
-                else:
-                    yield Number(*span, Fraction(plain), True, (Fraction(plain),))
+            # Where spaces do not group digits, `5 200` may be two numbers, and so stays as it is.
+            is_pair = word.count(" ") == 1 and self.group != " " and to_ascii(word)[-3:] != "000"
+            if is_pair or (plain := self.parse(match[0])) is None:
+                yield Number(*match.span(), to_ascii(match[0]), True)
+            else:
+                yield Number(*match.span(), Fraction(plain), True, (Fraction(plain),))
 
     def _longest(self, text: str, units: list[Number]) -> tuple[Number, int]:
         first = best = units[0]

@@ -12,11 +12,12 @@ from mt_torch.corpus import read_lines
 from tests.benchmarks.measure import print_table
 
 SCALES = {
-    "en": {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12},
+    "en": {"thousand million": 10**9, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+    | {"trillion": 10**12},
     "fr": {"mille": 10**3, "million": 10**6, "milliard": 10**9, "billion": 10**12},
 }
 DIGITS = {
-    "en": r"(\d{1,3}(?:,\d{3})+|\d{1,3}(?: 000)+|\d+)(?!\d)(?:[.,](\d+))?",
+    "en": r"(\d{1,3}(?:,\d{3})+|\d{1,3}(?: \d{3})+|\d+)(?!\d)(?:[.,](\d+))?",
     "fr": r"(\d{1,3}(?:[ \u00a0\u202f]\d{3})+|\d+)(?!\d)(?:[.,](\d+))?",
 }
 SPELLERS = {language: RbnfEngine.for_language(language) for language in SCALES}

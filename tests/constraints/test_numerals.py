@@ -20,6 +20,7 @@ def values(language, text, counts=None):
             "1,234.5 or 21 billion in 2010 500 times",
             [Fraction("1234.5"), 21 * 10**9, 2010, 500],
         ),
+        ("en", "449 783 344, 5 200, 450 thousands", [449_783_344, "5 200", 450_000]),
         ("en", "007 and 1.2.3", ["007", "1.2.3"]),
         ("fr", "quatre-vingt-dix-sept, 20 000 et 10 cents", [97, 20000, 10, 100]),
         ("de", "1.000,50 und 2 Billionen, 3 Mio.", [Fraction("1000.5"), 2 * 10**12, 3 * 10**6]),

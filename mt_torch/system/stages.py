@@ -108,7 +108,10 @@ class Stages:
         """Ready `alignments` take the aligner's place."""
         self.steps, self.settings, self._alignments = steps, settings, alignments
         self.morphology = settings.source_morphology()
-        whole, sizes = ParallelCorpus.concatenate(corpora), torch.tensor([*map(len, corpora)])
+        whole, sizes = (
+            ParallelCorpus.concatenate(corpora),
+            torch.tensor([*map(len, corpora)], device=CPU),
+        )
         held = sum(map(sys.getsizeof, chain(whole.source, *whole.references)))
         steps.held_bytes = max(steps.held_bytes, held)
         # Each side's pipeline lies in a step's folder.

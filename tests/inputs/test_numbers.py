@@ -32,7 +32,8 @@ def test_absurd_numbers_are_refused(run, commands, name):
     for word in name.split():
         commands = commands.commands[word]
     for option, kind in numeric_options(commands):
-        for value in [10**20, -(10**20), *["nan", "-inf"] * (kind == "float")]:
+        huge = [] if option == "--max-ratio" else [10**20]  # That one takes even infinity.
+        for value in [*huge, -(10**20), *["nan", "-inf"] * (kind == "float")]:
             with pytest.raises((InputError, typer.BadParameter)) as refusal:
                 run(f"{BY_NAME[name]} {option}={value}")
             cause = getattr(refusal.value, "format_message", refusal.value.__str__)()

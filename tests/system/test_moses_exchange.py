@@ -81,10 +81,10 @@ def test_a_malformed_model_leaves_no_system(moses_ini, cli, tmp_path, file, line
 
 
 def test_sections_that_change_no_score_are_passed_over_with_a_note(moses_ini, caplog):
-    expected = Translator(import_moses(moses_ini)).nbest(SENTENCES, 3).scores
+    expected = import_moses(moses_ini).nbest(SENTENCES, 3).scores
     added = "[server]\n[server-port]\n8080\n[mark-unknown]\n1\n[threads]\n4\n"
     moses_ini.write_text(added + moses_ini.read_text())
-    assert Translator(import_moses(moses_ini)).nbest(SENTENCES, 3).scores.equal(expected)
+    assert import_moses(moses_ini).nbest(SENTENCES, 3).scores.equal(expected)
     assert re.findall(r"Passing over \[(.*)\]", caplog.text) == [
         "server",
         "server-port",
@@ -103,7 +103,7 @@ def test_only_kenlm_reads_past_the_order_that_is_given(tmp_path, kind, log10):
         f"[feature]\nPhraseDictionaryMemory name=TM path=table\n{kind} name=LM path=lm order=1\n"
         "[weight]\nTM= 1\nLM= 1\n"
     )
-    found = Translator(import_moses(tmp_path / "moses.ini")).nbest(["a"], 1)
+    found = import_moses(tmp_path / "moses.ini").nbest(["a"], 1)
     assert found["LM"].item() == pytest.approx(log10 * math.log(10))
 
 

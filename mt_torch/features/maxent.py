@@ -88,10 +88,8 @@ class MaxEntPhraseOrder(_MaxEntFeature):
     def advance(self, states: Tensor, phrases: Phrases) -> tuple[Tensor, Tensor]:
         if not phrases.prepared:
             phrases.prepared.append(self._tabulate(phrases.options))
-        values, blocks = (
-            states.new_zeros((len(states), self.width)).double(),
-            torch.empty_like(states),
-        )
+        values = states.new_zeros((len(states), self.width), dtype=torch.float64)
+        blocks = torch.empty_like(states)
         steps = phrases.matches, phrases.rows, states, blocks, values
         _score_steps(len(states), *phrases.prepared[0], self.model.examples.window, *steps)
         return values, blocks

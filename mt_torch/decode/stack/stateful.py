@@ -1,16 +1,18 @@
 """Lets the features that the kernels do not know score each stack's candidates."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from mt_torch.decode.stack.state import Batch, Candidates, Scored
+from mt_torch.decode.kbest import NONE, Hypergraph
+from mt_torch.decode.stack.state import Batch, Candidates, Scored, slot_of
 from mt_torch.errors import InputError
 from mt_torch.features.base import Feature
 from mt_torch.features.phrases import Options, Phrases
-from mt_torch.tensors.hashing import hash_rows
-from mt_torch.tensors.ragged import Ragged, expand_ranges
+from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.tensors.hashing import mix
+from mt_torch.tensors.ragged import expand_ranges
 
 
 class StatefulScorer:
@@ -33,27 +35,78 @@ class StatefulScorer:
         """Add to the scores and fingerprints of a stack, for the batch's first `sentences`."""
         counts = candidates.counts.view(-1, batch.ring)[:sentences, stack % batch.ring]
         owners, ranks = expand_ranges(torch.zeros_like(counts), counts)
-        edges = batch.first_edges[owners] + (stack - 1) * batch.beam + ranks
-        graph, is_last = scored.graph, batch.lengths[owners] == stack
-        matches, rows = scored.edge_matches[edges].long(), graph.options[edges].long()
+        steps, graph = _Steps(batch, stack, owners, ranks), scored.graph
+        matches, rows = owners.new_empty(2, len(owners))
+        before = owners.new_empty(len(owners), self.states.shape[1])
+        _gather(len(owners), steps, graph, scored.edge_matches, self.states, matches, rows, before)
+        is_last = batch.lengths.index_select(0, owners) == stack
         phrases = Phrases(self.options, matches, rows, is_last, self.prepared)
-        before = self.states[graph.tails[edges, 0]]
         values, states = self.feature.advance(before, phrases)
         values = self.feature.checked(values, phrases)
         if states.shape != before.shape or states.is_floating_point():
             cause = f"must give integer states of shape {(*before.shape,)}, like those it gets"
             raise InputError(f"{self.feature.name} {cause}")
-        states = states.long().contiguous()
-        self.values[edges], self.states[edges] = values, states
-
-        gains = (values * self.weights).sum(1)
-        graph.scores[edges] += gains
-        slots = owners * batch.ring + stack % batch.ring
-        candidates.priorities[slots * candidates.capacity + ranks] += gains
-        lanes, numbers = (
-            owners * batch.beam + ranks,
-            torch.arange(len(ranks) + 1, device=ranks.device),
+        new = values.contiguous(), states.long().contiguous()
+        _record(
+            len(owners), steps, candidates, scored, self.weights, *new, self.values, self.states
         )
-        cells = Ragged(states.view(-1), numbers * states.shape[1])
-        mixed = hash_rows(cells, numbers[:-1], scored.fingerprints[lanes])
-        scored.fingerprints[lanes] = mixed.masked_fill_(is_last, 0)
+
+
+class _Steps(NamedTuple):
+    """The K candidates of one stack."""
+
+    batch: Batch
+    stack: int
+    sentences: Array  # [K] int64
+    ranks: Array  # [K] int64, within their stacks
+
+
+@device_function
+def _edge_of(steps: _Steps, step: int) -> int:
+    first = steps.batch.first_edges[steps.sentences[step]]
+    return first + (steps.stack - 1) * steps.batch.beam + steps.ranks[step]
+
+
+@kernel(grain=8192)
+def _gather(
+    step: int,
+    steps: _Steps,
+    graph: Hypergraph,
+    edge_matches: Array,
+    states: Array,
+    matches: Array,
+    rows: Array,
+    before: Array,
+) -> None:
+    edge = _edge_of(steps, step)
+    matches[step], rows[step] = edge_matches[edge], graph.options[edge]
+    tail = len(states) - 1 if graph.tails[edge, 0] == NONE else graph.tails[edge, 0]
+    for cell in range(states.shape[1]):
+        before[step, cell] = states[tail, cell]
+
+
+@kernel(grain=8192)
+def _record(
+    step: int,
+    steps: _Steps,
+    candidates: Candidates,
+    scored: Scored,
+    weights: Array,
+    new_values: Array,
+    new_states: Array,
+    values: Array,
+    states: Array,
+) -> None:
+    batch, sentence, rank = steps.batch, steps.sentences[step], steps.ranks[step]
+    edge, lane, gain = _edge_of(steps, step), sentence * batch.beam + rank, 0.0
+    for column in range(len(weights)):
+        values[edge, column] = new_values[step, column]
+        gain += weights[column] * new_values[step, column]
+    scored.graph.scores[edge] += gain
+    slot = slot_of(batch, sentence, steps.stack)
+    candidates.priorities[slot * candidates.capacity + rank] += gain
+    fingerprint = scored.fingerprints[lane]
+    for cell in range(states.shape[1]):
+        states[edge, cell] = new_states[step, cell]
+        fingerprint = mix(fingerprint, new_states[step, cell])
+    scored.fingerprints[lane] = 0 if batch.lengths[sentence] == steps.stack else fingerprint

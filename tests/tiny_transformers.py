@@ -35,7 +35,10 @@ ENCODER_DECODERS = {
     "mbart": _BART,
     "m2m_100": _BART,
 }
-_OTHERS = {"roberta": _DECODER | {"intermediate_size": 24, "initializer_range": 0.02}}
+_OTHERS = {
+    "roberta": _DECODER | {"intermediate_size": 24, "initializer_range": 0.02},
+    "fsmt": _BART | {"src_vocab_size": VOCABULARY, "tgt_vocab_size": VOCABULARY},
+}
 
 
 def model(kind, **changes):

@@ -1,8 +1,9 @@
 """Loads Hugging Face models for scoring, and refuses those whose scores would mean nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -60,15 +61,25 @@ class Pretrained:
         raise InputError("has no token that starts or ends a text; is it a causal LM?", self.name)
 
     def encode(
-        self, lines: Sequence[str], side: str = "text", special_tokens: bool = False
+        self, lines: Sequence[str], as_target: bool = False, special_tokens: bool = False
     ) -> list[tuple[int, ...]]:
-        """The ids of each line. `side` is "text_target" for what an encoder-decoder writes."""
+        """The ids of each line. A target is what an encoder-decoder writes."""
         distinct = list(dict.fromkeys(lines))
         if not distinct:
             return []
-        options = {side: distinct, "add_special_tokens": special_tokens, "verbose": False}
-        ids = dict(zip(distinct, map(tuple, self.tokenizer(**options)["input_ids"]), strict=True))
+        tokenize = self._target_tokenizer if as_target else self.tokenizer
+        rows = tokenize(distinct, add_special_tokens=special_tokens, verbose=False).input_ids
+        ids = dict(zip(distinct, map(tuple, rows), strict=True))
         return [ids[line] for line in lines]
+
+    @cached_property
+    def _target_tokenizer(self) -> Callable[..., Any]:
+        if self.model.config.model_type != "fsmt":
+            return lambda lines, **options: self.tokenizer(text_target=lines, **options)
+        turned = deepcopy(self.tokenizer)  # FSMT's reads any text as a source.
+        turned.src_lang = turned.tgt_lang
+        turned.encoder = {piece: token for token, piece in turned.decoder.items()}
+        return turned
 
     @contextmanager
     def _refusing(self) -> Iterator[None]:

@@ -23,7 +23,7 @@ from mt_torch.kernels.devices import CPU, BatchSize, batch_bytes
 from mt_torch.tensors.batching import in_halves
 
 _CPU_LOGIT_BYTES = 1 << 28
-_MOST_PREFIXES = BatchSize(1 << 11, 1 << 14)
+_MOST_PREFIXES = BatchSize(1 << 10, 1 << 14)
 _CELLS_PER_PREFIX = 6  # A cell of the padded batch takes far less memory than a prefix's logits.
 _SOFTMAX_CELLS = BatchSize(1 << 20, 1 << 26)
 _PADDING = -1
@@ -125,6 +125,7 @@ class PrefixScorer:
         encoded = self.model.get_encoder()(input_ids=sources, attention_mask=mask)
         encoded.last_hidden_state = encoded.last_hidden_state[source_of]
         return {
+            "input_ids": sources[source_of],  # Without them, FSMT's decoder sees ahead.
             "encoder_outputs": encoded,
             "attention_mask": mask[source_of],
             "decoder_input_ids": inputs,

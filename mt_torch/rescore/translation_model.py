@@ -77,7 +77,7 @@ class TranslationModel(Pretrained):
             if name.startswith("translation_") and "prefix" in task
         }
         targets = [tag.strip("<>") for tag in getattr(tokenizer, "supported_language_codes", ())]
-        if hasattr(tokenizer, "src_lang"):  # NLLB, M2M100 and mBART
+        if hasattr(tokenizer, "set_tgt_lang_special_tokens"):  # NLLB, M2M100 and mBART
             known = getattr(tokenizer, "lang_code_to_id", None) or tokenizer.get_added_vocab()
             known = [code for code in known if not code.startswith("<")]
             source, target = codes or (None, None)
@@ -103,7 +103,7 @@ class TranslationModel(Pretrained):
 
     def _translations(self, prompts: list[str], targets: list[str]) -> list[Example]:
         """What the tokenizer puts before a target, such as its language, is not scored."""
-        (frame,) = self.encode([""], "text_target", special_tokens=True)
+        (frame,) = self.encode([""], as_target=True, special_tokens=True)
         end = self.tokenizer.eos_token_id
         forced = frame[: frame.index(end)] if end in frame else frame
         start = self.model.generation_config.decoder_start_token_id
@@ -113,7 +113,7 @@ class TranslationModel(Pretrained):
         sources = self.encode(prompts, special_tokens=True)
         return [
             Example(source, (start, *forced, *target, end), 1 + len(forced))
-            for source, target in zip(sources, self.encode(targets, "text_target"), strict=True)
+            for source, target in zip(sources, self.encode(targets, as_target=True), strict=True)
         ]
 
     def _continuations(self, prompts: list[str], targets: list[str]) -> list[Example]:

@@ -103,6 +103,20 @@ def test_language_codes_are_given_and_not_scored(kind, tokenizer, codes, scored)
         TranslationModel(pair, codes=(codes[0], "fr"))
 
 
+def test_fsmt_has_a_vocabulary_for_each_side(tmp_path):
+    for name, pieces in ("source", "abcd"), ("target", "dcba"):
+        words = [*tiny.SPECIAL, *(f"{piece}</w>" for piece in pieces)]
+        (tmp_path / name).write_text(json.dumps({word: n for n, word in enumerate(words)}))
+    (tmp_path / "merges").write_text("")
+    files = (str(tmp_path / name) for name in ("source", "target", "merges"))
+    model, tokenizer = tiny.model("fsmt"), tiny.transformers.FSMTTokenizer(["en", "de"], *files)
+    source, target = torch.tensor([[4, 5, 2]]), torch.tensor([[2, 7, 7, 5, 2]])
+    logits = model(source, decoder_input_ids=target[:, :-1], use_cache=False).logits[0]
+    expected = logits.log_softmax(1).gather(1, target[:, 1:].T).sum().item()
+    found = TranslationModel((model, tokenizer))(["a b", "a b", "c"], ["a a c", "a", "b"])
+    assert found[0].item() == pytest.approx(expected, abs=1e-3)
+
+
 def test_codes_choose_the_prefix_of_t5_or_marian():
     tasks = {"translation_en_to_fr": {"prefix": "in French: "}}
     t5 = tiny.model("t5", task_specific_params=tasks), tiny.tokenizer()

@@ -136,22 +136,27 @@ def _note_title(lines: Sequence[str], path: StrPath) -> None:
 
 
 def _without_quoting(lines: list[str], rows: list[_Numbered], path: StrPath) -> list[_Numbered]:
-    """Only a spreadsheet doubles the marks inside a quoted cell, or quotes every cell."""
-    cells = [cell for _, row in rows for cell in row if '"' in cell]
-    doubled = {cell for cell in cells if '""' in cell[1:-1] and _QUOTED.fullmatch(cell)}
+    """A spreadsheet leaves no mark bare: it quotes the cell, and doubles the marks inside."""
+    cells = [(number, cell) for number, row in rows for cell in row if '"' in cell]
+    quoted = [(number, cell) for number, cell in cells if _QUOTED.fullmatch(cell)]
+    doubtful = doubled = [(number, cell) for number, cell in quoted if '""' in cell[1:-1]]
     if _QUOTED_TABLE.fullmatch("\n".join(lines) + "\n"):
         filled = [row for _, row in _filled(rows)]
         is_all = len(filled) > 1 and len(cells) == sum(bool(cell) for row in filled for cell in row)
         if doubled or is_all or len(set(map(len, filled))) > 1:
             return list(_quoted_rows(lines, 1, "\t", False, path))
-        if all("," in cell and _QUOTED.fullmatch(cell) for cell in cells):
-            logger.warning(
-                "%s, line %d: the quotation marks around %s are kept as text. If a spreadsheet "
-                "added them because of the comma, save the table as CSV.",
-                *(path, next(number for number, row in rows if cells[0] in row), cells[0]),
-            )
-    plain = {cell: cell[1:-1].replace('""', '"') for cell in doubled}
-    return [(number, [plain.get(cell, cell) for cell in row]) for number, row in rows]
+        doubtful = quoted if all("," in cell for _, cell in quoted) else []
+    elif len(doubled) >= len(cells) - len(quoted):  # A spreadsheet's, with some rows added by hand.
+        plain = {cell: cell[1:-1].replace('""', '"') for _, cell in doubled}
+        return [(number, [plain.get(cell, cell) for cell in row]) for number, row in rows]
+    if doubtful:
+        logger.warning(
+            "%s, line %d: the quotation marks of %s are kept as text. If a spreadsheet added "
+            "them, save the table as CSV.",
+            path,
+            *doubtful[0],
+        )
+    return rows
 
 
 def _quoted_rows(
@@ -186,7 +191,7 @@ def _quoted_rows(
                     f"a quotation mark opens here and closes only on line {number + len(taken) - 1}"
                 )
                 raise InputError(f"{cause}; {remedy}", path, number)
-            yield number, cells
+            yield number, list(map(one_line, cells)) if len(taken) > 1 else cells
             number, width = number + len(taken), max(width, len(cells))
             taken.clear()
     except csv.Error as error:
@@ -208,38 +213,42 @@ def _is_header(cells: Sequence[str], languages: Sequence[str], path: StrPath) ->
 
 
 def _pick(rows: Iterable[_Numbered], columns: Columns, path: StrPath, mark: str) -> Iterator[Row]:
-    """The wanted cells of rows that all have the shape of the first."""
-    places, first, first_number, header = columns.positions, None, 0, None
+    """The wanted cells of rows that have the shape of the first, but for empty cells at the end."""
+    places, first, first_number, has_header = columns.positions, None, 0, False
+    is_uneven, split_line = False, None
     for number, cells in rows:
         if not any(map(str.strip, cells)):
             if places:
                 yield [""] * len(places)
             continue
-        if first is None:
-            first, first_number = cells, number
-            if not places:
-                hint = "; or number them, as in 1,2, if the first line is no header"
-                places, header = columns.require([n.strip() for n in cells], path, hint), cells
-            elif max(places) >= len(cells):
+        if first is None or places is None:
+            first, first_number, is_uneven = cells, number, not cells[-1]
+            has_header = not places or _is_header(cells, columns.languages, path)
+            hint = "; or number them, as in 1,2, if the first line is no header"
+            places = places or columns.require([name.strip() for name in cells], path, hint)
+            if max(places) >= len(cells):
                 cause = f"has no column '{max(places) + 1}', only {len(cells)}"
                 raise InputError(cause + _semicolon_hint(cells, mark), path, number)
-            elif _is_header(cells, columns.languages, path):
-                header = cells
-        assert places
-        if len(cells) != len(first) and not _is_whole(cells, first, places, header, mark):
-            cause = f"has {len(cells)} columns but line {first_number} has {len(first)}"
-            hint = _semicolon_hint(cells, mark) or f"; a cell with '{mark}' needs quotation marks"
-            raise InputError(cause + hint * (mark != "\t"), path, number)
-        if cells != header:  # Files that were joined repeat it.
-            yield [one_line(cells[place]) for place in places]
-
-
-def _is_whole(cells: Row, first: Row, places: list[int], header: Row | None, mark: str) -> bool:
-    """Empty cells may come and go at the end, unless a comma in a sentence pushed them there."""
-    if len(cells) < len(first):
-        return len(cells) > max(places) and (header is not None or not any(first[len(cells) :]))
-    is_split = mark != "\t" and any(cell.startswith(" ") and cell.strip() for cell in cells[1:])
-    return not is_split and not any(map(str.strip, cells[len(first) :]))
+        if len(cells) != len(first):
+            is_uneven, extra = (
+                True,
+                cells[len(first) :] if has_header else cells[len(first) :] + first[len(cells) :],
+            )
+            if len(cells) <= max(places) or any(map(str.strip, extra)):
+                cause = f"has {len(cells)} columns but line {first_number} has {len(first)}"
+                hint = (
+                    _semicolon_hint(cells, mark) or f"; a cell with '{mark}' needs quotation marks"
+                )
+                raise InputError(cause + hint * (mark != "\t"), path, number)
+        # Where rows differ in length, only the space after it betrays a comma within a sentence.
+        if mark != "\t" and len(cells) > max(places) + 1 and not split_line:
+            is_split = any(cell[:1] == " " != cell for cell in cells[1 : max(places) + 2])
+            split_line = number if is_split else None
+        if is_uneven and split_line:
+            cause = f"seems to have a '{mark}' inside a cell, which then needs quotation marks"
+            raise InputError(cause, path, split_line)
+        if not has_header or cells != first:  # Files that were joined repeat the header.
+            yield [cells[place] for place in places]
 
 
 def _semicolon_hint(cells: Row, mark: str) -> str:
@@ -308,7 +317,9 @@ def _tmx_units(path: StrPath) -> Iterator[dict[str, str]]:
                         unit.setdefault(language, re.sub(r"[ \t\r\n]+", " ", text).strip(" "))
                     yield unit
                     body.clear()
-        except ElementTree.ParseError as error:
+        except InputError:
+            raise
+        except (ElementTree.ParseError, LookupError, ValueError) as error:  # or a rare encoding
             raise InputError(f"is not well-formed XML ({error})", path) from None
 
 

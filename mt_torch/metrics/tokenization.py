@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import regex
+import torch
 from sacrebleu.metrics import BLEU, TER
 
 from mt_torch.errors import InputError
-from mt_torch.tensors.ragged import Ragged
+from mt_torch.kernels.devices import CPU
+from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.text import Text
 
 TERCOM_ASIAN = "tercom-asian"  # TER's own rules for Chinese and Japanese
@@ -54,10 +56,11 @@ class Tokenization:
         """The same for text that was cut at its spaces. Each distinct word is cut only once."""
         if self.name not in _BY_WORD:
             return self.of_lines(text.lines()).to(text.device)
-        used, places = text.ids.values.unique(return_inverse=True)
-        spellings = text.vocabulary.words
-        words = self.of_lines(spellings[word] for word in used.tolist()).to(text.device)
-        pieces = words.ids.select(places)
+        is_used = text.ids.values.bincount(minlength=len(text.vocabulary)) > 0
+        used = is_used.nonzero().squeeze(1).int().cpu()
+        spellings = text.vocabulary.decode(Ragged(used, torch.arange(len(used) + 1, device=CPU)))
+        words = self.of_lines(spellings).to(text.device)
+        pieces = words.ids.select(offsets_of(is_used).index_select(0, text.ids.values))
         return Text(words.vocabulary, Ragged(pieces.values, pieces.offsets[text.ids.offsets]))
 
     @cached_property

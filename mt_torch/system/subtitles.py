@@ -100,8 +100,9 @@ def _find_cues(lines: list[str], format: SubtitleFormat, path: StrPath) -> list[
     import webvtt
     from webvtt.errors import MalformedCaptionError, MalformedFileError
 
+    trimmed = "\n".join(line.strip() or line for line in lines).lstrip()
     try:
-        parsed = webvtt.from_buffer(io.StringIO("\n".join(lines).lstrip() + "\n\n"), format)
+        parsed = webvtt.from_buffer(io.StringIO(f"{trimmed}\n\n"), format)
     except (MalformedFileError, MalformedCaptionError) as error:
         start = "WEBVTT" if format == "vtt" else "a cue's number and then its times"
         raise InputError(

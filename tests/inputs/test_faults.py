@@ -166,8 +166,8 @@ def test_every_damaged_file_of_a_model_is_named_and_never_run(run, name):
         if path.suffix != ".json":
             damages.append(data[:-1] + bytes([data[-1] ^ 1]))
         elif b"format_version" in data:
-            with pytest.raises(InputError, match=f"{path}: has the newer format version 2"):
-                run(command, {path: data.replace(b'_version": 1', b'_version": 2')})
+            with pytest.raises(InputError, match=f"{path}: has the newer format version 9"):
+                run(command, {path: data.replace(b'_version": 1', b'_version": 9')})
         for damage in damages:
             with pytest.raises(InputError, match=str(path)):
                 run(command, {path: damage})

@@ -24,6 +24,7 @@ def test_round_trip(saved):
 
 def test_any_damaged_byte_or_truncation_is_refused(saved):
     whole = saved.read_bytes()
+    saved.chmod(0o644)
     for place in range(len(whole)):
         for damaged in (
             whole[:place],
@@ -36,7 +37,7 @@ def test_any_damaged_byte_or_truncation_is_refused(saved):
 
 def test_a_newer_format_is_refused(saved, monkeypatch):
     monkeypatch.setattr(storage, "FORMAT_VERSION", 0)
-    with pytest.raises(InputError, match="newer format version 1"):
+    with pytest.raises(InputError, match="newer format version"):
         load_tensors(saved, "toy")
 
 

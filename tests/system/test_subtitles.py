@@ -35,7 +35,8 @@ def subtitle(tmp_path_factory):
     def run(cues, translate, starts=None):
         starts = starts or range(len(cues))
         heads = [
-            f"{2 * n + 5}\n00:00:{s:02},000 --> 00:00:{s:02},900 X1:7" for n, s in enumerate(starts)
+            f"{2 * n + 5} \n00:00:{s:02},000 --> 00:00:{s:02},900 X1:7"
+            for n, s in enumerate(starts)
         ]
         path.write_text("\n\n".join(map("{}\n{}".format, heads, cues)), "utf-8", newline="\r\n")
         asked = []

@@ -121,6 +121,7 @@ def test_damaged_settings_are_refused(system, change, message):
 
 def test_a_damaged_model_is_refused(system):
     path = system / "table-0.safetensors"
+    path.chmod(0o644)
     path.write_bytes(path.read_bytes()[:-1] + b"\xff")
     with pytest.raises(InputError, match=r"table-0.safetensors: is damaged"):
         Translator.load(system)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 from mt_torch.corpus.lines import one_line, read_lines
 from mt_torch.corpus.parallel import ParallelCorpus, require_parallel
@@ -37,7 +37,7 @@ def as_references(
     """One reference set, or a list of several. In a list, files are `Path`s and not strings."""
     if isinstance(target, list | tuple) and target and all(map(_is_text, target)):
         return [as_lines(side, f"{name} {number}") for number, side in enumerate(target, 1)]
-    return [as_lines(target, name)]
+    return [as_lines(cast(TextLike, target), name)]
 
 
 def as_corpus(source: Any, target: Any = None, columns: Sequence[str] = ()) -> ParallelCorpus:

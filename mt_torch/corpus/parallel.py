@@ -43,7 +43,7 @@ class ParallelCorpus:
     @staticmethod
     def of_rows(rows: Iterable[Sequence[str]]) -> "ParallelCorpus":
         """Each row is a source sentence and its references."""
-        source, *references = list(map(list, zip(*rows, strict=True))) or ([], [])
+        source, *references = [list(side) for side in zip(*rows, strict=True)] or [[], []]
         return ParallelCorpus(source, references)
 
     def __len__(self) -> int:

@@ -199,6 +199,9 @@ def _exchange_files(target: Path, new: Path, replaced: Collection[str]) -> None:
     leaving = [file for file in target.iterdir() if file.name in replaced and not file.is_dir()]
     arriving = sorted(new.iterdir(), key=settings_last)
     places = [target / file.name for file in arriving]
+    for file, place in zip(arriving, places, strict=True):
+        if place.name in replaced and place.is_file():  # It keeps its mode, or becomes read-only.
+            file.chmod(place.stat().st_mode & (0o777 if _is_writable(file) else 0o555))
     kept = [(p, _free_name(p)) for p in places if p.name not in replaced and os.path.lexists(p)]
     moves = [(file, old / file.name) for file in sorted(leaving, key=settings_last, reverse=True)]
     moves += [*kept, *zip(arriving, places, strict=True)]

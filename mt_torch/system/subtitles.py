@@ -108,7 +108,7 @@ def _find_cues(lines: list[str], format: SubtitleFormat, path: StrPath) -> list[
         raise InputError(
             f"is not {format.upper()} ({error}); it starts with {start}", path
         ) from None
-    captions = [caption for caption in parsed if caption.raw_text.strip()]
+    captions = [caption for caption in parsed.captions if caption.raw_text.strip()]
     cues: list[_Cue] = []
     for place, line in enumerate(lines):
         if not _TIMES.match(line):
@@ -119,8 +119,7 @@ def _find_cues(lines: list[str], format: SubtitleFormat, path: StrPath) -> list[
         places = [p for p, _ in zip(filled, wanted, strict=False)]
         is_inside = bool(cues) and place <= cues[-1].lines[-1]
         if caption and not is_inside and [lines[p].strip() for p in places] == wanted:
-            start, end = (_seconds(time) for time in (caption.start, caption.end))
-            cues.append(_Cue(start, end, places))
+            cues.append(_Cue(_seconds(caption.start), _seconds(caption.end), places))
         elif is_inside or "".join(lines[place + 1 : place + 2]).strip():
             example = "00:01:02.000 --> 00:01:04.500".replace(".", "," if format == "srt" else ".")
             cause = "its number and then " * (format == "srt") + f"times such as {example}"

@@ -58,11 +58,14 @@ def test_overwriting_keeps_the_users_files_and_the_folder(run, cli, command):
     users = dict.fromkeys(["news.safetensors", "target.notes.json", "notes.txt"], b"mine")
     for name, data in users.items():
         (folder / name).write_bytes(data)
-    folder.chmod(0o700)
+    for path in folder, *folder.iterdir():
+        path.chmod(0o700)
+    before = set(content(folder))
     inode = folder.stat().st_ino
     cli(*command.split())
     assert (mode(folder), folder.stat().st_ino) == (0o700, inode)
     after = content(folder)
+    assert {mode(folder / name) & 0o77 for name in before & set(after)} == {0}
     assert users.items() <= after.items()
     assert not [name for name in after if name[0] == "." or "kept" in name or "maxent" in name]
     assert {mode(f) & 0o222 for f in folder.glob("*.safetensors") if f.name not in users} == {0}

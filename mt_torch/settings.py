@@ -222,7 +222,8 @@ def validate(declared: Field[Any], value: Any, name: str) -> Any:
         raise InputError(_explain(name, errors.errors()[0])) from None
     if isinstance(value, bool) and not isinstance(checked, bool):
         raise InputError(f"{name} must be a number, not {value}")
-    if "le" not in declared.metadata.get("limits", ()):
+    limit = declared.metadata.get("limits", {}).get("le")
+    if limit is None or limit == math.inf != checked:  # A setting may take infinity for no limit.
         for number in checked if isinstance(checked, tuple) else [checked]:
             require_usable_number(name, number)
     return checked

@@ -16,6 +16,7 @@ from mt_torch.features.maxent import (
     MaxEntReordering,
     maxent_features,
 )
+from mt_torch.features.spelling import UnlistedWords
 from mt_torch.features.standard import (
     LN_10,
     Distortion,
@@ -53,6 +54,7 @@ BUILT_IN: dict[str, type[Feature]] = {
         PhrasePenalty,
         TranslationModel,
         UnknownWordPenalty,
+        UnlistedWords,
         WordPenalty,
     )
 }

@@ -24,6 +24,7 @@ from mt_torch.errors import InputError, StrPath
 from mt_torch.features.base import Feature
 from mt_torch.features.maxent import maxent_features
 from mt_torch.features.model import standard_features
+from mt_torch.features.spelling import UnlistedWords
 from mt_torch.features.standard import InputFeature
 from mt_torch.jobs.paging import limit_pages
 from mt_torch.jobs.resources import Resources, parse_memory
@@ -77,6 +78,7 @@ class Blueprint:
     parser_version: str | None
     weights: Weights | None = None  # None: the initial ones
     features: Sequence[Feature] = field(default=(), compare=False)  # the user's own
+    word_list: Path | None = None  # for a system of characters
     # These describe it, and do not tell it from another.
     name: str = field(default="", compare=False)
     pairs: int = field(default=0, compare=False)
@@ -115,6 +117,8 @@ class Blueprint:
         has_lattices = self.morphology and self.search.decoder == "stack"
         if has_lattices or InputFeature.name in (self.weights or ()):
             features.append(InputFeature())
+        if self.word_list:
+            features.append(UnlistedWords.load(UnlistedWords.name, self.word_list))
         sides = self.pipelines(device)
         translator = self.kind([*features, *self.features], None, self.search, *sides, self.parser)
         translator.model.weights = self.weights or translator.weights
@@ -173,7 +177,9 @@ def build_system(
     def assemble(used: Tensor) -> Blueprint:
         lms, shares = models.language_models(used)  # They are quick, and may refuse the text.
         system = Blueprint.assemble(kind, stages, models.tables(used), lms, shares)
-        return replace(system, maxent=models.maxent(used), features=features)
+        spells = settings.units == "characters" and settings.search.decoder == "stack"
+        words = stages.word_list(used) if spells and background else None
+        return replace(system, maxent=models.maxent(used), features=features, word_list=words)
 
     if dev is None or ready.weights is not None:
         return replace(assemble(stages.everything), weights=ready.weights)

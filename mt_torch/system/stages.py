@@ -19,6 +19,7 @@ from mt_torch.align.settings import AlignerSettings
 from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus, filter_lengths
 from mt_torch.errors import InputError, StrPath
+from mt_torch.features.spelling import UnlistedWords
 from mt_torch.jobs.parts import Job, open_job
 from mt_torch.jobs.steps import Steps, step
 from mt_torch.jobs.storage import load_tensors, save_tensors
@@ -133,6 +134,10 @@ class Stages:
         """It also learns from the pairs that are too long or uneven to align."""
         order, strip = self.settings.lm_order, self.settings.strip_markers
         return _language_model(self.steps, self.target_folder, used, order, strip) / TENSORS
+
+    def word_list(self, used: Tensor) -> Path:
+        """The words that a target side of characters spells."""
+        return _word_list(self.steps, self.target_folder, used) / TENSORS
 
     def reordering_model(self, used: Tensor, trees: Trees | None) -> Path:
         """From the first alignment. `trees` are those of all pairs."""
@@ -303,6 +308,12 @@ def _language_model(
     text = text.select(used.nonzero().squeeze(1))
     with stage_job(steps) as job:
         estimate_kneser_ney(text, order, strip_markers=True, job=job).save(folder / TENSORS)
+
+
+@step("word list")
+def _word_list(steps: Steps, folder: Path, target: Path, used: Tensor) -> None:
+    letters = _load_text(target).to(steps.device).select(used.nonzero().squeeze(1))
+    UnlistedWords.from_text(letters).save(folder / TENSORS)
 
 
 @step("source trees")

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from mt_torch import InputError, Translator
+from mt_torch.preprocess.words import join_characters
 from mt_torch.system.settings import TrainingSettings
 
 
@@ -27,6 +28,21 @@ def test_spelling_rules_are_learned_from_words(cli, tmp_path):
     translator = Translator.load(tmp_path / "system")
     assert sum(map(str.__eq__, translator.translate(map(old_spelling, new)), new)) >= 36
     assert translator.translate([f"{old_spelling(new[0])} X9", ""]) == [f"{new[0]} X9", ""]
+
+
+def test_a_word_list_becomes_a_count_of_the_words_that_it_lacks(tmp_path):
+    old, modern = ["ab", "ab", "ba ca", "bc"], ["ab", "eb", "be ca", "bc"]
+    listed = ["ebe", "ce"]
+    options = {"source_lang": "de", "target_lang": "de", "units": "characters", "device": "cpu"}
+    Translator.fit(old, modern, background=[([""] * 2, listed)], **options).save(
+        tmp_path / "system"
+    )
+    lists = Translator.load(tmp_path / "system", "cpu").nbest(["aba ca", "ab aXb bc"], 20)
+    spelled = [line.split() for line in join_characters(lists.hypotheses.lines())]
+    known = {*" ".join(modern).split(), *listed}
+    expected = [sum(word not in known for word in words) for words in spelled]
+    assert lists["UnlistedWords0"].flatten().tolist() == expected
+    assert {0, 1, 2} <= set(expected)
 
 
 def test_the_defaults_follow_the_units_unless_they_are_given():

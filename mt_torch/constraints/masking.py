@@ -95,11 +95,11 @@ class Masker:
         words = [STAND_IN + xxhash.xxh3_64_hexdigest(repr(one).encode()) for one in constraints]
         named = Text.from_lines(words)
         vocabulary, (_, ids) = Vocabulary.union([lattices.vocabulary, named.vocabulary])
-        numbers = [
+        by_word = [
             ord(w) - ord(STAND_IN) if _STAND_IN.fullmatch(w) else -1
             for w in lattices.vocabulary.words
         ]
-        numbers = lattices.ends.new_tensor([*numbers, -1])[lattices.words]
+        numbers = lattices.ends.new_tensor([*by_word, -1])[lattices.words]
         firsts = lattices.ends.new_tensor([0, *(len(one.spans) for one in masked)]).cumsum(0)
         owners = torch.searchsorted(lattices.node_offsets, lattices.starts(), right=True) - 1
         own = ids[named.ids.values].to(lattices.device)[(firsts[owners] + numbers).clamp_(min=0)]

@@ -12,6 +12,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cache, lru_cache
 from itertools import pairwise
+from typing import Any
 
 import regex
 import torch
@@ -111,6 +112,12 @@ class NumberRules:
             return added is not None
         lexicon = self.source.lexicon
         return any(word.startswith(lexicon.scale_stems) for word in lexicon.split(source))
+
+    def agree(self, source: str, target: str) -> bool:
+        """Both must have the same numbers, in digits or in words. "One" is often no number."""
+        sides = self.source.values(self._without_morphemes(source)), self.target.values(target)
+        ours, theirs = (Counter([*s.digits, *(v for v in s.words if v != 1)]) for s in sides)
+        return ours == theirs
 
     def separate(self, line: str, source: str) -> str:
         """Put a comma between two numbers that ended up side by side and would read as one."""
@@ -225,7 +232,7 @@ def _plain(value: Fraction) -> str:
 
 
 @lru_cache(1 << 14)
-def _added_values(source: Values, target: Values) -> set[Fraction] | None:
+def _added_values(source: Values, target: Values) -> set[Any] | None:
     """The number words that only the target has, or None if the two sides disagree."""
     digits, words, months = map(Counter, source)
     their_digits, their_words, their_months = map(Counter, target)

@@ -6,7 +6,7 @@ words, and CLDR only settles what those leave open.
 
 import re
 import unicodedata
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
@@ -185,9 +185,10 @@ class Numerals:
         """`counts` says roughly how often the corpus has each word that starts with a digit."""
         self.lexicon, locale = lexicon_of(language), lexicon_of(language).locale
         symbols = locale.number_symbols["latn"] if locale else {"decimal": ".", "group": ","}
-        decimals = Counter({symbols["decimal"]: _PRIOR})
-        groups = Counter({" " if symbols["group"].isspace() else symbols["group"]: _PRIOR})
-        zeros = Counter({"0": _PRIOR})
+        group = " " if symbols["group"].isspace() else symbols["group"]
+        decimals, groups, zeros = (
+            defaultdict(float, {usual: _PRIOR}) for usual in (symbols["decimal"], group, "0")
+        )
         for word, count in counts.items():
             zeros[chr(ord(word[0]) - int(word[0]))] += count
             if match := re.fullmatch(r"\d+([.,٫])\d", word):  # Two decimals might be minutes.
@@ -269,15 +270,15 @@ class Numerals:
                     match.start(), matches[stop - 1].end(), Fraction(value), False, (value,)
                 )
             elif word in lexicon.ordinals:
-                yield Number(*match.span(), Fraction(lexicon.ordinals[word]), False)
+                yield Number(match.start(), match.end(), Fraction(lexicon.ordinals[word]), False)
             if not match["digits"]:
                 continue
             # Where spaces do not group digits, `5 200` may be two numbers, and so stays as it is.
             is_pair = word.count(" ") == 1 and self.group != " " and to_ascii(word)[-3:] != "000"
             if is_pair or (plain := self.parse(match[0])) is None:
-                yield Number(*match.span(), to_ascii(match[0]), True)
+                yield Number(match.start(), match.end(), to_ascii(match[0]), True)
             else:
-                yield Number(*match.span(), Fraction(plain), True, (Fraction(plain),))
+                yield Number(match.start(), match.end(), Fraction(plain), True, (Fraction(plain),))
 
     def _longest(self, text: str, units: list[Number]) -> tuple[Number, int]:
         first = best = units[0]

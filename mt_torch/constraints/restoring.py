@@ -162,9 +162,9 @@ def _find_words(words: Sequence[str], line: str) -> tuple[list[int], list[int]]:
     if len(joined) != len(written):
         moved = [len(written)] * (len(joined) + 1)
         sides = ([letter.lower()[0] for letter in side] for side in (joined, written))
-        for kind, start, end, new_start, _ in Indel.opcodes(*sides):
-            for place in range(start, end):
-                moved[place] = new_start + (place - start) * (kind == "equal")
+        for edit in Indel.opcodes(*sides):
+            for step in range(edit.src_end - edit.src_start):
+                moved[edit.src_start + step] = edit.dest_start + step * (edit.tag == "equal")
         bounds = [moved[bound] for bound in bounds]
     starts = [letters[bound] if bound < len(letters) else len(line) for bound in bounds[:-1]]
     ends = [letters[bound - 1] + 1 if bound else 0 for bound in bounds[1:]]

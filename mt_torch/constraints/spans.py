@@ -92,24 +92,25 @@ def find_protected(line: str) -> list[Span]:
             is_lone = match["empty"] or not match["name"]
             kind = "lone" if is_lone else "closing" if match["slash"] else "opening"
         name = (match["name"] or "").partition(".")[0].lower()  # Subtitles close <c.red> by </c>.
-        spans.append(Span(*match.span(), kind, (match[0],), name))
+        spans.append(Span(match.start(), match.end(), kind, (match[0],), name))
     if any(span.kind in TAGS for span in spans):
-        spans += (Span(*match.span(), "verbatim", (match[0],)) for match in _ESCAPE.finditer(line))
+        spans += (Span(m.start(), m.end(), "verbatim", (m[0],)) for m in _ESCAPE.finditer(line))
     return spans
 
 
 def find_moses_markup(line: str) -> Iterator[Span]:
     """`<n translation="a||b">words</n>`, and the `<zone>` and `<wall/>` that limit reordering."""
     for match in _MOSES_MARKUP.finditer(line):
+        start, end = match.span()
         if match["options"] is None:
             kind: Kind = "closing" if match["slash"] else "opening"
-            yield Span(*match.span(), "lone" if match["name"] == "wall" else kind, ("",), "zone")
+            yield Span(start, end, "lone" if match["name"] == "wall" else kind, ("",), "zone")
         elif not match[0].endswith(f"</{match['name']}>"):
             cause = f"must be followed by plain words and </{match['name']}>"
             raise InputError(f"in the input that starts '{line[:50]}', {match[0]} {cause}")
         else:
             options = html.unescape(match["options"]).split("||")
-            yield Span(*match.span(), "words", tuple(dict.fromkeys(map(str.strip, options))))
+            yield Span(start, end, "words", tuple(dict.fromkeys(map(str.strip, options))))
 
 
 def longest_first(spans: Iterable[Span], length: int) -> list[Span]:

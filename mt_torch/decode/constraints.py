@@ -28,6 +28,9 @@ class PairRules(Protocol):
     def admits(self, source: str, target: str, is_best_of_word: bool) -> bool:
         """`is_best_of_word` marks the first translation of a single word."""
 
+    def agree(self, source: str, target: str) -> bool:
+        """Whether a whole translation that no table made may stand for the source."""
+
     def copy(self, word: str) -> str:
         """The translation of an unknown word."""
 

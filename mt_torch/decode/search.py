@@ -18,6 +18,7 @@ from mt_torch.lattice.batch import Lattices
 from mt_torch.syntax.trees import Trees
 from mt_torch.tensors.batching import map_runs
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.text import Text
 
 CPU_BATCH_BYTES = 16 << 20  # about what a core can keep in its caches
 MAX_BATCH_BYTES = 12 << 30  # which also keeps a batch's edge numbers within 32 bits
@@ -30,6 +31,19 @@ class Inputs(NamedTuple):
     trees: Trees | None = None  # of the same sentences, for the BTG variants that use syntax
     is_scored: bool = False  # whether the user gave lattices, whose arc scores must count
     constraints: Constraints = UNCONSTRAINED
+    segments: Text | None = None  # the finest path, where the lattices offer a text's segmentations
+
+    def source(self) -> Text | None:
+        """The one sentence that each input stands for, unless the user gave lattices."""
+        if self.segments is not None or not self.lattices.is_text:
+            return self.segments
+        return self.lattices.arc_words()
+
+    def is_constrained(self) -> Tensor:
+        """Whether each input has a span with given translations: bool [B]."""
+        words = self.lattices.arc_words()
+        spans = words.vocabulary.find(self.constraints.by_word).to(words.device)
+        return words.ids.filter(torch.isin(words.ids.values, spans)).lengths > 0
 
     def slice(self, first: int, stop: int) -> "Inputs":
         if stop - first == len(self.lattices):
@@ -37,11 +51,15 @@ class Inputs(NamedTuple):
         trees = self.trees
         if trees is not None:
             trees = trees.select(torch.arange(first, stop, device=trees.words.device))
-        return self._replace(lattices=self.lattices.slice(first, stop), trees=trees)
+        segments = None if self.segments is None else self.segments.slice(first, stop)
+        return self._replace(
+            lattices=self.lattices.slice(first, stop), trees=trees, segments=segments
+        )
 
     def to(self, device: Device) -> "Inputs":
         trees = None if self.trees is None else self.trees.to(device)
-        return self._replace(lattices=self.lattices.to(device), trees=trees)
+        segments = None if self.segments is None else self.segments.to(device)
+        return self._replace(lattices=self.lattices.to(device), trees=trees, segments=segments)
 
 
 class Found(NamedTuple):

@@ -19,6 +19,7 @@ from mt_torch.features.maxent import (
 from mt_torch.features.spelling import UnlistedWords
 from mt_torch.features.standard import (
     LN_10,
+    ClassLanguageModel,
     Distortion,
     InputFeature,
     LanguageModel,
@@ -44,6 +45,7 @@ BUILT_IN: dict[str, type[Feature]] = {
     kind.__name__: kind
     for kind in (
         Bracketing,
+        ClassLanguageModel,
         Distortion,
         InputFeature,
         Inversion,
@@ -100,7 +102,10 @@ class LogLinearModel(nn.Module):
         self.parts = nn.ModuleList(self.features)
         self.layout: Layout = {feature.name: feature.width for feature in self.features}
         self.tables = {f.name: f.table for f in self.of_kind(TranslationModel)}
-        self.language_models = {f.name: f.model for f in self.of_kind(LanguageModel)}
+        self.ngram_features = self.of_kind(LanguageModel)  # over words, or over their classes
+        self.language_models = {
+            f.name: f.model for f in self.ngram_features if not isinstance(f, ClassLanguageModel)
+        }
         if not self.tables or not self.language_models:
             raise InputError("a system needs at least one phrase table and one language model")
         # How many translations of a source phrase are tried, or None for all.
@@ -168,18 +173,16 @@ class LogLinearModel(nn.Module):
 
     @property
     def automata(self) -> tuple[Automaton, ...]:
-        return tuple(model.automaton for model in self.language_models.values())
+        return tuple(feature.model.automaton for feature in self.ngram_features)
 
     @property
     def lm_weights(self) -> tuple[float, ...]:
         """The weights of the automata's log10 scores."""
-        return tuple(self.weight(name) * LN_10 for name in self.language_models)
+        return tuple(self.weight(feature.name) * LN_10 for feature in self.ngram_features)
 
     def lm_words(self, vocabulary: Vocabulary) -> Tensor:
         """Each word's id in each language model: int32 [LMs, V]."""
-        models = self.language_models.values()
-        ids = [vocabulary.ids_in(model.vocabulary, model.unknown_word) for model in models]
-        return torch.stack(ids).to(self.device)
+        return torch.stack([f.ids_of(vocabulary).to(self.device) for f in self.ngram_features])
 
     def table_lm_words(self, name: str) -> Tensor:
         """`lm_words` of a table's target vocabulary."""
@@ -188,7 +191,9 @@ class LogLinearModel(nn.Module):
 
 def _in_column_order(features: list[Feature]) -> list[Feature]:
     """The kernels find the features without a model of their own by name, so those are reserved."""
-    kinds = [kind for kind in BUILT_IN.values() if kind not in (LanguageModel, TranslationModel)]
+    kinds = [
+        kind for kind in BUILT_IN.values() if not issubclass(kind, LanguageModel | TranslationModel)
+    ]
     reserved, names = {kind.name: kind for kind in kinds if kind.is_fused}, set()
     for feature in features:
         if not isinstance(feature, Feature):

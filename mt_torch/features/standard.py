@@ -9,15 +9,18 @@ from torch import Tensor
 from mt_torch.errors import InputError
 from mt_torch.features.base import Feature
 from mt_torch.features.phrases import Derivations, Phrases
+from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.lm.model import NGramModel
 from mt_torch.phrases.pairs import REORDERING_SCORES
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.vocabulary import Vocabulary
 
 LN_10 = math.log(10)
 MONOTONE, SWAP, DISCONTINUOUS = range(3)
 FORWARD = 3  # where the forward scores start among a pair's six
 _FACTORS = "input-factor=0 output-factor=0"
+_CLASSES_SUFFIX, _CLASSES_KIND = ".classes.safetensors", "set of word classes"
 
 
 class MosesFeature(Feature):
@@ -30,7 +33,7 @@ class MosesFeature(Feature):
             return derivations.total(self.score_options(derivations.phrases))
         return super().values(derivations)
 
-    def moses_line(self) -> str:
+    def moses_line(self) -> str | None:
         return f"{type(self).__name__} name={self.name}"
 
 
@@ -73,9 +76,14 @@ class LanguageModel(MosesFeature):
         super().__init__(name)
         self.model, self.first_weights = model, [weight]
 
+    def ids_of(self, vocabulary: Vocabulary) -> Tensor:
+        """Each word's id in the model: int32 [V]."""
+        return vocabulary.ids_in(self.model.vocabulary, self.model.unknown_word)
+
     def values(self, derivations: Derivations) -> Tensor:
-        words = derivations.text.ids_in(self.model.vocabulary, self.model.unknown_word)
-        scores = self.model.score_words(words)
+        words = derivations.text.ids
+        ids = self.ids_of(derivations.text.vocabulary).to(words.device)
+        scores = self.model.score_words(words.with_values(ids.index_select(0, words.values)))
         totals = Ragged(scores.values.double(), scores.offsets).sum() * LN_10
         return totals.where(derivations.offsets.diff() > 0, 0)
 
@@ -86,8 +94,42 @@ class LanguageModel(MosesFeature):
     def load(cls, name: str, path: Path | None) -> Feature:
         return cls(NGramModel.load(required(name, path), "cpu"), name)
 
-    def moses_line(self) -> str:
+    def moses_line(self) -> str | None:
         return f"KENLM name={self.name} factor=0 order={self.model.order}"
+
+
+class ClassLanguageModel(LanguageModel):
+    """The same over the classes of the words, whose n-grams reach further and are seldom unseen."""
+
+    name, file_name = "ClassLM0", "class-lm-{}.safetensors"
+    classes: Tensor  # [V + 1] int32: each word's id in the model, and last an unknown word's
+
+    def __init__(
+        self, model: NGramModel, classes: Tensor, words: Vocabulary, name: str | None = None
+    ) -> None:
+        super().__init__(model, name, weight=0.15)
+        self.words = words
+        self.register_buffer("classes", classes, persistent=False)
+
+    def ids_of(self, vocabulary: Vocabulary) -> Tensor:
+        return self.classes[vocabulary.ids_in(self.words).to(self.classes.device)]
+
+    def save(self, path: Path) -> None:
+        self.model.save(path)
+        tensors = {"classes": self.classes, "words": self.words.spellings}
+        save_tensors(path.with_suffix(_CLASSES_SUFFIX), _CLASSES_KIND, tensors, {})
+
+    @classmethod
+    def load(cls, name: str, path: Path | None) -> Feature:
+        path = required(name, path)
+        tensors, _ = load_tensors(path.with_suffix(_CLASSES_SUFFIX), _CLASSES_KIND)
+        model, classes = NGramModel.load(path, "cpu"), tensors["classes"]
+        if classes.max() >= len(model.vocabulary):
+            raise InputError("comes from another training than its classes", path)
+        return cls(model, classes, Vocabulary(tensors["words"]), name)
+
+    def moses_line(self) -> None:
+        return None
 
 
 class WordPenalty(MosesFeature):

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mt_torch.corpus.lines import Block, read_blocks
 from mt_torch.errors import InputError, StrPath
-from mt_torch.kernels.devices import CPU, Device
+from mt_torch.kernels.devices import CPU
 from mt_torch.lattice.formats import parse_confusion, parse_plf, whole_networks, write_lattices
 from mt_torch.lattice.graphs import Arcs, Graphs, number_words
 from mt_torch.settings import require_choice
@@ -110,10 +110,6 @@ class Lattices(Graphs):
         return Lattices(
             self.vocabulary, nodes - nodes[0], arcs - arcs[0], words, ends - nodes[0], scores
         )
-
-    def to(self, device: Device) -> "Lattices":
-        tensors = (self.node_offsets, self.arc_offsets, self.words, self.ends, self.scores)
-        return Lattices(self.vocabulary, *(tensor.to(device) for tensor in tensors))
 
 
 def read_lattices(

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
 from mt_torch.errors import InputError
+from mt_torch.kernels.devices import Device
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
@@ -52,6 +53,10 @@ class Graphs:
     @property
     def device(self) -> torch.device:
         return self.words.device
+
+    def to(self, device: Device) -> Self:
+        tensors = (self.node_offsets, self.arc_offsets, self.words, self.ends, self.scores)
+        return type(self)(self.vocabulary, *(tensor.to(device) for tensor in tensors))
 
     @property
     def node_count(self) -> int:

@@ -9,6 +9,7 @@ choices seldom interact. Shapes: V words and K classes; the sentence boundary is
 """
 
 import math
+import threading
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,9 +21,12 @@ from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.progress import progress
 from mt_torch.kernels.intrinsics import atomic_add
 from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.lm import estimation, kneser_ney
+from mt_torch.lm.model import NGramModel
 from mt_torch.tensors.ragged import Ragged, between_boundaries, offsets_of
 from mt_torch.tensors.sorting import group_keys
 from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
 
 MAX_CLASSES = 2000
 _BATCHES = 256  # A batch holds at most this share of the tokens, and of the words.
@@ -196,3 +200,29 @@ def _recount(lane: int, corpus: _Corpus, state: _Clustering, first: int) -> None
 def _commit(lane: int, corpus: _Corpus, state: _Clustering, first: int) -> None:
     word = corpus.words[first + lane]
     state.classes[word] = state.choices[word]
+
+
+def word_classes(text: Text, size: int) -> Tensor:
+    """int32 [V + 1]. Unknown words join the class that holds the most words."""
+    classes = cluster_words(text, size)
+    return torch.cat([classes, classes.bincount().argmax()[None]]).int()
+
+
+def estimate_over(symbols: Ragged, count: int, order: int) -> tuple[NGramModel, Tensor]:
+    """A model of rows of int32 numbers below `count`, and each number's id in it."""
+    names = Vocabulary.from_words(list(map(str, range(count))))
+    # A few frequent symbols never allow unigram discounts, so the note on that would be noise.
+    thread = threading.get_ident()
+    estimation.logger.addFilter(quiet := lambda record: record.thread != thread)
+    try:
+        model = kneser_ney.estimate_kneser_ney(Text(names, symbols), order, vocabulary=names)
+    finally:
+        estimation.logger.removeFilter(quiet)
+    return model, names.ids_in(model.vocabulary).to(symbols.device)
+
+
+def estimate_class_lm(text: Text, size: int, order: int) -> tuple[NGramModel, Tensor]:
+    """A model of the words' classes, and each word's id in it: int32 [V + 1], as `word_classes`."""
+    classes = word_classes(text, size)
+    model, ids = estimate_over(text.ids.with_values(classes[text.ids.values]), size, order)
+    return model, ids[classes]

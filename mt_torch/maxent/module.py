@@ -2,19 +2,15 @@
 
 import logging
 import math
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
-from lightning.pytorch.callbacks import LambdaCallback, ModelCheckpoint
+from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.plugins.io import CheckpointIO
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 from torch.nn import functional
@@ -22,7 +18,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from mt_torch.errors import InputError
 from mt_torch.jobs.progress import progress
-from mt_torch.jobs.storage import load_tensors, save_tensors
+from mt_torch.jobs.trainers import LastCheckpoint, SafetensorsIO, quiet_lightning
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.maxent.model import MaxEntModel
 from mt_torch.maxent.settings import MaxEntSettings
@@ -31,7 +27,6 @@ from mt_torch.maxent.sparse import Events
 logger = logging.getLogger(__name__)
 
 ITERATIONS_PER_EPOCH = 10
-_KIND = "MaxEnt checkpoint"
 _HISTORY = 6
 _ADAGRAD_RATE = 0.3
 _BIAS_VARIANCE = 1e4  # As good as no prior, yet a class without examples gets a finite bias.
@@ -226,11 +221,11 @@ def _run_own_trainer(module: MaxEntModule, data: EventData, device: torch.device
     settings = module.settings
     if device.type == "cuda" and settings.processes > torch.cuda.device_count():
         raise InputError(f"{settings.processes} processes need as many GPUs")
-    checkpoint = _LastCheckpoint(settings.run_folder) if settings.run_folder else None
+    checkpoint = LastCheckpoint(settings.run_folder) if settings.run_folder else None
     resumed = checkpoint.path if checkpoint and checkpoint.path.exists() else None
     if resumed:
         logger.info("Resuming from %s.", resumed)
-    with _quiet_lightning(), progress("Training epochs") as advance:
+    with quiet_lightning(), progress("Training epochs") as advance:
         bar = LambdaCallback(on_train_epoch_end=lambda *_: advance(1))
         trainer = _build_trainer(settings, device, [bar, checkpoint] if checkpoint else [bar])
         trainer.fit(module, data, ckpt_path=resumed)
@@ -248,75 +243,12 @@ def _build_trainer(
         strategy="ddp" if settings.processes > 1 else "auto",
         max_epochs=settings.max_epochs,
         callbacks=callbacks,
-        plugins=[_SafetensorsIO(), LightningEnvironment()],  # Even within a SLURM job.
+        plugins=[
+            SafetensorsIO("MaxEnt checkpoint"),
+            LightningEnvironment(),
+        ],  # Even within a SLURM job.
         logger=CSVLogger(folder, "curves", flush_logs_every_n_steps=1) if folder else False,
         enable_checkpointing=bool(folder),
         enable_progress_bar=False,
         enable_model_summary=False,
     )
-
-
-@contextmanager
-def _quiet_lightning() -> Iterator[None]:
-    """Hide Lightning's banners and its advice on data loaders, which suits neural networks."""
-    loggers = [logging.getLogger(name) for name in ("lightning.pytorch", "lightning.fabric")]
-    levels = [item.level for item in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"lightning\.")
-        try:
-            for item in loggers:
-                item.setLevel(logging.WARNING)
-            yield
-        finally:
-            for item, level in zip(loggers, levels, strict=True):
-                item.setLevel(level)
-
-
-class _LastCheckpoint(ModelCheckpoint):
-    """Rewrites one file after each epoch."""
-
-    FILE_EXTENSION = ".safetensors"
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder, "checkpoint", enable_version_counter=False)
-        self.path = folder / f"checkpoint{self.FILE_EXTENSION}"
-
-
-class _SafetensorsIO(CheckpointIO):
-    """Checkpoints without pickle: tensors in safetensors, and the rest as JSON."""
-
-    def save_checkpoint(self, checkpoint: dict, path: Any, storage_options: Any = None) -> None:
-        tensors: dict[str, Tensor] = {}
-        outline = _take_tensors(checkpoint, tensors)
-        save_tensors(path, _KIND, tensors, outline)
-
-    def load_checkpoint(
-        self, path: Any, map_location: Any = None, weights_only: bool | None = None
-    ) -> dict:
-        tensors, outline = load_tensors(path, _KIND)
-        return _put_tensors(outline, tensors)
-
-    def remove_checkpoint(self, path: Any) -> None:
-        Path(path).unlink(missing_ok=True)
-
-
-def _take_tensors(value: Any, tensors: dict[str, Tensor]) -> Any:
-    if isinstance(value, Tensor):
-        name = str(len(tensors))
-        tensors[name] = value.detach().clone()
-        return {"tensor": name}
-    if isinstance(value, dict):  # As pairs, since JSON has no integer keys.
-        return {"pairs": [[key, _take_tensors(item, tensors)] for key, item in value.items()]}
-    if isinstance(value, list | tuple):
-        return [_take_tensors(item, tensors) for item in value]
-    return value
-
-
-def _put_tensors(value: Any, tensors: dict[str, Tensor]) -> Any:
-    if isinstance(value, list):
-        return [_put_tensors(item, tensors) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if "tensor" in value:
-        return tensors[value["tensor"]].clone()
-    return {key: _put_tensors(item, tensors) for key, item in value["pairs"]}

@@ -141,7 +141,9 @@ class Bleu(Metric):
 
     def describe(self, totals: Tensor) -> tuple[float, str]:
         row = totals.long().tolist()
-        found = sacrebleu.BLEU.compute_bleu(row[self.MATCHES], row[self.TOTALS], row[0], row[1], "exp")
+        found = sacrebleu.BLEU.compute_bleu(
+            row[self.MATCHES], row[self.TOTALS], row[0], row[1], "exp"
+        )
         return found.score, found.format().split(" ", 3)[3]
 
     def _shortfall(self, totals: Tensor, margin: float) -> Tensor:

@@ -44,8 +44,8 @@ def build_phrase_table(
 
 def score_phrase_pairs(statistics: PairStatistics, settings: PhraseSettings) -> PhraseTable:
     """The second half of `build_phrase_table`, for trying several settings on one extraction."""
-    vocabularies = statistics.source_vocabulary, statistics.target_vocabulary
-    return PhraseTable(*vocabularies, *score_pairs(statistics, settings)[0])
+    pairs, _ = score_pairs(statistics, settings)
+    return PhraseTable(statistics.source_vocabulary, statistics.target_vocabulary, *pairs)
 
 
 def extract_files(

@@ -114,9 +114,8 @@ class PhraseTable(nn.Module):
         given: Any = [alignments] if is_one else alignments
         links = [each if isinstance(each, Ragged) else read_links(each, *texts) for each in given]
         statistics = count_phrase_pairs(*texts, links, chosen.max_length)
-        return PhraseTable(
-            *(text.vocabulary for text in texts), *score_pairs(statistics, chosen)[0]
-        )
+        pairs, _ = score_pairs(statistics, chosen)
+        return PhraseTable(statistics.source_vocabulary, statistics.target_vocabulary, *pairs)
 
     def save(self, path: StrPath, overwrite: bool = True) -> None:
         """Write one safetensors file. `write_moses_table` writes Moses' text."""

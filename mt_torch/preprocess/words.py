@@ -7,7 +7,6 @@ quotation mark, and spacing that is unusual. `Typography` learns the usual spaci
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
 
 import regex
 
@@ -168,7 +167,6 @@ def has_unspaced(text: str) -> bool:
     return not text.isascii() and bool(_ANY_UNSPACED.search(text))
 
 
-@cache
 def load_jieba() -> Callable[[str], list[str]]:
     """Without its HMM, jieba leaves an unlisted word as characters, which can be translated."""
     require_extra("chinese")

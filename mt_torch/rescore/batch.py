@@ -10,7 +10,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from mt_torch.align.ibm3 import Model3
+from mt_torch.align.ibm3 import NULL, Model3
 from mt_torch.align.word_pairs import WordPairs
 from mt_torch.errors import InputError
 from mt_torch.kernels.devices import CPU, BatchSize
@@ -73,6 +73,12 @@ class ListBatch:
             self._word_pairs = WordPairs.build(self.source_ids, self.target_ids, self.sentences)
         return self._word_pairs
 
+    def linked_source(self) -> Ragged:
+        """H rows of the source words that the lists' own links count."""
+        if (paths := self.nbest.source_paths) is None:
+            return self.source_ids.select(self.sentences)
+        return paths.ids_in(self.vocabularies[0])
+
     @property
     def posteriors(self) -> Tensor:
         """[H, 1 + scales]. The first column is uniform."""
@@ -101,6 +107,19 @@ class ListBatch:
         if model not in self._climbs:
             self._climbs[model] = model(*self.word_pairs.sides(inverse))
         return self._climbs[model]
+
+
+def first_links(source: Ragged, links: Ragged) -> Ragged:
+    """The first target position that each source token is linked to, or NULL."""
+    tokens = source.offsets[links.row_ids()] + links.values[:, 0]
+    positions = links.values.new_full((len(source.values),), NULL)
+    positions.scatter_reduce_(0, tokens, links.values[:, 1], "amin", include_self=False)
+    return source.with_values(positions)
+
+
+def linked_positions(source: Ragged, target: Ragged, links: Ragged) -> tuple[Ragged, Ragged]:
+    """`first_links` of the source's tokens and of the target's."""
+    return first_links(source, links), first_links(target, links.with_values(links.values.flip(1)))
 
 
 def tokens_per_list(nbest: NBest) -> Tensor:

@@ -1,12 +1,12 @@
 """The built-in features by name, each with the models that it needs."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mt_torch.align.aligner import Aligner
 from mt_torch.align.settings import AlignerSettings
@@ -14,12 +14,14 @@ from mt_torch.corpus.parallel import ParallelCorpus, filter_lengths
 from mt_torch.errors import InputError
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.lm.model import NGramModel
+from mt_torch.neural.settings import NetworkSettings
 from mt_torch.preprocess.pipeline import TextPipeline
 from mt_torch.rescore.batch import ListBatch, Vocabularies, text_settings
 from mt_torch.rescore.consensus import length_posteriors
 from mt_torch.rescore.language_models import BilingualLMs, ClassLMs, WordLMs
 from mt_torch.rescore.maxent import MaxEntOrder
 from mt_torch.rescore.model import Model, TrainingPairs
+from mt_torch.rescore.neural import NeuralModel
 from mt_torch.rescore.reordering_rules import ReorderingRules
 from mt_torch.rescore.sentence_form import SentenceForm
 from mt_torch.rescore.settings import RescorerSettings
@@ -32,6 +34,8 @@ from mt_torch.rescore.word_translation import (
 )
 from mt_torch.tensors.text import Text
 from mt_torch.tensors.vocabulary import Vocabulary
+
+logger = logging.getLogger(__name__)
 
 
 class ListFeature(NamedTuple):
@@ -74,14 +78,25 @@ FEATURES = {
     "NGramPosterior": ListFeature(_ngram_posterior),
     "LengthPosterior": ListFeature(_length_posterior),
     # Beyond the paper:
-    "BilingualLM": ListFeature(BilingualLMs.forward, (BilingualLMs, IBM3)),
+    "BilingualLM": ListFeature(BilingualLMs.forward, (BilingualLMs,), (IBM3,)),
     "MaxEntOrder": ListFeature(MaxEntOrder.forward, (MaxEntOrder,), (IBM3,)),
+    "Neural": ListFeature(NeuralModel.forward, (NeuralModel,)),
     "Length": ListFeature(lambda batch: batch.target_ids.lengths),
 }
 MODELS = {model.name: model for feature in FEATURES.values() for model in feature.models}
 
 
-logger = logging.getLogger(__name__)
+def compute_features(
+    models: Mapping[str, nn.Module], names: Iterable[str], batch: ListBatch
+) -> dict[str, Tensor]:
+    """The float32 columns [H, columns] of each named feature."""
+    columns = {}
+    for name in names:
+        compute, needed, optional = FEATURES[name]
+        given = *(models[each.name] for each in needed), *(models.get(o.name) for o in optional)
+        values = compute(*given, batch).float()
+        columns[name] = values[:, None] if values.dim() == 1 else values
+    return columns
 
 
 def train_models(
@@ -118,11 +133,19 @@ def train_models(
     return vocabularies, [
         WordLMs(vocabularies, {}, [own, *ready]),
         class_lms,
-        IBM1.fit(aligned),
+        IBM1.fit(*sides),
         ibm3,
         Association.fit(aligned),
         ReorderingRules.fit(aligned),
-        SentenceForm.fit(aligned),
-        BilingualLMs.fit(aligned, ibm3),
+        SentenceForm.fit(*sides),
+        BilingualLMs.fit(*sides, *ibm3.positions(*sides)),
         *([MaxEntOrder.fit(aligned)] if settings.maxent else []),
+        *([_train_neural(aligned, settings.network)] if settings.neural else []),
     ]
+
+
+def _train_neural(corpus: TrainingPairs, settings: NetworkSettings) -> NeuralModel:
+    from mt_torch.neural.training import Pairs, train_network  # Scoring needs no Lightning.
+
+    pairs = Pairs(corpus.source, corpus.target, corpus.posteriors.links())
+    return NeuralModel(train_network(*pairs.hold_out(), settings, corpus.source.device))

@@ -1,6 +1,5 @@
 """N-gram models over the target's words and over their classes."""
 
-import logging
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,16 +9,14 @@ from torch import Tensor
 
 from mt_torch.align.ibm3 import NULL
 from mt_torch.align.table import pair_keys
-from mt_torch.lm import estimation, kneser_ney
-from mt_torch.lm.classes import cluster_words
+from mt_torch.lm.classes import estimate_class_lm, estimate_over, word_classes
 from mt_torch.lm.model import NGramModel
-from mt_torch.rescore.batch import ListBatch, Vocabularies
-from mt_torch.rescore.model import Model, PairModel, TrainingPairs
+from mt_torch.rescore.batch import ListBatch, Vocabularies, linked_positions
+from mt_torch.rescore.model import Model, PairModel
 from mt_torch.rescore.word_translation import IBM3
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.sorting import group_keys
 from mt_torch.tensors.text import Text
-from mt_torch.tensors.vocabulary import Vocabulary
 
 
 class WordLMs(Model):
@@ -43,12 +40,7 @@ class ClassLMs(Model):
 
     @staticmethod
     def fit(vocabularies: Vocabularies, text: Text, sizes: Sequence[int], order: int) -> "ClassLMs":
-        models, rows = [], []
-        for size in sizes:
-            classes = word_classes(text, size)
-            model, ids = estimate_over(text.ids.with_values(classes[text.ids.values]), size, order)
-            models.append(model)
-            rows.append(ids[classes])
+        models, rows = zip(*(estimate_class_lm(text, size, order) for size in sizes), strict=True)
         return ClassLMs(vocabularies, {"classes": torch.stack(rows)}, models)
 
     def forward(self, batch: ListBatch) -> Tensor:
@@ -60,25 +52,6 @@ class ClassLMs(Model):
             tokens = classes.index_select(0, words.ids.values)
             columns.append(log_probability(model, words.ids.with_values(tokens)))
         return torch.stack(columns, 1)
-
-
-def word_classes(text: Text, size: int) -> Tensor:
-    """int32 [V + 1]. Unknown words join the class that holds the most words."""
-    classes = cluster_words(text, size)
-    return torch.cat([classes, classes.bincount().argmax()[None]]).int()
-
-
-def estimate_over(symbols: Ragged, count: int, order: int) -> tuple[NGramModel, Tensor]:
-    """A model of rows of int32 numbers below `count`, and each number's id in it."""
-    names = Vocabulary.from_words(list(map(str, range(count))))
-    # A few frequent symbols never allow unigram discounts, so the note on that would be noise.
-    quiet = logging.Filter("nothing")
-    estimation.logger.addFilter(quiet)
-    try:
-        model = kneser_ney.estimate_kneser_ney(Text(names, symbols), order, vocabulary=names)
-    finally:
-        estimation.logger.removeFilter(quiet)
-    return model, names.ids_in(model.vocabulary).to(symbols.device)
 
 
 def log_probability(model: NGramModel, ids: Ragged) -> Tensor:
@@ -108,13 +81,12 @@ class BilingualLMs(PairModel):
     target_classes: Tensor
 
     @staticmethod
-    def fit(corpus: TrainingPairs, aligner: IBM3) -> "BilingualLMs":
-        source, target = corpus.source.ids, corpus.target.ids
-        classes = word_classes(corpus.source, CLASSES), word_classes(corpus.target, CLASSES)
+    def fit(source: Text, target: Text, of_sources: Ragged, of_targets: Ragged) -> "BilingualLMs":
+        """The last two give each word's position on the other side, or NULL."""
+        classes = word_classes(source, CLASSES), word_classes(target, CLASSES)
         models, units, ids = [], [], []
         for rows, pairs in _units(
-            _Side(source, classes[0], aligner.inverse.align(target, source)),
-            _Side(target, classes[1], aligner.direct.align(source, target)),
+            _Side(source.ids, classes[0], of_sources), _Side(target.ids, classes[1], of_targets)
         ):
             distinct = group_keys(pair_keys(*pairs))
             symbols = rows.with_values(distinct.inverse().int())
@@ -128,13 +100,20 @@ class BilingualLMs(PairModel):
             "source_classes": classes[0],
             "target_classes": classes[1],
         }
-        return BilingualLMs(corpus.aligner.vocabularies, tensors, models)
+        return BilingualLMs((source.vocabulary, target.vocabulary), tensors, models)
 
-    def forward(self, aligner: IBM3, batch: ListBatch) -> Tensor:
-        """[H, kinds]"""
+    def forward(self, aligner: IBM3 | None, batch: ListBatch) -> Tensor:
+        """[H, kinds]. Without an aligner, it goes by the lists' own links."""
+        if aligner is None:
+            source, links = batch.linked_source(), batch.nbest.alignment
+            assert links is not None
+            of_sources, of_targets = linked_positions(source, batch.target_ids, links)
+        else:
+            source = batch.word_pairs.source.words
+            of_sources, of_targets = aligner.align(batch, True), aligner.align(batch, False)
         units = _units(
-            _Side(batch.word_pairs.source.words, self.source_classes, aligner.align(batch, True)),
-            _Side(batch.target_ids, self.target_classes, aligner.align(batch, False)),
+            _Side(source, self.source_classes, of_sources),
+            _Side(batch.target_ids, self.target_classes, of_targets),
         )
         columns = [
             log_probability(model, rows.with_values(self.unit_ids[self.rows_of(*pairs)]))

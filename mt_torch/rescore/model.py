@@ -14,6 +14,9 @@ from mt_torch.lm.model import NGramModel
 from mt_torch.rescore.batch import Vocabularies
 from mt_torch.tensors.hashing import HashIndex
 from mt_torch.tensors.text import Text
+from mt_torch.tensors.vocabulary import Vocabulary
+
+_WORDS_FILE, _WORDS_KIND = "words.safetensors", "pair of vocabularies"
 
 
 class TrainingPairs(NamedTuple):
@@ -82,6 +85,16 @@ class PairModel(Model):
     def rows_of(self, first: Tensor, second: Tensor) -> Tensor:
         index = HashIndex(self.slots, self.mask)
         return index.find(pair_keys(first, second), self.pair_words.shape[1])
+
+
+def save_vocabularies(folder: Path, vocabularies: Vocabularies) -> None:
+    words = {"source": vocabularies[0].spellings, "target": vocabularies[1].spellings}
+    save_tensors(folder / _WORDS_FILE, _WORDS_KIND, words, {})
+
+
+def load_vocabularies(folder: Path) -> Vocabularies:
+    words, _ = load_tensors(folder / _WORDS_FILE, _WORDS_KIND)
+    return Vocabulary(words["source"]), Vocabulary(words["target"])
 
 
 def tensors_under(prefix: str, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -110,7 +110,7 @@ def _load(name: str, precision: Precision, causal_only: bool) -> tuple[Any, Any]
 
     config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     _check_kind(config, causal_only)
-    loader = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    loader: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
     model, report = loader.from_pretrained(
         name,
         use_safetensors=True,

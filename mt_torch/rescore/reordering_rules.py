@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from mt_torch.align.ibm3 import NULL
-from mt_torch.rescore.batch import ListBatch
+from mt_torch.rescore.batch import ListBatch, first_links
 from mt_torch.rescore.model import PairModel, TrainingPairs
 from mt_torch.rescore.word_translation import IBM3
 from mt_torch.tensors.ragged import Ragged
@@ -69,14 +69,6 @@ class ReorderingRules(PairModel):
         is_inverted = outcomes == Outcome.INVERTED
         sums = [by_token.with_values(scores * kind).sum() for kind in (~is_inverted, is_inverted)]
         return torch.stack(sums, 1)
-
-
-def first_links(source: Ragged, links: Ragged) -> Ragged:
-    """The first target position that each source token is linked to, or NULL."""
-    tokens = source.offsets[links.row_ids()] + links.values[:, 0]
-    positions = links.values.new_full((len(source.values),), NULL)
-    positions.scatter_reduce_(0, tokens, links.values[:, 1], "amin", include_self=False)
-    return source.with_values(positions)
 
 
 def outcomes_of(positions: Ragged, target_lengths: Tensor) -> Tensor:

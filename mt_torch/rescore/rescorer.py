@@ -15,7 +15,7 @@ from mt_torch.corpus.arguments import TextLike, as_corpus, as_lines
 from mt_torch.corpus.json_files import read_settings, settings_path
 from mt_torch.corpus.lines import write_lines
 from mt_torch.errors import InputError, StrPath
-from mt_torch.jobs.storage import FORMAT_VERSION, load_tensors, save_tensors, stored_checksum
+from mt_torch.jobs.storage import FORMAT_VERSION, stored_checksum
 from mt_torch.jobs.writing import atomic_folder
 from mt_torch.kernels.devices import CPU, BatchSize, Device, choose_device
 from mt_torch.kernels.threads import map_threads, stream_threads
@@ -33,10 +33,10 @@ from mt_torch.rescore.batch import (
     text_settings,
     tokens_per_list,
 )
-from mt_torch.rescore.features import FEATURES, MODELS, train_models
+from mt_torch.rescore.features import FEATURES, MODELS, compute_features, train_models
 from mt_torch.rescore.language_models import WordLMs
 from mt_torch.rescore.maxent import MaxEntOrder
-from mt_torch.rescore.model import Model
+from mt_torch.rescore.model import Model, load_vocabularies, save_vocabularies
 from mt_torch.rescore.settings import RescorerSettings
 from mt_torch.rescore.word_translation import IBM1
 from mt_torch.tensors.batching import split_runs
@@ -233,12 +233,9 @@ class Rescorer(nn.Module):
         """Stream each block's float32 CPU columns [H, columns], then report the unknown words."""
 
         def compute_built_in(batch: ListBatch) -> dict[str, Tensor]:
-            columns, models = {}, dict(self.models)
-            for name in filter(FEATURES.__contains__, names):
-                function, needed, optional = FEATURES[name]
-                given = *map(self.model, needed), *(models.get(each.name) for each in optional)
-                columns[name] = _as_columns(function(*given, batch))
-            return columns
+            built_in = list(filter(FEATURES.__contains__, names))
+            found = compute_features(dict(self.models), built_in, batch)
+            return {name: columns.cpu() for name, columns in found.items()}
 
         def compute(lists: Lists) -> tuple[Lists, dict[str, Tensor], UnknownWords]:
             unknown = UnknownWords()
@@ -286,13 +283,7 @@ class Rescorer(nn.Module):
         return lists.nbest.as_columns(name, values).float().cpu()
 
 
-def _as_columns(values: Tensor) -> Tensor:
-    return (values[:, None] if values.dim() == 1 else values).float().cpu()
-
-
 SETTINGS_FILE = "rescorer.json"
-_WORDS_FILE, _WORDS_KIND = "words.safetensors", "pair of vocabularies"
-_SIDES = ("source", "target")
 
 
 def rescorer_files(folder: Path) -> list[str]:
@@ -320,9 +311,8 @@ def write_models(
         "settings": asdict(settings),
         "models": [model.name for model in models],
     }
-    words = {side: v.spellings for side, v in zip(_SIDES, vocabularies, strict=True)}
     with atomic_folder(path, rescorer_files if overwrite else None) as folder:
-        save_tensors(folder / _WORDS_FILE, _WORDS_KIND, words, {})
+        save_vocabularies(folder, vocabularies)
         for model in models:
             model.save(folder)
         description["checksums"] = {
@@ -342,8 +332,7 @@ def read_models(
     # A name that is not built in may be a mistake, whose message lists all that there is.
     if features is not None and all(name in FEATURES for name in features):
         families = [family for family in families if family in needed]
-    words, _ = load_tensors(folder / _WORDS_FILE, _WORDS_KIND)
-    vocabularies = Vocabulary(words["source"]), Vocabulary(words["target"])
+    vocabularies = load_vocabularies(folder)
     models = map_threads(lambda family: family.load(folder, vocabularies), families)
     return settings, vocabularies, models
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from mt_torch.rescore.batch import ListBatch
-from mt_torch.rescore.model import Model, TrainingPairs
+from mt_torch.rescore.model import Model
 from mt_torch.tensors.hashing import ABSENT
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
@@ -20,12 +20,12 @@ class SentenceForm(Model):
     openings: Tensor  # [2, V + 1] log p(source asks or not | first target word) / p(the same)
 
     @staticmethod
-    def fit(corpus: TrainingPairs) -> "SentenceForm":
-        source, target = corpus.source.ids.lengths.double(), corpus.target.ids.lengths.double()
+    def fit(sources: Text, targets: Text) -> "SentenceForm":
+        source, target = sources.ids.lengths.double(), targets.ids.lengths.double()
         ratio = target.sum() / source.sum()
         variance = ((target - ratio * source) ** 2 / source).mean().clamp(min=_SMALLEST_VARIANCE)
-        size = len(corpus.target.vocabulary) + 1
-        cells = _is_question(corpus.source) * size + _first_words(corpus.target.ids)
+        size = len(targets.vocabulary) + 1
+        cells = _is_question(sources) * size + _first_words(targets.ids)
         counts = cells.bincount(minlength=2 * size).view(2, size)
         overall = (counts.sum(1, keepdim=True) + 1) / (len(cells) + 2)
         by_word = (counts + _PRIOR * overall) / (counts.sum(0) + _PRIOR)
@@ -33,7 +33,7 @@ class SentenceForm(Model):
             "lengths": torch.stack([ratio, variance]).float(),
             "openings": (by_word / overall).log(),
         }
-        return SentenceForm(corpus.aligner.vocabularies, tensors)
+        return SentenceForm((sources.vocabulary, targets.vocabulary), tensors)
 
     def length_ratio(self, batch: ListBatch) -> Tensor:
         """The ratio itself, and its log likelihood under Gale and Church's model: [H, 2]."""

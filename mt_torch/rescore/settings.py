@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from mt_torch.errors import InputError
+from mt_torch.neural.settings import NetworkSettings
 from mt_torch.preprocess.tokenizer import DEFAULT_TOKENIZER, TOKENIZER_HELP, Tokenizer
 from mt_torch.settings import COMMAS, Settings, setting
 
@@ -25,6 +26,8 @@ class RescorerSettings(Settings):
     max_length: int = setting(100, "Pairs with more tokens on a side train only the LMs.", ge=1)
     maxent: bool = setting(False, "Also train a MaxEnt reordering model.")
     tokenizer: Tokenizer = setting(DEFAULT_TOKENIZER, TOKENIZER_HELP)
+    neural: bool = setting(False, "Also train a small neural translation model.")
+    network: NetworkSettings = setting(NetworkSettings(), "How that is trained.")
 
 
 class NeuralSettings(Settings):

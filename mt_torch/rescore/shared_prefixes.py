@@ -152,7 +152,7 @@ class PrefixScorer:
         if not _is_close(logits[0, :3], logits[1, :3], self.model.dtype):
             raise InputError("it sees the words that it should predict, as a masked LM does")
 
-        shapes = {inputs.shape: False, (len(inputs), sources.shape[1]): True}
+        shapes: dict[Any, bool] = {inputs.shape: False, (len(inputs), sources.shape[1]): True}
         for module, made in calls.items():  # A module comes after its parts.
             seen = {call and call[0].shape[:2] for call in made}
             has_matrix = any(weights.dim() > 1 for weights in module.parameters())

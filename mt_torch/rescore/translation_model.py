@@ -105,6 +105,7 @@ class TranslationModel(Pretrained):
         """What the tokenizer puts before a target, such as its language, is not scored."""
         (frame,) = self.encode([""], as_target=True, special_tokens=True)
         end = self.tokenizer.eos_token_id
+        end = self.model.config.eos_token_id if end is None else end  # as for FSMT
         forced = frame[: frame.index(end)] if end in frame else frame
         start = self.model.generation_config.decoder_start_token_id
         if hasattr(self.model, "prepare_decoder_input_ids_from_labels"):

@@ -30,10 +30,10 @@ class IBM1(Model):
         self.inverse = TranslationTable(target, source, **tensors_under("inverse", tensors))
 
     @staticmethod
-    def fit(corpus: TrainingPairs) -> "IBM1":
-        max_length = corpus.aligner.settings.max_length
-        tables = train_ibm1(corpus.source, corpus.target, 5, _SMALLEST_ENTRY, max_length)
-        return IBM1(corpus.aligner.vocabularies, _both(*tables))
+    def fit(source: Text, target: Text, smallest: float = _SMALLEST_ENTRY) -> "IBM1":
+        longest = int(max(source.ids.lengths.max(), target.ids.lengths.max()))
+        tables = train_ibm1(source, target, 5, smallest, longest)
+        return IBM1((source.vocabulary, target.vocabulary), _both(*tables))
 
     def forward(self, batch: ListBatch, inverse: bool) -> Tensor:
         """[H]"""
@@ -68,6 +68,10 @@ class IBM3(Model):
     def align(self, batch: ListBatch, inverse: bool) -> Ragged:
         """H rows with each target word's source position or NULL, or else the inverse."""
         return batch.climb(self.direction(inverse), inverse)[0]
+
+    def positions(self, source: Text, target: Text) -> tuple[Ragged, Ragged]:
+        """The same for the words of both sides of a corpus."""
+        return self.inverse.align(target.ids, source.ids), self.direct.align(source.ids, target.ids)
 
     def direction(self, inverse: bool) -> Model3:
         return self.inverse if inverse else self.direct

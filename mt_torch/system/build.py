@@ -25,7 +25,7 @@ from mt_torch.features.base import Feature
 from mt_torch.features.maxent import maxent_features
 from mt_torch.features.model import standard_features
 from mt_torch.features.spelling import UnlistedWords
-from mt_torch.features.standard import InputFeature
+from mt_torch.features.standard import ClassLanguageModel, InputFeature
 from mt_torch.jobs.paging import limit_pages
 from mt_torch.jobs.resources import Resources, parse_memory
 from mt_torch.jobs.steps import Steps, step, value_step
@@ -34,14 +34,22 @@ from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.lm.mixture import estimate_weights, mix_models
 from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
-from mt_torch.nbest.features import Weights
+from mt_torch.nbest.features import UNKNOWN_WORD_PENALTY, Weights, weight_vector
 from mt_torch.phrases.mixture import mix_tables
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import TextPipeline
+from mt_torch.rescore.neural import NeuralModel
 from mt_torch.syntax.parser import identify_parser
 from mt_torch.syntax.trees import Trees
-from mt_torch.system.settings import MIN_DEV_PAIRS, NOTHING_READY, Ingredients, TrainingSettings
+from mt_torch.system.second_pass import BILINGUAL, NEURAL, SecondPass
+from mt_torch.system.settings import (
+    MIN_DEV_PAIRS,
+    NOTHING_READY,
+    Ingredients,
+    Quality,
+    TrainingSettings,
+)
 from mt_torch.system.stages import TENSORS, Stages
 from mt_torch.system.tuning import tune_by_sweep, tune_system
 from mt_torch.tensors.text import Text
@@ -57,6 +65,7 @@ System = TypeVar("System", bound="Translator")
 
 HELD_OUT_PAIRS = 1000
 HELD_OUT_SHARE = 0.15
+_WORD_LMS_SHARE = 0.6  # of their usual first weight, beside class LMs
 _LEAST_KNOWN_TO_LM = 0.9  # shares of the corpus' tokens
 _LEAST_KNOWN_TO_MAXENT = 0.3
 
@@ -79,6 +88,9 @@ class Blueprint:
     weights: Weights | None = None  # None: the initial ones
     features: Sequence[Feature] = field(default=(), compare=False)  # the user's own
     word_list: Path | None = None  # for a system of characters
+    class_lms: Sequence[Path] = ()
+    second_pass: Path | None = None  # the folder of its count-based models
+    neural: Path | None = None
     # These describe it, and do not tell it from another.
     name: str = field(default="", compare=False)
     pairs: int = field(default=0, compare=False)
@@ -117,11 +129,20 @@ class Blueprint:
         has_lattices = self.morphology and self.search.decoder == "stack"
         if has_lattices or InputFeature.name in (self.weights or ()):
             features.append(InputFeature())
+        for number, file in enumerate(self.class_lms):
+            features.append(ClassLanguageModel.load(f"ClassLM{number}", file))
         if self.word_list:
             features.append(UnlistedWords.load(UnlistedWords.name, self.word_list))
         sides = self.pipelines(device)
-        translator = self.kind([*features, *self.features], None, self.search, *sides, self.parser)
-        translator.model.weights = self.weights or translator.weights
+        second = SecondPass.load(self.second_pass) if self.second_pass else None
+        if second and self.neural:
+            second = second.with_models(NeuralModel.load(self.neural))
+        features += self.features
+        translator = self.kind(features, None, self.search, *sides, self.parser, None, second)
+        if self.weights:
+            layout = {name: len(values) for name, values in translator.weights.items()}
+            weight_vector({UNKNOWN_WORD_PENALTY: [1.0]} | self.weights, layout)  # None may lack.
+            translator.weights = self.weights
         return translator.to(device)
 
     def pipelines(self, device: torch.device) -> tuple[TextPipeline, TextPipeline]:
@@ -172,14 +193,23 @@ def build_system(
     unseen[withheld] = False
     needs_trees = maxent.needs_trees if maxent else _trains_maxent_on_trees(settings)
     trees = stages.trees(ready.trees) if needs_trees and (holds_out or not maxent) else None
-    models = _Models(stages, ready, dev, unseen, trees)
+    models, quality = _Models(stages, ready, dev, unseen, trees), _quality(settings, ready, dev)
 
     def assemble(used: Tensor) -> Blueprint:
         lms, shares = models.language_models(used)  # They are quick, and may refuse the text.
         system = Blueprint.assemble(kind, stages, models.tables(used), lms, shares)
         spells = settings.units == "characters" and settings.search.decoder == "stack"
         words = stages.word_list(used) if spells and background else None
-        return replace(system, maxent=models.maxent(used), features=features, word_list=words)
+        system = replace(system, maxent=models.maxent(used), features=features, word_list=words)
+        if quality == "fast":
+            return system
+        return replace(
+            system,
+            lm_shares=[share * _WORD_LMS_SHARE for share in shares],
+            class_lms=stages.class_lms(used),
+            second_pass=stages.second_pass(used),
+            neural=stages.neural_model(unseen, dev) if quality == "best" else None,
+        )
 
     if dev is None or ready.weights is not None:
         return replace(assemble(stages.everything), weights=ready.weights)
@@ -351,6 +381,19 @@ def _hold_out(corpus: ParallelCorpus, settings: TrainingSettings) -> list[int]:
         return []
     logger.info("Holding out %s pairs for tuning; they rejoin training afterwards.", f"{size:,}")
     return sorted(random.Random(settings.tuning.seed).sample(eligible, size))
+
+
+def _quality(settings: TrainingSettings, ready: Ingredients, dev: ParallelCorpus | None) -> Quality:
+    """More models need more weights. So ready weights decide, and with none to be had it is fast."""
+    if ready.weights is not None:
+        return (
+            "best"
+            if NEURAL in ready.weights
+            else "standard"
+            if BILINGUAL in ready.weights
+            else "fast"
+        )
+    return "fast" if dev is None else settings.quality
 
 
 def _trains_maxent_on_trees(settings: TrainingSettings) -> bool:

@@ -19,6 +19,8 @@ from mt_torch.jobs.storage import FORMAT_VERSION
 from mt_torch.jobs.writing import refuse_unwritable, sole_writer
 from mt_torch.nbest.features import Weights
 from mt_torch.preprocess.pipeline import TextPipeline
+from mt_torch.rescore.features import MODELS
+from mt_torch.system.second_pass import SecondPass
 
 SETTINGS_FILE = "system.json"
 SIDES = "source", "target"
@@ -28,6 +30,7 @@ _USERS_KIND = "user"
 def write_system(
     folder: Path,
     model: LogLinearModel,
+    second_pass: SecondPass | None,
     pipelines: Iterable[TextPipeline | None],
     settings: Mapping[str, Any],
 ) -> None:
@@ -53,8 +56,9 @@ def write_system(
         "languages": languages,
         **{n: asdict(v) if isinstance(v, SearchSettings) else v for n, v in settings.items()},
         "table_limits": model.table_limits,
-        "weights": model.weights,
+        "weights": model.weights | (second_pass.weights if second_pass else {}),
         "features": features,
+        "second_pass": second_pass and second_pass.save(folder),
         "files": sorted(file.name for file in folder.iterdir()),
     }
     _write_description(folder, description)
@@ -75,6 +79,9 @@ def read_system(path: StrPath, users_features: Iterable[Feature] = ()) -> dict[s
             "search": SearchSettings(**saved["search"]),
             "parser": saved["parser"],
         }
+        if second_pass := saved["second_pass"]:
+            families = [MODELS[name] for name in second_pass["models"]]
+            second_pass = {"families": families, "size": second_pass["size"]}
         if unknown := {kind for kind, _ in entries.values()} - {*BUILT_IN, _USERS_KIND}:
             raise InputError(f"there is no kind of feature called {min(map(str, unknown))}")
         if unweighted := [name for name in entries if name not in arguments["weights"]]:
@@ -93,6 +100,8 @@ def read_system(path: StrPath, users_features: Iterable[Feature] = ()) -> dict[s
     for side in SIDES:
         has_side = saved["languages"][side] is not None
         arguments[side] = TextPipeline.read_from(folder, side) if has_side else None
+    if second_pass:
+        arguments["second_pass"] = SecondPass.load(folder, **second_pass)
     if _read_description(folder) != saved:
         raise InputError("was changed while it was being loaded; load it again", path)
     return arguments | {"features": features}
@@ -117,7 +126,8 @@ def editing(path: StrPath) -> Iterator[None]:
 def replace_weights(path: StrPath, weights: Weights) -> None:
     """Tuning on lattices is the one way to gain a feature with its weight."""
     with editing(path):
-        saved = _read_description(Path(path)) | {"weights": weights}
+        saved = _read_description(Path(path))
+        saved["weights"] = weights
         if InputFeature.name in weights:
             saved["features"][InputFeature.name] = {"kind": InputFeature.__name__}
         _write_description(Path(path), saved)
@@ -178,6 +188,7 @@ def _from_version_1(old: dict[str, Any], folder: Path) -> dict[str, Any]:
         "table_limits": {name: part["limit"] for name, part in old["tables"].items()},
         "weights": weights,
         "features": features,
+        "second_pass": None,
         "files": sorted(name for name in files if (folder / name).exists()),
     }
 

@@ -98,7 +98,7 @@ class InputReader:
         if trees is not None and not isinstance(trees, Trees):
             trees = read_trees(trees, self._tokenize(sentences))
         for run in _runs(sentences, most_characters):
-            masked, own_trees = list(map(self.masker.mask, run)), None
+            masked, own_trees, segments = list(map(self.masker.mask, run)), None, None
             texts = [one.text for one in masked]
             if trees is not None:
                 rows = torch.arange(first, first + len(run), device=self.model.device)
@@ -106,14 +106,14 @@ class InputReader:
                 words, masked = self._mask_in_place(own_trees.words, masked)
                 lattices = Lattices.from_text(words)
             elif morphology and not needs_trees:
-                lattices = self._segment(texts, morphology)
+                lattices, segments = self._segment(texts, morphology)
             else:
                 text = self._tokenize(texts)
                 lattices = Lattices.from_text(text)
                 if needs_trees:
                     own_trees = parse_trees(load_parser(self.parser, text.device), text)
             lattices, constraints = self.masker.constrain(_within_limits(lattices), masked)
-            yield Chunk(run, Inputs(lattices, own_trees, constraints=constraints), masked)
+            yield Chunk(run, Inputs(lattices, own_trees, False, constraints, segments), masked)
 
     def unmask(self, chunk: Chunk, nbest: NBest) -> NBest:
         """Source positions count the tokens of the sentences as they were given."""
@@ -169,8 +169,11 @@ class InputReader:
         tokens = self.source.encode(sentences) if self.source else sentences
         return Text.from_lines(tokens).to(self.model.device)
 
-    def _segment(self, sentences: list[str], morphology: Morphology) -> Lattices:
-        """The BTG decoder takes one path, so there an unknown word has one stand-in at most."""
+    def _segment(self, sentences: list[str], morphology: Morphology) -> tuple[Lattices, Text]:
+        """All segmentations, and the finest.
+
+        The BTG decoder takes one path, so there an unknown word has one stand-in at most.
+        """
         model = self.model
         assert self.source is not None
         if model not in _known_segments:
@@ -179,9 +182,10 @@ class InputReader:
                 translations |= _count_translations(table)
             _known_segments[model] = KnownSegments(translations, NOTATIONS[morphology.notation])
         stand_ins = morphology.approximate * (1 if self.search.decoder == "btg" else SIMILAR_WORDS)
-        analyses = Text.from_lines(morphology.analyse(self.source.words(sentences)))
+        analyses = morphology.analyse(self.source.words(sentences))
         repair = partial(_known_segments[model].repair, stand_ins=stand_ins)
-        return morphology.lattices(analyses.to(model.device), repair)
+        lattices = morphology.lattices(Text.from_lines(analyses).to(model.device), repair)
+        return lattices, Text.from_lines(morphology.segment(analyses)).to(model.device)
 
     def _read_lattices(self, lattices: Lattices, most_arcs: int) -> Iterator[Chunk]:
         """In runs of about so many arcs, or fewer where there are epsilons."""

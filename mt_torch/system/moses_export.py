@@ -1,15 +1,18 @@
 """Writes a system as Moses' text files."""
 
+import logging
 import shutil
 from pathlib import Path
 
 from mt_torch.errors import InputError, StrPath
 from mt_torch.features.model import LogLinearModel
-from mt_torch.features.standard import LexicalReordering
+from mt_torch.features.standard import ClassLanguageModel, LexicalReordering
 from mt_torch.jobs.writing import atomic_folder
 from mt_torch.phrases.moses_format import escape, needs_escapes, write_moses_table
 from mt_torch.system.moses_import import ESCAPED_MARK
 from mt_torch.system.translator import Translator
+
+logger = logging.getLogger(__name__)
 
 _REORDERING_FILE = "reordering-table.gz"
 
@@ -21,9 +24,14 @@ def export_moses(translator: Translator, path: StrPath) -> None:
         raise InputError("Moses has no BTG decoder, so only stack systems can be exported")
     if search.ibm_window is not None:
         raise InputError("Moses has no IBM reordering constraints; set ibm_window to null first")
-    lines = {feature.name: feature.moses_line() for feature in model.features}
-    if foreign := [name for name, line in lines.items() if line is None]:
-        raise InputError(f"Moses has no feature like {', '.join(foreign)}")
+    lines = {f.name: line for f in model.features if (line := f.moses_line())}
+    weights = {name: values for name, values in model.weights.items() if name in lines}
+    if foreign := [name for name in translator.weights if name not in lines]:
+        message = "Moses has no feature like %s. The rest is written; tune it again in Moses."
+        logger.warning(message, ", ".join(foreign))
+    # Without the class LMs' weight, the word penalty would draw out every translation.
+    lacking = sum(model.weight(f.name) for f in model.of_kind(ClassLanguageModel))
+    weights[next(iter(model.language_models))][0] += lacking
     vocabularies = [lm.vocabulary for lm in model.language_models.values()]
     for table in model.tables.values():
         vocabularies += [table.source_vocabulary, table.target_vocabulary]
@@ -37,7 +45,7 @@ def export_moses(translator: Translator, path: StrPath) -> None:
             "max-phrase-length": [search.max_phrase_length],
             "drop-unknown": [int(search.drop_unknown)],
             "feature": [f"{line}{files.get(name, '')}" for name, line in lines.items()],
-            "weight": [f"{name}= {' '.join(map(str, w))}" for name, w in model.weights.items()],
+            "weight": [f"{name}= {' '.join(map(str, w))}" for name, w in weights.items()],
         }
         paragraphs = [f"# {ESCAPED_MARK}"] if is_escaped else []
         paragraphs += ["\n".join(map(str, [f"[{name}]", *body])) for name, body in sections.items()]

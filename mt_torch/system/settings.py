@@ -9,12 +9,14 @@ from mt_torch.decode.settings import BTG_BEAM, DEFAULT_BEAM, SearchSettings
 from mt_torch.errors import InputError, StrPath
 from mt_torch.languages import find_language
 from mt_torch.lm.settings import MAX_ORDER
+from mt_torch.neural.settings import NetworkSettings
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.tokenizer import DEFAULT_TOKENIZER, TOKENIZER_HELP
 from mt_torch.settings import Settings, setting
 from mt_torch.tune.settings import TuningSettings
 
+Quality = Literal["fast", "standard", "best"]
 Variant = Literal["constant", "bound", "lar", "bracket"]
 TableCombination = Literal["either", "linear", "concatenate", "in-domain"]
 LMCombination = Literal["linear", "log-linear", "concatenate", "in-domain"]
@@ -109,6 +111,13 @@ class TrainingSettings(Settings):
     combine_tables: TableCombination = setting("either", "How the corpora's tables combine.")
     combine_lms: LMCombination | None = setting(
         None, "How their LMs combine.", shown="linear; log-linear for ready LMs or characters"
+    )
+
+    quality: Quality = setting(
+        "standard", "fast is one search; standard adds a second pass; best also a neural model."
+    )
+    network: NetworkSettings = setting(
+        NetworkSettings(), "How the neural model of best is trained."
     )
 
     def group_default(self, name: str, changes: Mapping[str, Any]) -> Settings:

@@ -1,6 +1,7 @@
 """The stages that turn corpora into models. Each is a cached step, and gives a file."""
 
 import logging
+import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -20,14 +21,18 @@ from mt_torch.corpus.lines import read_lines, write_lines
 from mt_torch.corpus.parallel import ParallelCorpus, filter_lengths
 from mt_torch.errors import InputError, StrPath
 from mt_torch.features.spelling import UnlistedWords
+from mt_torch.features.standard import ClassLanguageModel
 from mt_torch.jobs.parts import Job, open_job
-from mt_torch.jobs.steps import Steps, step
+from mt_torch.jobs.steps import Steps, digest, step
 from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.kernels.devices import CPU
+from mt_torch.kernels.threads import map_batches
+from mt_torch.lm.classes import estimate_class_lm
 from mt_torch.lm.estimation import refuse_markers
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.maxent.settings import ExampleSettings, MaxEntSettings
+from mt_torch.neural.settings import NetworkSettings
 from mt_torch.phrases.scoring import score_phrase_pairs
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import count_phrase_pairs
@@ -35,10 +40,12 @@ from mt_torch.preprocess.morphology.model import Morphology, check_notation
 from mt_torch.preprocess.morphology.settings import MorphologySettings
 from mt_torch.preprocess.pipeline import Side, TextPipeline, TextSettings
 from mt_torch.preprocess.tokenizer import Tokenizer
+from mt_torch.rescore.neural import NeuralModel
 from mt_torch.syntax.parser import identify_parser
 from mt_torch.syntax.reading import read_trees
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.inputs import load_parser
+from mt_torch.system.second_pass import SecondPass
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
@@ -47,6 +54,8 @@ from mt_torch.tensors.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 TENSORS = "tensors.safetensors"  # the file of a step that makes one model or text
+SECOND_PASS_WORDS = 3_000_000  # for it and the class LMs, which take about 450 bytes for each
+_CLASS_COUNTS, _CLASS_ORDER = (150, 500), 7
 _ANALYSES, _TREES = "analyses.txt.gz", "trees.conllu"
 
 
@@ -151,6 +160,33 @@ class Stages:
         }
         folder = _reordering_model(self.steps, self.corpus, self._alignment, used, settings, trees)
         return folder / TENSORS
+
+    def class_lms(self, used: Tensor) -> list[Path]:
+        """The files of `ClassLanguageModel`s, from in-domain pairs."""
+        folder = _class_lms(self.steps, self.target_folder, self._sample(used))
+        return [folder / ClassLanguageModel.file_name.format(size) for size in _CLASS_COUNTS]
+
+    def second_pass(self, used: Tensor) -> Path:
+        """The folder of its count-based models, from in-domain pairs and their first alignment."""
+        return _second_pass(self.steps, self.corpus, self._alignment, self._sample(used))
+
+    def neural_model(self, used: Tensor, dev: ParallelCorpus | None) -> Path:
+        """Its folder. It learns from in-domain pairs, under the finest scheme."""
+        source = TextPipeline.read_from(self.source_folder, "source", self.steps.device)
+        if self.morphology and source.morphology:
+            finest = replace(source.morphology, schemes=self.morphology.schemes[-1:])
+            source = replace(source, morphology=finest)
+        dev = dev or ParallelCorpus([], [[]])
+        sides = source.encode(dev.source), self.encode_references(dev)[: len(dev)]
+        used, settings = used & self.masks[0], self.settings.network
+        return _neural_model(self.steps, self.corpus, self._alignment, used, sides, settings)
+
+    def _sample(self, used: Tensor) -> Tensor:
+        """In-domain pairs, thinned out evenly if they have too many words."""
+        used = used & self.masks[0] & self.corpus.keep
+        words = int(self.corpus.target.ids.lengths[used].sum()) * len(self.corpus.sources)
+        passed = used.cumsum(0) * min(words, SECOND_PASS_WORDS) // max(words, 1)
+        return passed.diff(prepend=passed.new_zeros(1)) > 0
 
     def trees(self, path: StrPath | None) -> Trees:
         """Of all source sentences, from a file or else from the parser."""
@@ -338,6 +374,48 @@ def _reordering_model(
     ReorderingModel.fit(
         source, target, links[0], trees=trees, device=steps.device, held_out=0, **settings
     ).save(folder / TENSORS)
+
+
+@step("class LMs")
+def _class_lms(steps: Steps, folder: Path, target: Path, used: Tensor) -> None:
+    text = _load_text(target).to(steps.device).select(used.nonzero().squeeze(1))
+
+    def fit(size: int) -> None:
+        feature = ClassLanguageModel(*estimate_class_lm(text, size, _CLASS_ORDER), text.vocabulary)
+        feature.save(folder / feature.file_name.format(size))
+
+    map_batches(fit, _CLASS_COUNTS, steps.device)
+
+
+@step("second pass")
+def _second_pass(
+    steps: Steps, folder: Path, corpus: EncodedCorpus, alignment: Path, used: Tensor
+) -> None:
+    source, target, links = corpus.aligned(alignment, used)
+    SecondPass.fit(source, target, links[0], len(corpus.sources)).save(folder)
+
+
+@step("neural model")
+def _neural_model(
+    steps: Steps,
+    folder: Path,
+    corpus: EncodedCorpus,
+    alignment: Path,
+    used: Tensor,
+    dev: tuple[list[str], list[str]],
+    settings: NetworkSettings,
+) -> None:
+    from mt_torch.neural.training import Pairs, train_network  # Lightning is slow to import.
+
+    source, target, links = corpus.aligned(alignment, used)
+    finest = torch.arange(len(source), device=steps.device).view(len(corpus.sources), -1)[-1]
+    pairs = Pairs(source, target, links[0]).select(finest)
+    dev_sides = Text.from_lines(dev[0]), Text.from_lines(dev[1])
+    is_usable = filter_lengths(*dev_sides, corpus.max_length).keep
+    held = Pairs(*dev_sides).select(is_usable.nonzero().squeeze(1)) if is_usable.any() else None
+    checkpoints = steps.folder / f"checkpoints-{digest(corpus, alignment, used, dev, settings)}"
+    NeuralModel(train_network(pairs, held, settings, steps.device, checkpoints)).save(folder)
+    shutil.rmtree(checkpoints, ignore_errors=True)
 
 
 def _save_alignments(alignments: Sequence[Ragged], folder: Path) -> None:

@@ -20,9 +20,9 @@ from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.decoder import decode_best, decode_nbest
 from mt_torch.decode.search import Inputs
 from mt_torch.decode.settings import ListSettings, SearchSettings
-from mt_torch.errors import StrPath
+from mt_torch.errors import InputError, StrPath
 from mt_torch.features.base import Feature
-from mt_torch.features.model import LogLinearModel
+from mt_torch.features.model import BUILT_IN, LogLinearModel
 from mt_torch.features.standard import InputFeature
 from mt_torch.jobs.resources import DEFAULT_MEMORY
 from mt_torch.jobs.writing import atomic_folder, refuse_clashes
@@ -37,6 +37,7 @@ from mt_torch.settings import require_choice
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.folder import blaming, read_system, system_files, write_system
 from mt_torch.system.inputs import Chunk, InputReader
+from mt_torch.system.second_pass import SecondPass
 from mt_torch.system.subtitles import SubtitleFormat, translate_subtitles
 from mt_torch.system.tuning import tune_on_lattices, tune_system
 from mt_torch.tensors.batching import in_halves
@@ -72,10 +73,15 @@ class Translator(nn.Module):
         target: TextPipeline | None = None,
         parser: str | None = None,
         table_limits: Mapping[str, int | None] | None = None,
+        second_pass: SecondPass | None = None,
     ) -> None:
         """`parser` names the spaCy pipeline that gives source trees, where a feature needs them."""
         super().__init__()
-        self.model = LogLinearModel(features, weights, table_limits)
+        self.second_pass = second_pass and second_pass.with_models()
+        self.model = LogLinearModel(features, self._of_the_search(weights or {}), table_limits)
+        if second_pass and (clashes := self.model.layout.keys() & second_pass.layout.keys()):
+            raise InputError(f"the name {min(clashes)} is taken by a feature of the second pass")
+        self.weights = weights or {}
         self.search = search or SearchSettings()
         self.source, self.target, self.parser = source, target, parser
         self.recaser = target.recaser if target else None  # So that it moves along.
@@ -135,7 +141,7 @@ class Translator(nn.Module):
         """Write a folder. `overwrite` replaces a system's own files there, and no others."""
         settings = {"search": self.search, "parser": self.parser}
         with atomic_folder(path, system_files if overwrite else None) as folder:
-            write_system(folder, self.model, (self.source, self.target), settings)
+            write_system(folder, self.model, self.second_pass, (self.source, self.target), settings)
 
     @property
     def device(self) -> torch.device:
@@ -143,18 +149,26 @@ class Translator(nn.Module):
 
     @property
     def features(self) -> list[Feature]:
-        """The features, in the order of their columns in lists."""
+        """The search's features, in the order of their columns in lists."""
         return list(self.model.features)
 
     @property
     def weights(self) -> Weights:
         """A copy of the named weights. Assign some or all of them to change the next search."""
-        return self.model.weights
+        return self.model.weights | (self.second_pass.weights if self.second_pass else {})
 
     @weights.setter
     def weights(self, weights: Mapping[str, Sequence[float]]) -> None:
         model = self._with_arc_scores() if InputFeature.name in weights else self.model
-        model.weights = {**model.weights, **weights}
+        in_search, before = self._of_the_search(weights), model.weights
+        model.weights = before | in_search
+        if self.second_pass:
+            others = {name: values for name, values in weights.items() if name not in in_search}
+            try:
+                self.second_pass.weights = {**self.second_pass.weights, **others}
+            except InputError:
+                model.weights = before
+                raise
         self.model = model
 
     @property
@@ -168,17 +182,18 @@ class Translator(nn.Module):
 
     def add_feature(self, feature: Feature) -> Self:
         """Add a feature under its first weights, and return this translator."""
-        self.model = self.model.with_feature(feature)
+        self.model = self.replace(features=[*self.features, feature]).model
         return self
 
     def replace(self, **changes: Any) -> Self:
         """A new translator with other arguments. Features that it shares keep their weights."""
         features = list(changes.pop("features", self.features))
         kept = {f.name for f in features if self.model.layout.get(f.name) == f.width}
+        names = "search", "source", "target", "parser", "second_pass"
         arguments = {
             "weights": {name: values for name, values in self.weights.items() if name in kept},
             "table_limits": self.model.table_limits,
-            **{name: getattr(self, name) for name in ("search", "source", "target", "parser")},
+            **{name: getattr(self, name) for name in names},
         }
         translator = type(self)(features, **arguments | changes).to(self.device)
         translator.glossary = self.glossary
@@ -283,13 +298,16 @@ class Translator(nn.Module):
 
     def decode(self, inputs: Inputs, beam: int | None = None) -> list[str]:
         """The best translation of each input, as the model's tokens."""
+        if self.second_pass:
+            return self.decode_lists(inputs, ListSettings(1), beam).best()
         parts = self._run(decode_best, inputs, beam)
         return [line for part in parts for line in part.lines()]
 
     def decode_lists(self, inputs: Inputs, lists: ListSettings, beam: int | None = None) -> NBest:
         if lists.alignment and self.source and self.source.morphology:
             lists = replace(lists, source_paths=True)  # The links count their segments.
-        return NBest.concatenate(self._run(partial(decode_nbest, lists=lists), inputs, beam))
+        decode = self._decode_twice if self.second_pass else decode_nbest
+        return NBest.concatenate(self._run(partial(decode, lists=lists), inputs, beam))
 
     def finish(
         self,
@@ -314,6 +332,33 @@ class Translator(nn.Module):
     def use_arc_scores(self) -> None:
         """Give the scores of lattice arcs a weight of their own, if they have none yet."""
         self.model = self._with_arc_scores()
+
+    def _of_the_search(self, weights: Mapping[str, Sequence[float]]) -> dict[str, Any]:
+        others = self.second_pass.layout if self.second_pass else {}
+        return {name: values for name, values in weights.items() if name not in others}
+
+    def _decode_twice(
+        self, model: LogLinearModel, inputs: Inputs, search: SearchSettings, lists: ListSettings
+    ) -> NBest:
+        assert self.second_pass is not None
+        wanted = replace(
+            lists,
+            size=max(lists.size, self.second_pass.size),
+            distinct=lists.distinct or lists.size == 1,
+            alignment=True,
+            source_paths=lists.source_paths
+            or inputs.segments is not None
+            or not inputs.lattices.is_text,
+        )
+        nbest = decode_nbest(model, inputs, search, wanted)
+        # A user's feature would have no say on a proposal.
+        may_propose = all(type(feature) in BUILT_IN.values() for feature in model.features)
+        nbest = self.second_pass(nbest, inputs, may_propose).top(lists.size)
+        return replace(
+            nbest,
+            alignment=nbest.alignment if lists.alignment else None,
+            source_paths=nbest.source_paths if lists.source_paths else None,
+        )
 
     def _reader(self) -> InputReader:
         """By default, only a system that reads words itself constrains them."""
@@ -340,7 +385,7 @@ class Translator(nn.Module):
         model = self.model
         if InputFeature.name in model.layout:
             return model
-        weight = LATTICE_WEIGHT_RATIO * sum(abs(model.weight(n)) for n in model.language_models)
+        weight = LATTICE_WEIGHT_RATIO * sum(abs(model.weight(f.name)) for f in model.ngram_features)
         return model.with_feature(InputFeature(), [weight])
 
     def _run(

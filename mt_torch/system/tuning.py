@@ -5,20 +5,25 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import torch
+
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.decode.settings import ListSettings
 from mt_torch.errors import InputError, StrPath
 from mt_torch.features.standard import InputFeature
 from mt_torch.lattice.batch import Lattices
 from mt_torch.metrics.scoring import make_metric
-from mt_torch.nbest.features import Weights
+from mt_torch.nbest.features import Layout, Weights, named_weights
 from mt_torch.nbest.lists import NBest
 from mt_torch.preprocess.words import join_characters
 from mt_torch.syntax.trees import Trees
 from mt_torch.system.inputs import Chunk
+from mt_torch.system.second_pass import PROPOSALS
 from mt_torch.tensors.text import Text
+from mt_torch.tune.expected_bleu import maximize_expected_bleu, typical_gap
 from mt_torch.tune.loop import TuningResult, tune_weights
-from mt_torch.tune.settings import TuningSettings
+from mt_torch.tune.pool import HypothesisPool
+from mt_torch.tune.settings import RerankingSettings, TuningSettings
 
 if TYPE_CHECKING:
     from mt_torch.system.translator import Translator
@@ -26,6 +31,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 LIST_SIZE = 100
+_REGULARIZATION = 8.0
+_LEAST_SEARCH_WEIGHT = 0.05  # of the one that it starts from
 _DEFAULTS = TuningSettings()
 # The sizes of the other weights add up to 1. Of equally good values, the earlier one wins.
 SWEPT_WEIGHTS = (0.0, 0.05, -0.05, 0.1, -0.1, 0.2, 0.3, 0.5, 1.0)
@@ -72,28 +79,60 @@ def _tune(
     raw_references: Sequence[Sequence[str]],
     settings: TuningSettings,
 ) -> TuningResult:
-    lists, target = ListSettings(LIST_SIZE), translator.target
+    target = translator.target
     references = [target.encode(lines) if target else lines for lines in raw_references]
     # Characters are judged as the words that they spell, except by BLEU, which needs four tokens.
     joins = target and target.settings.tokenizer == "characters" and settings.metric != "bleu"
     if joins:
         references = list(map(join_characters, references))
 
-    def decode(weights: Weights) -> NBest:
-        translator.weights = weights
-        nbest = NBest.concatenate([translator.decode_lists(c.inputs, lists) for c in chunks])
+    def decode(system: "Translator", size: int) -> NBest:
+        lists = ListSettings(size)
+        nbest = NBest.concatenate([system.decode_lists(chunk.inputs, lists) for chunk in chunks])
         if joins:
             words = Text.from_lines(join_characters(nbest.hypotheses.lines()))
             return replace(nbest, hypotheses=words.to(nbest.device))
         return nbest
 
-    best = translator.weights
-    try:
-        result = tune_weights(decode, best, references, settings)
-        best = result.weights
-    finally:
-        translator.weights = best
+    def search_under(weights: Weights) -> NBest:
+        search.weights = weights
+        return decode(search, LIST_SIZE)
+
+    search, second = translator.replace(second_pass=None), translator.second_pass
+    frozen = [name for name in settings.frozen if not (second and name in second.layout)]
+    result = tune_weights(search_under, search.weights, references, settings.updated(frozen=frozen))
+    if second:
+        untuned = translator.replace()
+        free = {name: width for name, width in second.layout.items() if name not in settings.frozen}
+        untuned.weights = result.weights | {name: [0.0] * width for name, width in free.items()}
+        nbest = decode(untuned, second.size + PROPOSALS)
+        untuned.weights = _tune_second_pass(nbest, free, references, settings)
+        result = replace(result, weights=untuned.weights)
+    translator.weights = result.weights
     return replace(result, final=final_scores(translator, chunks, raw_references, settings.metric))
+
+
+def _tune_second_pass(
+    nbest: NBest, free: Layout, references: Sequence[Sequence[str]], settings: TuningSettings
+) -> Weights:
+    """By expected BLEU, drawn towards 0. MERT would overfit so many features that overlap."""
+    columns = torch.column_stack([*(nbest[name] for name in free), nbest.scores.float()])
+    metric = make_metric(settings.metric, references, "none", device=nbest.device)
+    pool = HypothesisPool.from_nbest(replace(nbest, features=columns), metric)
+    prior = nbest.scores.new_zeros(columns.shape[1])
+    prior[-1] = 1
+    found = maximize_expected_bleu(
+        pool,
+        prior,
+        RerankingSettings(regularization=_REGULARIZATION, length_margin=settings.length_margin),
+    )
+    # The search's total keeps its weight of 1.
+    least = _LEAST_SEARCH_WEIGHT / typical_gap(nbest.scores, nbest.offsets)
+    found = found / found[-1].clamp(min=least)
+    found[-1] = 1
+    before, after = pool.score(prior), pool.score(found)
+    logger.info("Second pass: %s from %.2f to %.2f.", metric.name, before, after)
+    return named_weights(found[:-1] * (metric.sign * (after - before) > 0), free)
 
 
 def final_scores(
@@ -110,10 +149,6 @@ def final_scores(
         for name in dict.fromkeys(["bleu", *metric.split("+")])
     )
     return {each.name: each.corpus_score(lines) for each in metrics}
-
-
-if TYPE_CHECKING:
-    from mt_torch.system.translator import Translator
 
 
 def tune_by_sweep(

@@ -12,6 +12,7 @@ news: {path: sentence-transformers/parallel-sentences-news-commentary, config: e
 training:
   source_language: ar
   target_language: en
+  quality: fast
   tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   morphology:
     schemes: [clitics]  # AMIRA's cuts: conjunctions, prepositions and pronouns

@@ -7,6 +7,7 @@ held_out: 1000
 training:
   source_language: zh
   target_language: en
+  quality: fast
   tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   heuristics: [grow, grow-diag]  # The first alone gives the baseline of Table 1.
   search:  # IBM's constraint; the paper gives no window.

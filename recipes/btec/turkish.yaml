@@ -9,6 +9,7 @@ schemes: [ms11, ms13, ms14, ms15]
 training:  # of the lattice system; the others differ only in their morphology
   source_language: tr
   target_language: en
+  quality: fast
   tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   morphology:
     schemes: [ms11, ms13, ms15]

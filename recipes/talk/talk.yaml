@@ -3,6 +3,7 @@ title: TALK English-French (FBK @ IWSLT 2010, section 2)
 training:
   source_language: en
   target_language: fr
+  quality: fast
   tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   search:
     distortion_limit: 6

@@ -383,6 +383,11 @@ JOBS = [
         lambda i: find_oracle(_lists(i, "test.nbest"), [i.lines("test.fr")]),
     ),
     Job(
+        "rescore convert",
+        "--nbest @test.nbest --output-format parquet --output OUT",
+        lambda i: NBest.read(i["test.nbest"]).write(i.output, "parquet"),
+    ),
+    Job(
         "combine tune",
         f"{SYSTEMS} --reference @dev.fr --output OUT",
         lambda i: tune_combiner(_systems(i), [i.lines("dev.fr")], *_models(i)),

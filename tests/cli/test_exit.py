@@ -6,12 +6,12 @@ import pytest
 SCRIPT = """
 import sys, tempfile
 from mt_torch.cli import main
-def app(prog_name):
+def command(prog_name):
     global kept
     kept = tempfile.TemporaryDirectory(dir=sys.argv[1])
     print("result")
     {ending}
-main.app = app
+main.app.for_words = lambda words: command
 main.main()
 """
 

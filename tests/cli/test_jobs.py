@@ -33,7 +33,7 @@ def test_every_command_has_a_job(commands):
 def test_every_job_is_a_valid_command_line_over_known_inputs(commands):
     for job in JOBS:
         context = commands[job.command].make_context(job.command, job.arguments.split())
-        assert ("device" in context.params) == job.takes_device, job.name
+        assert ("device_setting" in context.params) == job.takes_device, job.name
         for name in set(re.findall(r"@(?:large/)?(\S+)", job.arguments)) - {"parser"}:
             assert find_recipe(name)
 

@@ -13,6 +13,7 @@ from mt_torch.corpus.lines import write_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook, read_phrasebook_into_english
 from mt_torch.experiment.data import gather, split_disjointly
+from mt_torch.preprocess.tokenizer import line_tokenizer
 from tests.experiment.recipes import load, run_toy, steps
 
 ARABIC = read_phrasebook_into_english("ar")
@@ -224,6 +225,7 @@ def test_bad_data_stops_a_run_before_any_step(damage, message, folder, tmp_path)
 def test_what_is_missing_stops_a_run_before_any_step(
     language, missing, option, message, monkeypatch, tmp_path
 ):
+    line_tokenizer.cache_clear()
     monkeypatch.setattr(
         "mt_torch.errors.find_spec", lambda name: None if name == missing else find_spec(name)
     )

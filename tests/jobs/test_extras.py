@@ -7,6 +7,7 @@ import torch
 
 from mt_torch.errors import EXTRAS, InputError
 from mt_torch.kernels.devices import choose_device
+from mt_torch.preprocess.tokenizer import line_tokenizer
 
 COMMANDS = {
     "chinese": "tokenize --lang zh --input text",
@@ -25,6 +26,10 @@ def test_every_extra_for_users_is_known():
 
 def test_the_cuda_extra_is_named_where_there_is_a_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    monkeypatch.setattr(torch.cuda, "get_arch_list", list)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setitem(sys.modules, "numba_cuda", None)
     with pytest.raises(InputError, match="'cuda' extra"):
         choose_device("cuda")
@@ -33,6 +38,7 @@ def test_the_cuda_extra_is_named_where_there_is_a_gpu(monkeypatch):
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_a_missing_extra_is_named(extra, cli, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+    line_tokenizer.cache_clear()
     monkeypatch.setitem(sys.modules, EXTRAS[extra][0], None)
     Path("text").write_text("a b\n")
     words = [word.format(rescorer=TESTS / "stored/1/rescorer") for word in COMMANDS[extra].split()]

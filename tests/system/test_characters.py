@@ -37,7 +37,7 @@ def test_a_word_list_becomes_a_count_of_the_words_that_it_lacks(tmp_path):
     Translator.fit(old, modern, background=[([""] * 2, listed)], **options).save(
         tmp_path / "system"
     )
-    lists = Translator.load(tmp_path / "system", "cpu").nbest(["aba ca", "ab aXb bc"], 20)
+    lists = Translator.load(tmp_path / "system", "cpu").nbest(["aba ca", "ab aXb bc", "cc aa"], 20)
     spelled = [line.split() for line in join_characters(lists.hypotheses.lines())]
     known = {*" ".join(modern).split(), *listed}
     expected = [sum(word not in known for word in words) for words in spelled]

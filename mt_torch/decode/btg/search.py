@@ -32,7 +32,7 @@ class BtgSearch(Search):
         )
         self.beam, self.window = settings.beam, settings.swap_window
         self.cell_size = -(-settings.beam // 2)
-        self.lead_size = max(1, *(lm.order - 1 for lm in model.language_models.values()))
+        self.lead_size = max(1, *(lm.model.order - 1 for lm in model.ngram_features))
 
     def count_bytes(self, k: int) -> Tensor:
         lengths, lm_count = self.lattices.lengths, len(self.targets.automata)

@@ -12,7 +12,7 @@ from mt_torch.corpus.lines import read_lines
 from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.resources import DEFAULT_MEMORY, Resources, parse_memory
 from mt_torch.settings import MAX_PROCESSES, MAX_THREADS, Settings, setting, validate
-from mt_torch.system.settings import TrainingSettings
+from mt_torch.system.settings import Quality, TrainingSettings
 
 Tree = dict[str, Any]  # settings as nested dictionaries
 
@@ -63,6 +63,9 @@ class RecipeSettings(Settings, kw_only=True):
     seed: int = setting(0, "Of tuning and of all sampling.", ge=0, le=2**32 - 1)
     memory: str = setting(DEFAULT_MEMORY, "Beyond it, a stage works in parts on disk.")
     logger: Literal["csv", "tensorboard"] = "csv"
+    qualities: tuple[Quality, ...] = setting(
+        ("fast", "standard", "best"), "Those of `train` that get a row.", flag=False
+    )
     saved_systems: tuple[str, ...] = ("*",)  # patterns of the names that go to systems/
     paper: dict[str, PaperTable] = setting({}, "The paper's figures, by table.", flag=False)
 

@@ -82,7 +82,7 @@ class Network(nn.Module):
         pieces = [_whole(word) for word in _frequent(source_counts, _LEAST_TOKENS)]
         pieces += _frequent(parts, _LEAST_WORDS)
         words = _frequent(target_counts, _LEAST_TOKENS)
-        return Network(*map(Vocabulary.from_words, (pieces, words)), width, dropout)
+        return Network(Vocabulary.from_words(pieces), Vocabulary.from_words(words), width, dropout)
 
     @property
     def device(self) -> torch.device:

@@ -31,7 +31,7 @@ _SMOOTHING = 0.1
 _GUIDANCE = 0.3  # the weight of the word links in the loss
 _WARM_UP = 0.02  # of the whole run
 _WEIGHT_DECAY = 0.05
-_MOMENTUM = 0.9
+_MOMENTUM, _NEWTON_STEPS = 0.9, 4
 _ONE_DEV_PAIR_IN, _MOST_DEV_PAIRS = 20, 500
 
 
@@ -212,11 +212,12 @@ def _orthogonalized(matrix: Tensor) -> Tensor:
     if matrix.shape[0] < matrix.shape[1]:
         return _orthogonalized(matrix.T).T
     matrix = matrix / matrix.norm().clamp(min=1e-12)
-    gram, total = matrix.T @ matrix, None
-    for left in reversed(range(4)):
+    gram = matrix.T @ matrix
+    total = torch.eye(len(gram), device=gram.device)
+    for left in reversed(range(_NEWTON_STEPS)):
         factor = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
         factor.diagonal().add_(3.4445)
-        total = factor if total is None else total @ factor
+        total = total @ factor
         gram = factor @ gram @ factor if left else gram
     return matrix @ total
 

@@ -384,7 +384,7 @@ def _hold_out(corpus: ParallelCorpus, settings: TrainingSettings) -> list[int]:
 
 
 def _quality(settings: TrainingSettings, ready: Ingredients, dev: ParallelCorpus | None) -> Quality:
-    """More models need more weights. So ready weights decide, and with none to be had it is fast."""
+    """More models need more weights, so ready ones decide. With none to be had, it is fast."""
     if ready.weights is not None:
         return (
             "best"

@@ -70,12 +70,13 @@ class SecondPass(nn.Module):
     def fit(source: Text, target: Text, links: Ragged, schemes: int = 1) -> "SecondPass":
         """The count-based models, from pairs that stand once under each scheme, the finest last."""
         vocabularies, count = (source.vocabulary, target.vocabulary), len(source)
-        finest = [side.slice(count - count // schemes, count) for side in (source, target)]
+        first = count - count // schemes
+        finest = source.slice(first, count), target.slice(first, count)
         jobs = [
             lambda: BilingualLMs.fit(
                 source, target, *linked_positions(source.ids, target.ids, links)
             ),
-            lambda: IBM1.fit(*finest, _SMALLEST_LEXICAL),
+            lambda: IBM1.fit(*finest, smallest=_SMALLEST_LEXICAL),
             lambda: SentenceForm.fit(*finest),
         ]
         return SecondPass(vocabularies, map_batches(lambda job: job(), jobs, source.device))

@@ -137,7 +137,7 @@ class Stages:
     def phrase_table(self, used: Tensor) -> Path:
         """From the pairs in `used`, bool [pairs], as are the other models."""
         phrases = self.settings.phrases
-        return _phrase_table(self.steps, self.corpus, self._alignment, used, phrases) / TENSORS
+        return _phrase_table(self.steps, self.corpus, self.alignment, used, phrases) / TENSORS
 
     def language_model(self, used: Tensor) -> Path:
         """It also learns from the pairs that are too long or uneven to align."""
@@ -158,7 +158,7 @@ class Stages:
             "window": max(2, self.settings.search.swap_window),
             "back_off": self.settings.maxent_back_off,
         }
-        folder = _reordering_model(self.steps, self.corpus, self._alignment, used, settings, trees)
+        folder = _reordering_model(self.steps, self.corpus, self.alignment, used, settings, trees)
         return folder / TENSORS
 
     def class_lms(self, used: Tensor) -> list[Path]:
@@ -168,7 +168,7 @@ class Stages:
 
     def second_pass(self, used: Tensor) -> Path:
         """The folder of its count-based models, from in-domain pairs and their first alignment."""
-        return _second_pass(self.steps, self.corpus, self._alignment, self._sample(used))
+        return _second_pass(self.steps, self.corpus, self.alignment, self._sample(used))
 
     def neural_model(self, used: Tensor, dev: ParallelCorpus | None) -> Path:
         """Its folder. It learns from in-domain pairs, under the finest scheme."""
@@ -179,7 +179,7 @@ class Stages:
         dev = dev or ParallelCorpus([], [[]])
         sides = source.encode(dev.source), self.encode_references(dev)[: len(dev)]
         used, settings = used & self.masks[0], self.settings.network
-        return _neural_model(self.steps, self.corpus, self._alignment, used, sides, settings)
+        return _neural_model(self.steps, self.corpus, self.alignment, used, sides, settings)
 
     def _sample(self, used: Tensor) -> Tensor:
         """In-domain pairs, thinned out evenly if they have too many words."""
@@ -201,7 +201,8 @@ class Stages:
         return pipeline.encode(chain(*corpus.references))
 
     @cached_property
-    def _alignment(self) -> Path:
+    def alignment(self) -> Path:
+        """The step that holds the links of all kept pairs."""
         settings = self.settings
         if self._alignments:
             return _read_alignments(self.steps, self.corpus, [*map(Path, self._alignments)])

@@ -14,6 +14,7 @@ if __name__ == "__main__":  # Here, so that --help need not wait for the imports
 
 from btec_data import ArabicData as DataModule
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.experiment.qualities import report_qualities
 from mt_torch.experiment.report import RunReport
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import train, translate_sets
@@ -54,6 +55,7 @@ def recipe(settings: ArabicSettings, data: DataModule, run: Run, report: RunRepo
     bleu = report.scores("Table 4: One phrase table against two", outputs, baseline="btec")
     report.dot_plot("Table 4", bleu)
     report.samples("Translations by the primary system", outputs["btec"]["test"])
+    report_qualities(report, btec_only, segmented, {n: outputs[n] for n in designs if n != "btec"})
 
 
 @value_step("token counts")

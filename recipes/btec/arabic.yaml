@@ -12,7 +12,7 @@ news: {path: sentence-transformers/parallel-sentences-news-commentary, config: e
 training:
   source_language: ar
   target_language: en
-  quality: fast
+  quality: fast  # The papers' systems search once. `qualities` names the rows beside them.
   tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   morphology:
     schemes: [clitics]  # AMIRA's cuts: conjunctions, prepositions and pronouns
@@ -29,6 +29,7 @@ toy_settings:
   held_out: 40
   training:
     search: {beam: 30}
+    network: {epochs: 1, width: 16}
     tuning: {iterations: 1, restarts: 2}
 
 paper:

@@ -18,6 +18,7 @@ import list_steps
 from btec_data import ChineseData as DataModule
 from list_steps import EXPANSION, LISTS, MODELS, VOTE, DecodedLists, ListScorer, finish
 from mt_torch.experiment.data import gather
+from mt_torch.experiment.qualities import report_qualities
 from mt_torch.experiment.report import RunReport
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import CASELESS, Output, Scoring, train, translate
@@ -121,6 +122,8 @@ def recipe(settings: ChineseSettings, data: DataModule, run: Run, report: RunRep
     combine_systems(method, best)
     submit(method, best)
     report.samples(f"Translations by {best}, before rescoring", method.decoded(best, TEST))
+    vote = {str(trial): finish(run, method.combined(trial)[1]) for trial in (DEV, TEST)}
+    report_qualities(report, data, lavender, {"Vote": vote})
 
 
 def compare_alignments(method: Method) -> None:

@@ -7,7 +7,7 @@ held_out: 1000
 training:
   source_language: zh
   target_language: en
-  quality: fast
+  quality: fast  # The papers' systems search once. `qualities` names the rows beside them.
   tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   heuristics: [grow, grow-diag]  # The first alone gives the baseline of Table 1.
   search:  # IBM's constraint; the paper gives no window.
@@ -38,6 +38,7 @@ toy_settings:
   held_out: 30
   training:
     search: {beam: 30}
+    network: {epochs: 1, width: 16}
     tuning: {iterations: 1, restarts: 2}
   btg_search: {beam: 20}
   list_size: 10

@@ -11,6 +11,7 @@ if __name__ == "__main__":  # Here, so that --help need not wait for the imports
 
 from btec_data import BtecData as DataModule
 from mt_torch.corpus.parallel import ParallelCorpus
+from mt_torch.experiment.qualities import report_qualities
 from mt_torch.experiment.report import RunReport
 from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import train, translate_sets
@@ -52,6 +53,7 @@ def recipe(settings: TurkishSettings, data: DataModule, run: Run, report: RunRep
     rows = {name: outputs[name] for name in [lattice, finest, approximated, coarsest]}
     report.scores("Table 5: The primary and the contrastive runs", rows, baseline=coarsest)
     report.samples("Translations by the primary system", outputs[lattice]["test"])
+    report_qualities(report, data, training, {name: outputs[name] for name in (coarsest, finest)})
 
 
 @value_step("lattice weight curve")

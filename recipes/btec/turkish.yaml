@@ -9,7 +9,7 @@ schemes: [ms11, ms13, ms14, ms15]
 training:  # of the lattice system; the others differ only in their morphology
   source_language: tr
   target_language: en
-  quality: fast
+  quality: fast  # The papers' systems search once. `qualities` names the rows beside them.
   tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   morphology:
     schemes: [ms11, ms13, ms15]
@@ -26,6 +26,7 @@ toy_settings:
   held_out: 40
   training:
     search: {beam: 30}
+    network: {epochs: 1, width: 16}
     tuning: {iterations: 1, restarts: 2}
 
 paper:

@@ -13,6 +13,7 @@ if __name__ == "__main__":  # Here, so that --help need not wait for the imports
     launch(TalkSettings, __file__)
 
 import talk_tables as tables
+from mt_torch.experiment.qualities import report_qualities
 from mt_torch.experiment.report import RunReport
 from mt_torch.experiment.run import Run
 from mt_torch.system.build import Blueprint
@@ -33,6 +34,7 @@ def recipe(settings: TalkSettings, data: DataModule, run: Run, report: RunReport
     systems = run.each(designs, lambda name: models.system(name, designs[name]))
     outputs = run.each(systems, lambda name: models.translate(systems[name]))
     rows = {name: tables.as_tokens(models, output) for name, output in outputs.items()}
+    rows[f"{BASELINE}, by talk"] = tables.as_tokens(models, models.adapted(outputs[BASELINE]))
     title = "Table 7: Translation models / language models (tokenized, case insensitive)"
     bleu = report.scores(title, rows, BASELINE, tables.TOKENS)
     report.text(tables.LEGEND)
@@ -47,6 +49,10 @@ def recipe(settings: TalkSettings, data: DataModule, run: Run, report: RunReport
     run.save_system(replace(final["primary"], name="primary"))
     postprocess(report, models, final["primary"])
     evaluate(report, models, final | {"baseline": systems[BASELINE]})
+    talks_alone = data.with_splits(**{f"pool/{name}": None for name in data.pool})
+    report_qualities(
+        report, talks_alone, settings.training, {n: outputs[n] for n in (BASELINE, primary)}
+    )
 
 
 def combine_corpora(models: Models) -> dict[str, Combination]:

@@ -3,7 +3,7 @@ title: TALK English-French (FBK @ IWSLT 2010, section 2)
 training:
   source_language: en
   target_language: fr
-  quality: fast
+  quality: fast  # The papers' systems search once. `qualities` names the rows beside them.
   tokenizer: moses  # The papers' systems have Moses' tokens, and no constraints in the search.
   search:
     distortion_limit: 6
@@ -40,6 +40,7 @@ toy_settings:
   training:
     lm_order: 3
     search: {beam: 30}
+    network: {epochs: 1, width: 16}
     tuning: {iterations: 1, restarts: 2, directions: 1}
   selection: {shares: [0.3, 0.6], order: 3}
   beams: {narrow: 5, wide: 60}

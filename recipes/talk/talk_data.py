@@ -1,8 +1,10 @@
 """The TALK task's data: talks, a pool of other corpora, and perhaps a recognizer's output."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
+from mt_torch.corpus.iwslt import read_talks
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import ParallelCorpus
 from mt_torch.corpus.phrasebook import read_phrasebook
@@ -46,6 +48,9 @@ class TalkData(CorpusData):
         talks, pool = (_subfolder(folder, name) for name in (layout.talks, layout.pool))
         names = {"train": layout.train, "dev": layout.dev, "test": layout.test}
         splits = {part: self.read_split(talks, name) for part, name in names.items()}
+        splits |= {
+            part: self._with_talks(splits[part], talks, names[part]) for part in ("dev", "test")
+        }
         self.recognized = self._read_recognized(talks, {"dev": layout.dev, "test": layout.test})
         return splits | {_POOL + name: self.read_split(pool, name) for name in self._list(pool)}
 
@@ -63,6 +68,16 @@ class TalkData(CorpusData):
 
     def read_toy(self) -> Splits:
         return split_disjointly(read_phrasebook(), _TOY_SIZES)
+
+    def _with_talks(self, corpus: ParallelCorpus, folder: Path, name: str) -> ParallelCorpus:
+        """The official XML file, if it lies beside the text, says where each talk starts."""
+        for path in find_files(folder, f"{name}.{self.languages[0]}.xml"):
+            sentences, starts = read_talks(path)
+            if len(sentences) != len(corpus):
+                cause = f"has {len(sentences):,} segments for the {len(corpus):,} lines of {name}"
+                raise InputError(cause, path)
+            return replace(corpus, document_starts=starts)
+        return corpus
 
     def _list(self, pool: Path) -> list[str]:
         """A corpus with only one side is listed too, so that reading it names the other."""

@@ -34,6 +34,7 @@ from mt_torch.system.translator import Translator
 from mt_torch.tensors.text import Text
 from talk_data import TalkData
 from talk_settings import TalkSettings
+from talk_topics import adapt
 
 _SIDES = "source.txt", "target.txt"
 
@@ -128,6 +129,11 @@ class Models:
         """Dev and test, by default with the beam that the system was tuned with."""
         beam = None if beam == self.training.search.beam else beam
         return translate_sets(self.run, system, self.data, beam, self.settings.captions)
+
+    def adapted(self, outputs: Mapping[str, Output]) -> dict[str, Output]:
+        """A second translation, as tokens, by a system of the talks alone."""
+        settings = self.settings.adaptation
+        return {part: adapt(self.run, self._own, each, settings) for part, each in outputs.items()}
 
     def table(self, origin: Part | Interpolation | Fragments) -> Path:
         if isinstance(origin, Interpolation):

@@ -53,11 +53,21 @@ class Beams(Settings):
             SearchSettings(beam)
 
 
+class Adaptation(Settings):
+    """To each talk, by the passages of the training talks that are closest to it."""
+
+    share: float = setting(0.1, "Of the passages, that is taken.", gt=0, le=1)
+    weight: float = setting(0.2, "Of their models, in the mixtures.", gt=0, lt=1)
+    passage_lines: int = setting(20, "Sentences in a passage.", ge=1)
+    talk_lines: int = setting(100, "Sentences in a talk, where no XML file tells.", ge=1)
+
+
 class TalkSettings(RecipeSettings, kw_only=True):
     layout: Layout
     hub: HubCorpora
     selection: Selection
     beams: Beams
+    adaptation: Adaptation = Adaptation()
     captions: bool  # Lines are captions: one gets a capital only if the last ended a sentence.
     min_mark_probability: float = setting(..., "Of a mark that the network offers.", ge=0, lt=1)
 
@@ -70,6 +80,7 @@ def _check_training(training: TrainingSettings) -> None:
     """Refuse the settings of `train` that the experiment could not honour."""
     refused = {
         "search.decoder=btg": training.search.decoder != "stack",
+        "quality": training.quality != "fast",
         "variant": training.variant is not None,
         "units": training.units != "words",
         "add_dev": training.add_dev,

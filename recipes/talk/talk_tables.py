@@ -18,7 +18,7 @@ LEGEND = (
     "uneven; beside a TED table it holds only the pool. LI mixes one model per corpus linearly, "
     "and LLI gives each a weight of its own, as “&” does. PPsel and CEsel are selected by "
     "perplexity and by cross-entropy difference, at the share below 100% with the best dev BLEU. "
-    "FRAG is the parallel fragments of PPsel."
+    "FRAG is the parallel fragments of PPsel. “By talk” adapts both models to each talk."
 )
 
 Outputs = Mapping[str, Output]  # by set

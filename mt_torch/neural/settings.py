@@ -13,8 +13,8 @@ class NetworkSettings(Settings):
     processes: int = setting(1, "Train it in so many processes, one per GPU.", ge=1)
     epochs: int = setting(20, "The most passes over the corpus.", flag=False, ge=1)
     width: int = setting(256, "Of its embeddings and states.", flag=False, ge=HEADS, le=4096)
-    dropout: float = setting(
-        0.2, "Of embeddings and of each layer's output.", flag=False, ge=0, le=0.9
+    dropout: float | None = setting(
+        None, "Of each layer. None goes by the corpus' size.", flag=False, ge=0, le=0.9
     )
     batch_words: int = setting(1500, "Target words per step and process.", flag=False, ge=1)
     learning_rate: float = setting(0.01, "At its peak.", flag=False, gt=0)

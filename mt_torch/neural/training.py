@@ -222,6 +222,11 @@ def _orthogonalized(matrix: Tensor) -> Tensor:
     return matrix @ total
 
 
+def _usual_dropout(target: Text) -> float:
+    """A small corpus gets more epochs within the budget, and is sooner learned by heart."""
+    return min(max(0.2 + 0.07 * math.log2(600_000 / len(target.ids.values)), 0.1), 0.4)
+
+
 def train_network(
     corpus: Pairs,
     dev: Pairs | None,
@@ -238,7 +243,8 @@ def train_network(
         logger.info("Resuming the neural model's training.")
     with isolate_rng(torch.cuda.is_initialized()), torch.enable_grad(), quiet_lightning():
         torch.manual_seed(settings.seed)
-        network = Network.for_corpus(corpus.source, corpus.target, settings.width, settings.dropout)
+        dropout = _usual_dropout(corpus.target) if settings.dropout is None else settings.dropout
+        network = Network.for_corpus(corpus.source, corpus.target, settings.width, dropout)
         is_alone = settings.processes == 1
         trainer = Trainer(
             accelerator=device.type,

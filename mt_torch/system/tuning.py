@@ -106,13 +106,13 @@ def _tune(
         free = {name: width for name, width in second.layout.items() if name not in settings.frozen}
         untuned.weights = result.weights | {name: [0.0] * width for name, width in free.items()}
         nbest = decode(untuned, second.size + PROPOSALS)
-        untuned.weights = _tune_second_pass(nbest, free, references, settings)
+        untuned.weights = tune_second_pass(nbest, free, references, settings)
         result = replace(result, weights=untuned.weights)
     translator.weights = result.weights
     return replace(result, final=final_scores(translator, chunks, raw_references, settings.metric))
 
 
-def _tune_second_pass(
+def tune_second_pass(
     nbest: NBest, free: Layout, references: Sequence[Sequence[str]], settings: TuningSettings
 ) -> Weights:
     """By expected BLEU, drawn towards 0. MERT would overfit so many features that overlap."""

@@ -61,7 +61,9 @@ def with_markup(line, rng):
 def run(bench):
     ted, news = bench.data("data/ted-en-fr"), bench.data("data/pool-en-fr/news.en.xz")
     train, dev = ((ted / f"{part}.en", ted / f"{part}.fr") for part in ("train", "dev2010"))
-    kept = Translator.fit(*train, source_lang="en", target_lang="fr", dev=dev, device=bench.device)
+    kept = Translator.fit(
+        *train, source_lang="en", target_lang="fr", dev=dev, quality="fast", device=bench.device
+    )
     loose = kept.replace(search=kept.search.updated(keep_numbers=False, keep_markup=False))
     test, rows = read_lines(ted / "tst2010.en"), []
     for name, lines in ("tst2010", test), ("news", read_lines(news)):

@@ -48,7 +48,13 @@ def prepare_systems(bench, data):
     if not for_text.exists():
         corpus = ParallelCorpus(read_lines(data / "train.es"), [english(data / "train.en")])
         dev = ParallelCorpus(read_lines(data / "dev.1best.es"), references(data, "dev"))
-        train_system(corpus, for_text, TrainingSettings("es", "en", True), dev, device=bench.device)
+        train_system(
+            corpus,
+            for_text,
+            TrainingSettings("es", "en", True, quality="fast"),
+            dev,
+            device=bench.device,
+        )
     if not for_lattices.exists():
         translator, start = Translator.load(for_text, bench.device), time.perf_counter()
         lattices = Lattices.read(data / "dev.plf.xz", log_scores=True)

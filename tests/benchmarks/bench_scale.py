@@ -58,7 +58,9 @@ def time_training(bench):
     rows = []
     for memory in ("unlimited", "7G", "2G"):
         output = fresh(bench.folder / f"pool-{memory}")
-        command = bench.command("train", *corpus, "--memory", memory, "--output", output)
+        command = bench.command(
+            "train", *corpus, "--quality", "fast", "--memory", memory, "--output", output
+        )
         usage = bench.time_process(command, repeats=1)
         rows.append([memory, *usage, is_same(output, bench.folder / "pool-unlimited")])
     print_table("`train` on the pool", ["Memory", "Seconds", "Peak MB", "Same"], rows)

@@ -1,4 +1,4 @@
-"""`train` from raw text: test BLEU over three seeds, and time and memory beside Moses."""
+"""`train --quality fast` from raw text: time and memory beside Moses."""
 
 import os
 import re
@@ -10,27 +10,12 @@ import sacrebleu
 from mt_torch import Translator
 from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import read_parallel
-from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.training import train_system
-from mt_torch.tune.settings import TuningSettings
 from tests.benchmarks.measure import print_table
 from tests.benchmarks.moses_pipeline import time_moses_pipeline
 
 SEEDS = (0, 1, 2)
 CORPORA = ("ted-en-fr", "tatoeba-ar-en", "tatoeba-tr-en", "tatoeba-zh-en")
-
-
-def run(bench):
-    time_ted(bench)
-    rows = []
-    for name in CORPORA:
-        source, target = name.split("-")[1:]
-        scores = []
-        for seed in SEEDS:
-            settings = TrainingSettings(source, target, tuning=TuningSettings(seed=seed))
-            scores.append(score_on_test(bench, name, train(bench, name, settings)))
-        rows.append([name, *summarize(scores)])
-    print_table("Test BLEU", ["Corpus", "Mean", "By seed"], rows)
 
 
 def read_part(bench, name, part):
@@ -42,7 +27,8 @@ def read_part(bench, name, part):
 
 
 def train(bench, name, settings):
-    """Stages that do not depend on the seed are shared between runs."""
+    """A fast system. Stages that do not depend on the seed are shared between runs."""
+    settings = settings.updated(quality="fast")
     corpus, dev = (read_part(bench, name, part) for part in ("train", "dev"))
     system, work = bench.folder / name, bench.folder / "work"
     train_system(
@@ -60,10 +46,11 @@ def summarize(scores):
     return f"{statistics.mean(scores):.2f}", ", ".join(f"{score:.2f}" for score in scores)
 
 
-def time_ted(bench):
+def run(bench):
     ted, system = bench.data("data/ted-en-fr"), bench.folder / "timed"
     options = f"--source {ted}/train.en --target {ted}/train.fr --source-lang en --target-lang fr"
     options += f" --dev-source {ted}/dev2010.en --dev-target {ted}/dev2010.fr --output {system}"
+    options += " --quality fast"
     bench.time_process(bench.command("demo", "--overwrite"), repeats=1)  # Compiles the kernels.
     shutil.rmtree(system, ignore_errors=True)
     log = bench.folder / "train.log"

@@ -170,7 +170,7 @@ RECIPES = {
     r"moses/moses\.ini": lambda inputs, _: inputs["moses"],
     "imported": "import-moses @moses/moses.ini --output OUT",
     "system": f"train {RAW_CORPUS} {RAW_DEV} --output OUT",
-    "btg": f"train {RAW_CORPUS} {RAW_DEV} --decoder btg --output OUT",
+    "btg": f"train {RAW_CORPUS} {RAW_DEV} --decoder btg --quality fast --output OUT",
     "recaser": "recase train @train.cased.fr --lang fr --output OUT",
     "punctuator": "punctuate train @test.raw.en --lang en --output OUT",
     r"(\w+)\.spoken\.en": _spoken,

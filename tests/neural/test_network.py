@@ -18,7 +18,10 @@ from mt_torch.tensors.text import Text
 def network(monkeypatch, device):
     """Its five words lie in three bands."""
     monkeypatch.setattr(networks, "_BANDS", (4, 6))
-    source, target = Text.from_lines(["house mouse louse 家 a"] * 2), Text.from_lines(["v w x y z"] * 2)
+    source, target = (
+        Text.from_lines(["house mouse louse 家 a"] * 2),
+        Text.from_lines(["v w x y z"] * 2),
+    )
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         made = Network.for_corpus(source, target, 8, 0.5)
@@ -29,7 +32,9 @@ def plain_score(network, source, target):
     text = Text.from_lines([source]).to(network.device)
     memory = network.encode(text.ids, network.pieces_of(text.vocabulary))
     ids = network.ids_of(Text.from_lines([target])).values.tolist()
-    read, expected = (torch.tensor(row, device=network.device) for row in ([END, *ids], [*ids, END]))
+    read, expected = (
+        torch.tensor(row, device=network.device) for row in ([END, *ids], [*ids, END])
+    )
     return float(network.score(network.decode(memory, read[None]).hidden[0], expected).sum())
 
 

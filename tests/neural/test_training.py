@@ -13,7 +13,7 @@ from mt_torch.neural.training import NetworkModule, Pairs, _orthogonalized, trai
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
 
-TINY = NetworkSettings(width=32, epochs=2, batch_words=100, dropout=0)
+TINY = NetworkSettings(width=32, epochs=2, batch_words=100, dropout=0, learning_rate=0.04)
 
 
 def reversals(count, seed):
@@ -48,7 +48,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
         patch.setattr(NetworkModule, "on_train_epoch_start", fail)
         train_network(corpus, None, TINY, CPU, tmp_path)
     epochs = []
-    monkeypatch.setattr(NetworkModule, "on_train_epoch_start", lambda m: epochs.append(m.current_epoch))
+    monkeypatch.setattr(
+        NetworkModule, "on_train_epoch_start", lambda m: epochs.append(m.current_epoch)
+    )
     resumed = train_network(corpus, None, TINY, CPU, tmp_path)
     assert epochs == [1]
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict(), atol=1e-4, rtol=0)
@@ -65,7 +67,9 @@ def test_the_budget_or_a_worse_dev_loss_ends_it_early(minutes, most_epochs, monk
 
 def test_two_processes_learn_too():
     corpus = reversals(600, 0)
-    network = train_network(corpus, corpus, TINY.updated(epochs=6, processes=2, batch_words=50), CPU)
+    network = train_network(
+        corpus, corpus, TINY.updated(epochs=6, processes=2, batch_words=50), CPU
+    )
     lines = search(network, corpus.source, 1).text.lines()
     assert sum(map(str.__eq__, lines, corpus.target.lines())) >= 550
 
@@ -81,7 +85,7 @@ def test_muon_keeps_the_directions_and_evens_their_sizes():
 def test_it_scores_another_decoders_lists(tmp_path):
     source, target, _ = reversals(600, 0)
     options = {"source_lang": "en", "target_lang": "de", "tokenized": True, "classes": [4]}
-    network = {"width": 32, "epochs": 4, "batch_words": 100}
+    network = {"width": 32, "epochs": 6, "batch_words": 100, "learning_rate": 0.04}
     rescorer = Rescorer.fit(source.lines(), target.lines(), neural=True, network=network, **options)
     rescorer.save(tmp_path / "models")
     lists = ["a b c"], [["A B C", "C B A", "C B Q"]]

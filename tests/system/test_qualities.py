@@ -21,7 +21,7 @@ OPTIONS = {
     "device": "cpu",
     "search": {"beam": 40},
     "tuning": {"iterations": 1, "restarts": 2},
-    "network": {"width": 32, "epochs": 3, "batch_words": 300},
+    "network": {"width": 32, "epochs": 3, "batch_words": 300, "learning_rate": 0.04},
 }
 LINES = [*DEMO_SENTENCES, "", "Zyx"]
 
@@ -56,7 +56,9 @@ def test_totals_are_the_weighted_columns_and_the_first_is_the_translation(transl
     assert (lists.steps() <= 0).all()
     assert all(len(set(lines)) == len(lines) <= 10 for lines in lists)
     translations = translator.translate(LINES)
-    assert [*map(str.lower, translator.finish(lists.best(), LINES))] == [*map(str.lower, translations)]
+    assert [*map(str.lower, translator.finish(lists.best(), LINES))] == [
+        *map(str.lower, translations)
+    ]
     assert [translator.translate([line])[0] for line in LINES] == translations
 
 
@@ -82,7 +84,7 @@ def test_a_class_lm_scores_the_classes_of_the_words(translator):
 def test_a_lattice_scores_each_path_as_its_own_sentence(folders):
     translator = Translator.load(folders / "best", "cpu")
     plf = "((('my',0,1),),(('wife',0,1),('room',0,1),),(('is',0,1),),(('here',0,1),),)"
-    lists = translator.nbest(Lattices.from_strings([plf]), 1000)
+    lists = translator.nbest(Lattices.parse(plf, log_scores=True), 1000)
     paths, compared = lists.source_paths.lines(), set()
     for path in set(paths):
         own = translator.nbest([path], 1000)
@@ -157,4 +159,6 @@ def test_ready_weights_decide_the_quality(folders):
 def test_export_names_what_moses_cannot_run(folders, tmp_path, caplog):
     export_moses(Translator.load(folders / "best", "cpu"), tmp_path / "moses")
     assert all(name in caplog.text for name in ("ClassLM1", "BilingualLM0", "Neural0"))
-    assert import_moses(tmp_path / "moses" / "moses.ini")(["where is the hotel ?"]) == ["où est l' hôtel ?"]
+    assert import_moses(tmp_path / "moses" / "moses.ini")(["where is the hotel ?"]) == [
+        "où est l' hôtel ?"
+    ]

@@ -30,7 +30,8 @@ logger = logging.getLogger(__name__)
 _SMOOTHING = 0.1
 _GUIDANCE = 0.3  # the weight of the word links in the loss
 _WARM_UP = 0.02  # of the whole run
-_WEIGHT_DECAY = 0.05
+# Weights decay within so many epochs, so that a small corpus is not learned by heart.
+_DECAY_EPOCHS, _LEAST_DECAY_STEPS = 3, 100
 _MOMENTUM, _NEWTON_STEPS = 0.9, 4
 _ONE_DEV_PAIR_IN, _MOST_DEV_PAIRS = 20, 500
 
@@ -85,10 +86,12 @@ class NetworkModule(LightningModule):
     def training_step(self, batch: Batch, _: int) -> None:
         progress = self._advance()
         scale = min(progress / _WARM_UP, max(1 - progress, 0) / (1 - _WARM_UP))
+        rate = self.settings.learning_rate
+        steps = max(_DECAY_EPOCHS * self.trainer.num_training_batches, _LEAST_DECAY_STEPS)
         scores, link_scores = self._score(batch, self.pieces, _SMOOTHING)
         self.manual_backward(-(scores.sum() + _GUIDANCE * link_scores.sum()) / len(scores))
         for optimizer in self.optimizers():  # type: ignore[union-attr]
-            optimizer.param_groups[0]["lr"] = scale * self.settings.learning_rate
+            optimizer.param_groups[0].update(lr=scale * rate, weight_decay=1 / (rate * steps))
             optimizer.step()
             optimizer.zero_grad()
         self.trainer.should_stop = progress >= 1
@@ -143,7 +146,7 @@ class NetworkModule(LightningModule):
         matrices = [each for name, each in named.items() if "." in name and each.dim() == 2]
         others = [each for name, each in named.items() if "." not in name or each.dim() == 1]
 
-        adam = torch.optim.AdamW(others, betas=(0.9, 0.98), weight_decay=_WEIGHT_DECAY, fused=True)
+        adam = torch.optim.AdamW(others, betas=(0.9, 0.98), fused=True)
         return [_Muon(matrices), adam]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -192,7 +195,7 @@ class _Muon(torch.optim.Optimizer):
     only emulate."""
 
     def __init__(self, matrices: Iterable[Tensor]) -> None:
-        super().__init__(matrices, {"lr": 0.0})
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": 0.0})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -203,7 +206,7 @@ class _Muon(torch.optim.Optimizer):
             momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
             update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
             size = 0.2 * max(matrix.shape) ** 0.5  # that of Adam's steps
-            matrix.mul_(1 - group["lr"] * _WEIGHT_DECAY)
+            matrix.mul_(1 - group["lr"] * group["weight_decay"])
             matrix.add_(_orthogonalized(update), alpha=-group["lr"] * size)
 
 
@@ -222,11 +225,6 @@ def _orthogonalized(matrix: Tensor) -> Tensor:
     return matrix @ total
 
 
-def _usual_dropout(target: Text) -> float:
-    """A small corpus gets more epochs within the budget, and is sooner learned by heart."""
-    return min(max(0.2 + 0.07 * math.log2(600_000 / len(target.ids.values)), 0.1), 0.4)
-
-
 def train_network(
     corpus: Pairs,
     dev: Pairs | None,
@@ -243,8 +241,7 @@ def train_network(
         logger.info("Resuming the neural model's training.")
     with isolate_rng(torch.cuda.is_initialized()), torch.enable_grad(), quiet_lightning():
         torch.manual_seed(settings.seed)
-        dropout = _usual_dropout(corpus.target) if settings.dropout is None else settings.dropout
-        network = Network.for_corpus(corpus.source, corpus.target, settings.width, dropout)
+        network = Network.for_corpus(corpus.source, corpus.target, settings.width, settings.dropout)
         is_alone = settings.processes == 1
         trainer = Trainer(
             accelerator=device.type,

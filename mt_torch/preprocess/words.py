@@ -23,6 +23,8 @@ _NOTHING, _EDGE = "\0", "\1"
 _SPACE_AT_EDGE = re.compile("\1 \1?| \1")
 _ALPHABETIC = r"[^\W\d_\u0e00-\U0010ffff]+"  # The unspaced scripts all come later.
 _SIMPLE = re.compile(rf"({_ALPHABETIC}(?:['-]{_ALPHABETIC})*)([,.?!:;)]?)")
+# What a placeholder or a number leaves behind, as in `{name}'s` and `l'{name}`.
+_LONE_CLITIC = re.compile(r"(['’]s|(?:[dl]|qu)['’])([,.?!:;)]?)", re.IGNORECASE)
 _HAN_AND_KANA = r"\p{Han}\p{Hiragana}\p{Katakana}ーｰ〆ﾞﾟ"
 _IN_DICTIONARIES = rf"{_HAN_AND_KANA}\p{{Thai}}\p{{Lao}}\p{{Khmer}}\p{{Myanmar}}"  # ICU's
 _UNSPACED = (
@@ -110,6 +112,8 @@ class WordFinder(dict[str, str]):
             word, mark = simple.groups()
             word = " ".join(self._split_at_apostrophes(word)) if "'" in word else word
             return f"{word} {mark}" if mark else word
+        if self._language.apostrophe and (clitic := _LONE_CLITIC.fullmatch(chunk)):
+            return " ".join(filter(None, clitic.groups())).translate(_STRAIGHT)
         pieces = [piece for part in chunk.split() for piece in self._pieces(part)]
         tokens = " ".join(self._with_quotes(pieces)) if pieces else _NOTHING
         if not self._keeps_spaces:

@@ -11,8 +11,10 @@ from hypothesis import strategies as st
 
 from mt_torch import InputError, Lattices, Translator
 from mt_torch.constraints import Glossary
+from mt_torch.constraints.masking import Masker
 from mt_torch.constraints.spans import STAND_IN, find_protected
 from mt_torch.corpus import read_phrasebook
+from mt_torch.preprocess.tokenizer import tokenize
 
 # Loose translations, as real corpora have them.
 MISLEADING = [
@@ -232,3 +234,12 @@ def test_terms_in_scripts_without_spaces():
     glossary = Glossary({"北京": "Peking", "北京大学": "PKU", "กรุงเทพ": "Bangkok"})
     found = [span.translations[0] for span in glossary.find("我在北京大学。ไปกรุงเทพมหานคร")]
     assert found == ["Peking", "PKU", "Bangkok"]
+
+
+@pytest.mark.parametrize(
+    ("language", "line", "tokens"),
+    [("en", "{name}’s house", "X 's house"), ("fr", "près d'{ville}.", "près d' X .")],
+)
+def test_a_clitic_beside_a_span_stays_one_token(language, line, tokens):
+    masked = Masker(protects=True).mask(line).text
+    assert tokenize([masked], language) == [tokens.replace("X", STAND_IN)]

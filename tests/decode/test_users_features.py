@@ -133,7 +133,7 @@ def test_the_guides_feature_is_short_and_is_tuned(tmp_path):
     assert translator.weights["Repeats0"][0] < 0
 
 
-def test_loading_needs_the_features_again_and_restores_them(tmp_path):
+def test_loading_needs_the_features_again_and_restores_them(tmp_path, caplog):
     translator = Translator(ToyModel.random(1).build(tmp_path).features)
     translator.add_feature(Remainder(2.5)).weights = {"Remainder0": [1]}
     translator.save(tmp_path / "system")
@@ -143,8 +143,9 @@ def test_loading_needs_the_features_again_and_restores_them(tmp_path):
         Translator.load(tmp_path / "system", features=[Remainder(), Place()])
     loaded = Translator.load(tmp_path / "system", "cpu", features=[Remainder()])
     assert loaded.nbest(["a b c"], 9).features.equal(translator.nbest(["a b c"], 9).features)
-    with pytest.raises(InputError, match="Moses has no feature like Remainder0"):
-        export_moses(loaded, tmp_path / "moses")
+    export_moses(loaded, tmp_path / "moses")
+    assert "Moses has no feature like Remainder0" in caplog.text
+    assert "Remainder0" not in (tmp_path / "moses" / "moses.ini").read_text()
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,9 @@ def features(sources, lists, **options):
 
 def test_saved_models_score_the_same(folder, device):
     scored = Rescorer.load(folder, device).score(SOURCES, LISTS)
-    assert list(scored.layout) == [name for name in FEATURES if name != "MaxEntOrder"]
+    assert list(scored.layout) == [
+        name for name in FEATURES if name not in ("MaxEntOrder", "Neural")
+    ]
     assert scored.tolist() == LISTS
     assert scored.features.isfinite().all()
     torch.testing.assert_close(scored.features, features(SOURCES, LISTS), atol=1e-3, rtol=1e-4)

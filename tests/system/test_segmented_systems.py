@@ -56,11 +56,12 @@ def corpus_of(language):
     return ParallelCorpus([source for source, _ in pairs], [[target for _, target in pairs]])
 
 
-def train(folder, language, device="cpu", search=None, **morphology):
+def train(folder, language, device="cpu", search=None, quality="standard", **morphology):
     settings = TrainingSettings(
         language,
         "en",
         lm_order=2,
+        quality=quality,
         search=search or SearchSettings(),
         variant="constant",
         tuning=TuningSettings(iterations=1),
@@ -132,7 +133,8 @@ def test_the_sweep_keeps_its_best_weight(tmp_path, caplog):
 
 def test_the_btg_decoder_takes_one_scheme(tmp_path):
     search = SearchSettings(decoder="btg")
-    translator, _ = train(tmp_path, "ar", search=search)
+    # A 7-gram class LM would know that the unseen phrase never occurs in this corpus.
+    translator, _ = train(tmp_path, "ar", search=search, quality="fast")
     paths = translator.nbest(["وغرفتهم"], 1, alignment=True).source_paths
     assert paths.lines() == translator.source.encode(["وغرفتهم"])
     assert translator(["وغرفتهم", "الحقيبة"]) == ["and their room", "bag"]

@@ -126,13 +126,14 @@ def bind_on_cpu(kernel, arguments, device):
 
 @contextmanager
 def pretend_gpu():
-    from mt_torch.maxent.module import _build_trainer
+    from mt_torch.jobs.trainers import _trainer_on
 
     replacements = {
         "numba.cuda.dispatcher.get_current_device": lambda: mock.Mock(
             compute_capability=CAPABILITY
         ),
         "torch.cuda.current_device": lambda: 0,
+        "torch.backends.cudnn.is_acceptable": lambda tensor: False,
         "torch.cuda.device_count": lambda: 1,
         "torch.cuda.get_device_name": lambda device: "a pretend GPU",
         "lightning.fabric.accelerators.CUDAAccelerator.setup_device": lambda self, device: None,
@@ -146,9 +147,7 @@ def pretend_gpu():
         "mt_torch.kernels.threads.available_threads": lambda: (
             1
         ),  # A mode holds for one thread only.
-        "mt_torch.maxent.module._build_trainer": lambda settings, _, callbacks: _build_trainer(
-            settings, CPU, callbacks
-        ),
+        "mt_torch.jobs.trainers._trainer_on": lambda _, **options: _trainer_on(CPU, **options),
     }
     with ExitStack() as stack, PretendGpu():
         for target, replacement in replacements.items():

@@ -7,11 +7,37 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
+from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.plugins.io import CheckpointIO
 from torch import Tensor
 
+from mt_torch.errors import InputError
 from mt_torch.jobs.storage import load_tensors, save_tensors
+
+
+def make_trainer(device: torch.device, processes: int, checkpoints: str, **options: Any) -> Trainer:
+    """`checkpoints` names the kind of their files."""
+    if device.type == "cuda" and processes > torch.cuda.device_count():
+        raise InputError(f"{processes} processes need as many GPUs")
+    return _trainer_on(
+        device,
+        devices=processes,
+        plugins=[SafetensorsIO(checkpoints), LightningEnvironment()],  # Even within a SLURM job.
+        enable_checkpointing=any(isinstance(c, LastCheckpoint) for c in options["callbacks"]),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **options,
+    )
+
+
+def _trainer_on(device: torch.device, devices: int, **options: Any) -> Trainer:
+    is_one_gpu = device.type == "cuda" and devices == 1
+    return Trainer(
+        accelerator=device.type, devices=[device.index] if is_one_gpu else devices, **options
+    )
 
 
 @contextmanager

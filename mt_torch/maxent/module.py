@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, LightningDataModule, LightningModule, Trainer
+from lightning.pytorch import LightningDataModule, LightningModule, Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.loggers import CSVLogger
-from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor, nn
 from torch.nn import functional
@@ -18,7 +17,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from mt_torch.errors import InputError
 from mt_torch.jobs.progress import progress
-from mt_torch.jobs.trainers import LastCheckpoint, SafetensorsIO, quiet_lightning
+from mt_torch.jobs.trainers import LastCheckpoint, make_trainer, quiet_lightning
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.maxent.model import MaxEntModel
 from mt_torch.maxent.settings import MaxEntSettings
@@ -219,36 +218,22 @@ def train_maxent(
 
 def _run_own_trainer(module: MaxEntModule, data: EventData, device: torch.device) -> None:
     settings = module.settings
-    if device.type == "cuda" and settings.processes > torch.cuda.device_count():
-        raise InputError(f"{settings.processes} processes need as many GPUs")
-    checkpoint = LastCheckpoint(settings.run_folder) if settings.run_folder else None
+    folder = settings.run_folder
+    checkpoint = LastCheckpoint(folder) if folder else None
     resumed = checkpoint.path if checkpoint and checkpoint.path.exists() else None
     if resumed:
         logger.info("Resuming from %s.", resumed)
     with quiet_lightning(), progress("Training epochs") as advance:
         bar = LambdaCallback(on_train_epoch_end=lambda *_: advance(1))
-        trainer = _build_trainer(settings, device, [bar, checkpoint] if checkpoint else [bar])
+        trainer = make_trainer(
+            device,
+            settings.processes,
+            "MaxEnt checkpoint",
+            strategy="ddp" if settings.processes > 1 else "auto",
+            max_epochs=settings.max_epochs,
+            callbacks=[bar, checkpoint] if checkpoint else [bar],
+            logger=CSVLogger(folder, "curves", flush_logs_every_n_steps=1) if folder else False,
+        )
         trainer.fit(module, data, ckpt_path=resumed)
     if not (settings.batch_size or trainer.should_stop) and trainer.is_global_zero:
         logger.warning("Stopped short of the optimum after %d epochs.", settings.max_epochs)
-
-
-def _build_trainer(
-    settings: MaxEntSettings, device: torch.device, callbacks: list[Callback]
-) -> Trainer:
-    one_gpu, folder = device.type == "cuda" and settings.processes == 1, settings.run_folder
-    return Trainer(
-        accelerator=device.type,
-        devices=[device.index] if one_gpu else settings.processes,
-        strategy="ddp" if settings.processes > 1 else "auto",
-        max_epochs=settings.max_epochs,
-        callbacks=callbacks,
-        plugins=[
-            SafetensorsIO("MaxEnt checkpoint"),
-            LightningEnvironment(),
-        ],  # Even within a SLURM job.
-        logger=CSVLogger(folder, "curves", flush_logs_every_n_steps=1) if folder else False,
-        enable_checkpointing=bool(folder),
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    )

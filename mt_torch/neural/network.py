@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mt_torch.kernels.devices import CPU
 from mt_torch.neural.settings import HEADS
 from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.text import Text
@@ -56,10 +57,14 @@ class Network(nn.Module):
         self.pieces, self.words, self.width = pieces, words, width
         size = FIRST_WORD + len(words)
         self.bounds = [*(bound for bound in _BANDS if bound < size), size]
-        self.source = nn.Parameter(torch.randn(len(pieces) + 1, width) / width**0.5)  # and its end
+
+        def embeddings(rows: int) -> nn.Parameter:
+            return nn.Parameter(torch.randn(rows, width, device=CPU) / width**0.5)
+
+        self.source = embeddings(len(pieces) + 1)  # The last is a source's end.
         # The rarer bands come first, so that they and the frequent words are one slice.
-        self.target = nn.Parameter(torch.randn(len(self.bounds) - 1 + size, width) / width**0.5)
-        self.bias = nn.Parameter(torch.zeros(len(self.target)))
+        self.target = embeddings(len(self.bounds) - 1 + size)
+        self.bias = nn.Parameter(self.target.new_zeros(len(self.target)))
         self.dropout_rate = dropout
 
         def layers(make: Callable[[], nn.Module], count: int = _LAYERS) -> nn.ModuleList:

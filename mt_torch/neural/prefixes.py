@@ -4,6 +4,7 @@ Each distinct prefix is computed once. Shapes: S sentences, H hypotheses, N pref
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -155,10 +156,13 @@ def _in_batches(
     def run(first: int, stop: int) -> Result:
         sentences = order[first:stop]
         words = source.ids.with_values(ids).select(sentences)
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.no_grad():
             return function(_Prefixes(network, words, pieces), sentences)
 
-    return map_runs(run, lengths + 1, _SOURCE_WORDS.on(source.device))
+    # A GPU's LSTMs would otherwise keep only three digits.
+    exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    with exact if source.device.type == "cuda" else nullcontext():
+        return map_runs(run, lengths + 1, _SOURCE_WORDS.on(source.device))
 
 
 def _ranks(groups: Tensor) -> Tensor:

@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import Tensor
 from torch.nn import functional
 
-from mt_torch.errors import InputError
-from mt_torch.jobs.trainers import LastCheckpoint, SafetensorsIO, quiet_lightning
+from mt_torch.jobs.trainers import LastCheckpoint, make_trainer, quiet_lightning
 from mt_torch.kernels.devices import CPU
 from mt_torch.neural.network import END, PADDING, Network, pad
 from mt_torch.neural.settings import NetworkSettings
@@ -233,8 +231,6 @@ def train_network(
     run_folder: Path | None = None,
 ) -> Network:
     """`run_folder` gets a checkpoint after each epoch, from which the same call resumes."""
-    if device.type == "cuda" and settings.processes > torch.cuda.device_count():
-        raise InputError(f"{settings.processes} processes need as many GPUs")
     checkpoint = LastCheckpoint(run_folder) if run_folder else None
     resumed = checkpoint.path if checkpoint and checkpoint.path.exists() else None
     if resumed:
@@ -242,18 +238,14 @@ def train_network(
     with isolate_rng(torch.cuda.is_initialized()), torch.enable_grad(), quiet_lightning():
         torch.manual_seed(settings.seed)
         network = Network.for_corpus(corpus.source, corpus.target, settings.width, settings.dropout)
-        is_alone = settings.processes == 1
-        trainer = Trainer(
-            accelerator=device.type,
-            devices=[device.index] if is_alone and device.type == "cuda" else settings.processes,
-            strategy="auto" if is_alone else "ddp_spawn",
+        trainer = make_trainer(
+            device,
+            settings.processes,
+            "neural checkpoint",
+            strategy="ddp_spawn" if settings.processes > 1 else "auto",
             max_epochs=settings.epochs,
             callbacks=[checkpoint] if checkpoint else [],
-            plugins=[SafetensorsIO("neural checkpoint"), LightningEnvironment()],
             logger=False,
-            enable_checkpointing=bool(checkpoint),
-            enable_progress_bar=False,
-            enable_model_summary=False,
         )
         trainer.fit(NetworkModule(network, corpus, dev, settings), ckpt_path=resumed)
     return network.eval().requires_grad_(False).to(device)

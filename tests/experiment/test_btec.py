@@ -243,6 +243,6 @@ def test_a_recipe_runs_on_the_device(device, tmp_path):
         write_lines(tmp_path / f"data/{name}.zh", map(" ".join, corpus.source[:90]))
         write_lines(tmp_path / f"data/{name}.en", (f"{t[:-1]} {t[-1]}" for t in corpus.target[:90]))
     options = ["--data", tmp_path / "data", "training.tokenized=true", "held_out=10"]
-    options += ["training.heuristics=grow", "--accelerator", device.type]
+    options += ["training.heuristics=grow", "qualities=[]", "--accelerator", device.type]
     found = run_toy("chinese", tmp_path / "run", *options)
     assert found["Table 5/Vote/dev BLEU"] > 10

@@ -20,6 +20,7 @@ from mt_torch.preprocess.tokenizer import tokenize
 from mt_torch.system.build import table_mixture
 from mt_torch.system.stages import TENSORS
 from mt_torch.system.training import train_system
+from mt_torch.tensors.text import Text
 from tests.experiment import recipes
 from tests.experiment.recipes import kinds, results, steps, translations
 
@@ -74,6 +75,21 @@ def test_the_toy_fills_the_papers_tables(toy, data):
     )
     assert found["Table 7/ALLflt / LLI/dev BLEU"] > found["Table 7/TED / LLI/dev BLEU"]
     assert "stripped of case and punctuation" in (toy / "report.md").read_text("utf-8")
+
+
+def test_the_qualities_and_the_adapted_system_have_rows(toy):
+    found = results(toy)
+    assert found["Qualities/fast/test BLEU"] == found["Qualities/TED / TED/test BLEU"]
+    assert min(found[f"Qualities/{name}/test BLEU"] for name in ("standard", "best")) > 10
+    assert found["Table 7/TED / TED, by talk/test BLEU"] > 10
+
+
+def test_a_talk_picks_the_passages_that_share_its_rarer_words(data):
+    text = Text.from_lines(["the sea", "the fish", "the moon", "the star", "the tax", "the bank"])
+    settings = data.settings.adaptation.updated(share=0.4, passage_lines=2)
+    closest_passages = import_module("talk_topics").closest_passages
+    chosen = closest_passages(text, Text.from_lines(["the the the star shines"]), settings)
+    assert chosen.tolist() == [False, False, True, True, False, False]
 
 
 def test_the_curves_end_at_all_the_data_and_dev_bleu_picks_the_share(toy):
@@ -160,7 +176,7 @@ def test_the_recipe_runs_on_the_device(device, data, tmp_path):
     sizes = {"train": 120, "dev": 6, "test": 4, "pool/first": 60}
     splits = {name: data.splits[name].select(range(size)) for name, size in sizes.items()}
     options = ["--data", write_folder(tmp_path / "data", splits), "selection.shares=0.5"]
-    found = run_toy(tmp_path / "run", *options, "--accelerator", device.type)
+    found = run_toy(tmp_path / "run", *options, "qualities=[]", "--accelerator", device.type)
     assert found["Speech/Punctuation network/dev BLEU"] > 0
 
 

@@ -24,6 +24,7 @@ OPTIONS = {
     "network": {"width": 32, "epochs": 3, "batch_words": 300, "learning_rate": 0.04},
 }
 LINES = [*DEMO_SENTENCES, "", "Zyx"]
+PLF = "((('my',0,1),),(('wife',0,1),('room',0,1),),(('is',0,1),),(('here',0,1),),)"
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +37,8 @@ def folders(tmp_path_factory):
 
 
 @pytest.fixture(params=["standard", "best"])
-def translator(request, folders, device):
-    return Translator.load(folders / request.param, device)
+def translator(request, folders):
+    return Translator.load(folders / request.param, "cpu")
 
 
 @pytest.fixture
@@ -62,6 +63,20 @@ def test_totals_are_the_weighted_columns_and_the_first_is_the_translation(transl
     assert [translator.translate([line])[0] for line in LINES] == translations
 
 
+def test_the_best_quality_trains_on_the_device_and_agrees_with_the_cpu(device):
+    corpus, dev = (
+        BOOK.select(range(first, len(BOOK), step)) for first, step in ((0, 20), (1, 150))
+    )
+    options = OPTIONS | {"device": device, "network": {"width": 16, "epochs": 1}}
+    translator = Translator.fit(corpus, dev=dev, quality="best", **options)
+    inputs = LINES, Lattices.parse(PLF, log_scores=True)
+    found = [translator.nbest(each, 1) for each in inputs]
+    assert found[0].device == translator.second_pass.network.device == device
+    for each, lists in zip(inputs, found, strict=True):
+        expected = translator.to("cpu").nbest(each, 1).scores
+        torch.testing.assert_close(lists.scores.cpu(), expected, atol=1e-2, rtol=0)
+
+
 def test_the_second_pass_chooses_among_the_searchs_best(folders):
     translator = Translator.load(folders / "standard", "cpu")
     zeros = {name: [0.0] * width for name, width in translator.second_pass.layout.items()}
@@ -83,8 +98,7 @@ def test_a_class_lm_scores_the_classes_of_the_words(translator):
 
 def test_a_lattice_scores_each_path_as_its_own_sentence(folders):
     translator = Translator.load(folders / "best", "cpu")
-    plf = "((('my',0,1),),(('wife',0,1),('room',0,1),),(('is',0,1),),(('here',0,1),),)"
-    lists = translator.nbest(Lattices.parse(plf, log_scores=True), 1000)
+    lists = translator.nbest(Lattices.parse(PLF, log_scores=True), 1000)
     paths, compared = lists.source_paths.lines(), set()
     for path in set(paths):
         own = translator.nbest([path], 1000)

@@ -18,7 +18,7 @@ from mt_torch.neural.settings import NetworkSettings
 from mt_torch.preprocess.pipeline import TextPipeline
 from mt_torch.rescore.batch import ListBatch, Vocabularies, text_settings
 from mt_torch.rescore.consensus import length_posteriors
-from mt_torch.rescore.language_models import BilingualLMs, ClassLMs, WordLMs
+from mt_torch.rescore.language_models import BackwardLMs, BilingualLMs, ClassLMs, WordLMs
 from mt_torch.rescore.maxent import MaxEntOrder
 from mt_torch.rescore.model import Model, TrainingPairs
 from mt_torch.rescore.neural import NeuralModel
@@ -80,6 +80,7 @@ FEATURES = {
     # Beyond the paper:
     "BilingualLM": ListFeature(BilingualLMs.forward, (BilingualLMs,), (IBM3,)),
     "MaxEntOrder": ListFeature(MaxEntOrder.forward, (MaxEntOrder,), (IBM3,)),
+    "BackwardLM": ListFeature(BackwardLMs.forward, (BackwardLMs,)),  # only in a second pass
     "Neural": ListFeature(NeuralModel.forward, (NeuralModel,)),
     "Length": ListFeature(lambda batch: batch.target_ids.lengths),
 }

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -39,19 +39,36 @@ class ClassLMs(Model):
     classes: Tensor  # [models, V + 1] int32: each word's class, as an id of the model
 
     @staticmethod
-    def fit(vocabularies: Vocabularies, text: Text, sizes: Sequence[int], order: int) -> "ClassLMs":
+    def as_read(text: Text) -> Text:
+        return text
+
+    @classmethod
+    def fit(cls, vocabularies: Vocabularies, text: Text, sizes: Sequence[int], order: int) -> Self:
+        text = cls.as_read(text)
         models, rows = zip(*(estimate_class_lm(text, size, order) for size in sizes), strict=True)
-        return ClassLMs(vocabularies, {"classes": torch.stack(rows)}, models)
+        return cls(vocabularies, {"classes": torch.stack(rows)}, models)
 
     def forward(self, batch: ListBatch) -> Tensor:
         """[H, models]"""
-        words = batch.nbest.hypotheses
+        words = self.as_read(batch.nbest.hypotheses)
         ids = words.vocabulary.ids_in(batch.vocabularies[1]).to(words.device)
         columns = []
         for model, classes in zip(self.language_models, self.classes[:, ids], strict=True):
             tokens = classes.index_select(0, words.ids.values)
             columns.append(log_probability(model, words.ids.with_values(tokens)))
         return torch.stack(columns, 1)
+
+
+class BackwardLMs(ClassLMs):
+    """They read from right to left, and so judge a word by those that follow it."""
+
+    name = "backward-lm"
+
+    @staticmethod
+    def as_read(text: Text) -> Text:
+        ids = text.ids
+        mirrored = ids.offsets[ids.row_ids() + 1] - 1 - ids.positions()
+        return Text(text.vocabulary, ids.with_values(ids.values[mirrored]))
 
 
 def log_probability(model: NGramModel, ids: Ragged) -> Tensor:

@@ -136,7 +136,7 @@ class Blueprint:
         sides = self.pipelines(device)
         second = SecondPass.load(self.second_pass) if self.second_pass else None
         if second and self.neural:
-            second = second.with_models(NeuralModel.load(self.neural))
+            second = second.with_neural(NeuralModel.load(self.neural))
         features += self.features
         translator = self.kind(features, None, self.search, *sides, self.parser, None, second)
         if self.weights:

@@ -22,7 +22,7 @@ from mt_torch.neural.network import UNKNOWN, Network
 from mt_torch.neural.prefixes import search
 from mt_torch.rescore.batch import ListBatch, Vocabularies, linked_positions, tokens_per_list
 from mt_torch.rescore.features import compute_features
-from mt_torch.rescore.language_models import BilingualLMs
+from mt_torch.rescore.language_models import BackwardLMs, BilingualLMs
 from mt_torch.rescore.model import Model, load_vocabularies, save_vocabularies
 from mt_torch.rescore.neural import NeuralModel
 from mt_torch.rescore.sentence_form import SentenceForm
@@ -33,17 +33,19 @@ from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.sorting import group_keys
 from mt_torch.tensors.text import Text
 
-LIST_SIZE = 40
+LIST_SIZE, NEURAL_LIST_SIZE = 40, 20
 PROPOSALS = 5
 BILINGUAL, NEURAL, PROPOSED = "BilingualLM0", "Neural0", "Proposed0"
 
 _SMALLEST_LEXICAL = 5e-3
+_BACKWARD_CLASSES, _BACKWARD_ORDER = 40, 8
 _LONGEST_SOURCE = 200  # in words. The lists of longer ones keep the search's order.
 _TOKENS = BatchSize(1 << 17, 1 << 22, item_bytes=1000)
-_FAMILIES = BilingualLMs, IBM1, SentenceForm
+_FAMILIES = BilingualLMs, IBM1, BackwardLMs, SentenceForm
 # Each feature's width, and the rescoring features that it consists of.
 _FEATURES = {
     BILINGUAL: (4, ["BilingualLM"]),
+    "BackwardLM0": (1, ["BackwardLM"]),
     "Lexicon0": (2, ["IBM1", "InverseIBM1"]),
     "SentenceForm0": (5, ["LengthRatio", "Question", "Length"]),
     NEURAL: (2, ["Neural"]),
@@ -77,6 +79,7 @@ class SecondPass(nn.Module):
                 source, target, *linked_positions(source.ids, target.ids, links)
             ),
             lambda: IBM1.fit(*finest, smallest=_SMALLEST_LEXICAL),
+            lambda: BackwardLMs.fit(vocabularies, finest[1], [_BACKWARD_CLASSES], _BACKWARD_ORDER),
             lambda: SentenceForm.fit(*finest),
         ]
         return SecondPass(vocabularies, map_batches(lambda job: job(), jobs, source.device))
@@ -96,11 +99,15 @@ class SecondPass(nn.Module):
             model.save(folder)
         return {"size": self.size, "models": list(self.models)}
 
-    def with_models(self, *more: Model) -> "SecondPass":
-        """Another with weights of its own, which shares this one's models."""
-        other = SecondPass(self.vocabularies, [*self.parts, *more], self.size)
-        other.weights = other.weights | self.weights
+    def copy(self) -> "SecondPass":
+        """One with weights of its own, which shares the models."""
+        other = SecondPass(self.vocabularies, self.parts, self.size)
+        other.weights = self.weights
         return other
+
+    def with_neural(self, model: NeuralModel) -> "SecondPass":
+        """An untuned one with this model too, and with shorter lists, since it is slow."""
+        return SecondPass(self.vocabularies, [*self.parts, model], NEURAL_LIST_SIZE)
 
     @property
     def parts(self) -> list[Model]:

@@ -77,7 +77,7 @@ class Translator(nn.Module):
     ) -> None:
         """`parser` names the spaCy pipeline that gives source trees, where a feature needs them."""
         super().__init__()
-        self.second_pass = second_pass and second_pass.with_models()
+        self.second_pass = second_pass and second_pass.copy()
         self.model = LogLinearModel(features, self._of_the_search(weights or {}), table_limits)
         if second_pass and (clashes := self.model.layout.keys() & second_pass.layout.keys()):
             raise InputError(f"the name {min(clashes)} is taken by a feature of the second pass")

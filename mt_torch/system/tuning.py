@@ -132,7 +132,7 @@ def tune_second_pass(
     found[-1] = 1
     before, after = pool.score(prior), pool.score(found)
     logger.info("Second pass: %s from %.2f to %.2f.", metric.name, before, after)
-    return named_weights(found[:-1] * (metric.sign * (after - before) > 0), free)
+    return named_weights(found[:-1], free)
 
 
 def final_scores(

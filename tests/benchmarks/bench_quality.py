@@ -13,7 +13,7 @@ import sacrebleu
 
 from mt_torch import NBest, Translator
 from mt_torch.neural.prefixes import score_lists, search
-from mt_torch.system.second_pass import LIST_SIZE, PROPOSALS, PROPOSED
+from mt_torch.system.second_pass import PROPOSALS, PROPOSED
 from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.training import train_system
 from mt_torch.system.tuning import tune_second_pass
@@ -91,14 +91,15 @@ def ablate(bench, quality, name):
     translator = Translator.load(bench.folder / f"{quality}-{name}-0", bench.device)
     layout, references = translator.second_pass.layout, [translator.target.encode(dev.target)]
     translator.weights = {feature: [0.0] * width for feature, width in layout.items()}
-    lists = [translator.nbest(part.source, LIST_SIZE + PROPOSALS) for part in (dev, test)]
+    size = translator.second_pass.size
+    lists = [translator.nbest(part.source, size) for part in (dev, test)]
     yield [
         quality,
         name,
         "the second pass",
         f"{bleu(translator.replace(second_pass=None)(test.source), test):.2f}",
     ]
-    for left_out in list(layout)[:3] if quality == "standard" else [PROPOSED]:
+    for left_out in list(layout) if quality == "standard" else [PROPOSED]:
         free = {feature: width for feature, width in layout.items() if feature != left_out}
         own = [without_proposals(each) if left_out == PROPOSED else each for each in lists]
         weights = tune_second_pass(own[0], free, references, TuningSettings())

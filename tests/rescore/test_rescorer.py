@@ -33,7 +33,7 @@ def features(sources, lists, **options):
 def test_saved_models_score_the_same(folder, device):
     scored = Rescorer.load(folder, device).score(SOURCES, LISTS)
     assert list(scored.layout) == [
-        name for name in FEATURES if name not in ("MaxEntOrder", "Neural")
+        name for name in FEATURES if name not in ("MaxEntOrder", "BackwardLM", "Neural")
     ]
     assert scored.tolist() == LISTS
     assert scored.features.isfinite().all()

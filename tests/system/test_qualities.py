@@ -96,6 +96,18 @@ def test_a_class_lm_scores_the_classes_of_the_words(translator):
     torch.testing.assert_close(lists["ClassLM0"][:, 0].double(), expected, atol=1e-3, rtol=0)
 
 
+def test_the_backward_lm_reads_from_right_to_left(translator):
+    lists, second = translator.nbest(LINES[:3], 3), translator.second_pass
+    backward = second.models["backward-lm"]
+    (lm,), (ids,) = backward.language_models, backward.classes.tolist()
+    classes = dict(zip(second.vocabularies[1].words, ids, strict=False))
+    rows = [
+        [lm.vocabulary.words[classes[word]] for word in line.split()] for line in lists.strings()
+    ]
+    expected = lm.score([" ".join(reversed(row)) for row in rows]) * torch.tensor(10.0).log()
+    assert lists["BackwardLM0"][:, 0].tolist() == pytest.approx(expected.tolist(), abs=1e-3)
+
+
 def test_a_lattice_scores_each_path_as_its_own_sentence(folders):
     translator = Translator.load(folders / "best", "cpu")
     lists = translator.nbest(Lattices.parse(PLF, log_scores=True), 1000)
@@ -166,7 +178,7 @@ def test_ready_weights_decide_the_quality(folders):
     weights = Translator.load(folders / "standard").weights
     options = OPTIONS | {"work_folder": folders / "work"}
     assert Translator.fit(BOOK, weights=weights, quality="fast", **options).weights == weights
-    plain = {name: values for name, values in list(weights.items())[:-3] if "Class" not in name}
+    plain = {name: values for name, values in list(weights.items())[:-4] if "Class" not in name}
     assert Translator.fit(BOOK, weights=plain, **options).second_pass is None
 
 

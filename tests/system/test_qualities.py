@@ -21,7 +21,7 @@ OPTIONS = {
     "device": "cpu",
     "search": {"beam": 40},
     "tuning": {"iterations": 1, "restarts": 2},
-    "network": {"width": 32, "epochs": 3, "batch_words": 300, "learning_rate": 0.04},
+    "network": {"width": 32, "epochs": 6, "batch_words": 300, "learning_rate": 0.03},
 }
 LINES = [*DEMO_SENTENCES, "", "Zyx"]
 PLF = "((('my',0,1),),(('wife',0,1),('room',0,1),),(('is',0,1),),(('here',0,1),),)"

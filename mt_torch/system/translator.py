@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar, cast
 
 import torch
 from torch import nn
@@ -39,10 +39,11 @@ from mt_torch.system.folder import blaming, read_system, system_files, write_sys
 from mt_torch.system.inputs import Chunk, InputReader
 from mt_torch.system.second_pass import SecondPass
 from mt_torch.system.subtitles import SubtitleFormat, translate_subtitles
-from mt_torch.system.tuning import tune_on_lattices, tune_system
 from mt_torch.tensors.batching import in_halves
-from mt_torch.tune.loop import TuningResult
 from mt_torch.tune.settings import TuningSettings
+
+if TYPE_CHECKING:
+    from mt_torch.tune.loop import TuningResult
 
 Result = TypeVar("Result")
 
@@ -254,11 +255,13 @@ class Translator(nn.Module):
 
     def tune(
         self, source: Any, target: Any = None, *, trees: StrPath | None = None, **settings: Any
-    ) -> TuningResult:
+    ) -> "TuningResult":
         """Find the best weights for a dev set of text or lattices, and keep them.
 
         `target` is one reference or a list of several, and `settings` are `TuningSettings`.
         """
+        from mt_torch.system.tuning import tune_on_lattices, tune_system  # As in `fit`.
+
         tuning = TuningSettings.of(**settings)
         if isinstance(source, Lattices):
             return tune_on_lattices(self, source, as_references(target), tuning)

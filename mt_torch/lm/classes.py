@@ -10,6 +10,7 @@ choices seldom interact. Shapes: V words and K classes; the sentence boundary is
 
 import math
 import threading
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -208,14 +209,16 @@ def word_classes(text: Text, size: int) -> Tensor:
     return torch.cat([classes, classes.bincount().argmax()[None]]).int()
 
 
-def estimate_over(symbols: Ragged, count: int, order: int) -> tuple[NGramModel, Tensor]:
+def estimate_over(
+    symbols: Ragged, count: int, order: int, prune: Sequence[int] = ()
+) -> tuple[NGramModel, Tensor]:
     """A model of rows of int32 numbers below `count`, and each number's id in it."""
     names = Vocabulary.from_words(list(map(str, range(count))))
     # A few frequent symbols never allow unigram discounts, so the note on that would be noise.
     thread = threading.get_ident()
     estimation.logger.addFilter(quiet := lambda record: record.thread != thread)
     try:
-        model = kneser_ney.estimate_kneser_ney(Text(names, symbols), order, vocabulary=names)
+        model = kneser_ney.estimate_kneser_ney(Text(names, symbols), order, prune, names)
     finally:
         estimation.logger.removeFilter(quiet)
     return model, names.ids_in(model.vocabulary).to(symbols.device)

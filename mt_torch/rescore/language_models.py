@@ -98,8 +98,13 @@ class BilingualLMs(PairModel):
     target_classes: Tensor
 
     @staticmethod
-    def fit(source: Text, target: Text, of_sources: Ragged, of_targets: Ragged) -> "BilingualLMs":
-        """The last two give each word's position on the other side, or NULL."""
+    def fit(
+        source: Text, target: Text, of_sources: Ragged, of_targets: Ragged, rare: int = 0
+    ) -> "BilingualLMs":
+        """`of_sources` and `of_targets` give each word's position on the other side, or NULL.
+
+        N-grams of four units or more that occur at most `rare` times are left out.
+        """
         classes = word_classes(source, CLASSES), word_classes(target, CLASSES)
         models, units, ids = [], [], []
         for rows, pairs in _units(
@@ -107,7 +112,7 @@ class BilingualLMs(PairModel):
         ):
             distinct = group_keys(pair_keys(*pairs))
             symbols = rows.with_values(distinct.inverse().int())
-            model, own_ids = estimate_over(symbols, len(distinct.keys), ORDER)
+            model, own_ids = estimate_over(symbols, len(distinct.keys), ORDER, (0, 0, 0, rare))
             models.append(model)
             units.append(pairs[:, distinct.first])
             ids.append(own_ids)

@@ -76,7 +76,7 @@ class SecondPass(nn.Module):
         finest = source.slice(first, count), target.slice(first, count)
         jobs = [
             lambda: BilingualLMs.fit(
-                source, target, *linked_positions(source.ids, target.ids, links)
+                source, target, *linked_positions(source.ids, target.ids, links), rare=schemes
             ),
             lambda: IBM1.fit(*finest, smallest=_SMALLEST_LEXICAL),
             lambda: BackwardLMs.fit(vocabularies, finest[1], [_BACKWARD_CLASSES], _BACKWARD_ORDER),

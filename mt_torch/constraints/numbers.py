@@ -190,9 +190,7 @@ class NumberRules:
             line[number.start : number.end],
             line[number.end : number.end + 1] == "-",
         )
-        has_words = len(number.parts) > 1 + (number.parts[:1] == (1,)) and re.search(
-            "[ -]", written
-        )
+        has_words = len(number.parts) > 1 and re.search("[ -]", written)
         if not has_words or is_in_compound or isinstance(number.value, str):
             return None
         forms = [*self.target.spell(int(number.value)), *self._with_scale(number.value, 0)]

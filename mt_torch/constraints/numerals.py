@@ -260,7 +260,8 @@ class Numerals:
         matches = list(_UNIT.finditer(text))
         words = [lexicon.fold(match[0]) for match in matches]
         for place, word in enumerate(words[1:], 1):  # `5 millions`, as learners of English write
-            if matches[place - 1]["digits"] and word.removesuffix("s") in lexicon.scale_stems:
+            is_counted = matches[place - 1]["digits"] or words[place - 1] in lexicon.scale_stems
+            if is_counted and word.removesuffix("s") in lexicon.scale_stems:
                 words[place] = word.removesuffix("s")
         spelled = {first: (stop, value) for first, stop, value in lexicon.read(words)}
         for place, (match, word) in enumerate(zip(matches, words, strict=True)):
@@ -289,6 +290,8 @@ class Numerals:
                 break
             parts.append(unit.value)
             value = Fraction(compose(parts))
+            # As in `thousand million`.
+            is_stacked = count == place - 1 and last.value == THOUSAND < unit.value
             if first.has_digits:  # `2 million` or `3万5千`, but not `10 cents`
                 is_scale = not unit.has_digits and unit.value >= (THOUSAND if gap else 100)
                 if not (is_scale or (unit.has_digits and not gap)):
@@ -298,7 +301,7 @@ class Numerals:
                     parts = [value]
             elif unit.has_digits:
                 break
-            elif not self.lexicon.is_spelling(parts, value):
+            elif not (self.lexicon.is_spelling(parts, value) or is_stacked):
                 continue
             own = (*best.parts, unit.value) if first.has_digits else tuple(parts)
             best = Number(first.start, unit.end, value, first.has_digits, own if unit.parts else ())

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mt_torch import InputError, Lattices, Translator
+from mt_torch import InputError, Lattices, NGramModel, Translator
 from mt_torch.constraints import Glossary
 from mt_torch.constraints.masking import Masker
+from mt_torch.constraints.numbers import NumberRules
 from mt_torch.constraints.spans import STAND_IN, find_protected
 from mt_torch.corpus import read_phrasebook
 from mt_torch.preprocess.tokenizer import tokenize
@@ -243,3 +244,15 @@ def test_terms_in_scripts_without_spaces():
 def test_a_clitic_beside_a_span_stays_one_token(language, line, tokens):
     masked = Masker(protects=True).mask(line).text
     assert tokenize([masked], language) == [tokens.replace("X", STAND_IN)]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("seven thousand million", 7e9), ("67 thousand millions", 67e9), ("one hundred", 100)],
+)
+def test_a_number_of_several_words_is_one_span(text, value):
+    lm = NGramModel.fit(["a b"], order=1, device="cpu")
+    rules = NumberRules(("en", "fr"), lm.vocabulary, lm)
+    (span,) = rules.find(f"about {text} of them")
+    assert span.end - span.start == len(text)
+    assert {n.value for form in span.translations for n in rules.target.find(form)} == {value}

@@ -24,13 +24,13 @@ DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
-        names = ["cpu", "cuda"] if metafunc.config.getoption("--kernel-checks") else DEVICES
+        names = ["cuda"] if metafunc.config.getoption("--kernel-checks") else DEVICES
         metafunc.parametrize("device", names, indirect=True, scope="session")
 
 
 @pytest.fixture(scope="session")
 def device(request):
-    """The CPU, and the GPU too where there is one. `--kernel-checks` adds a pretend GPU.
+    """The CPU, and the GPU too where there is one. `--kernel-checks` takes a pretend GPU.
 
     Commands choose the GPU by default, so their tests need only name this fixture.
     """

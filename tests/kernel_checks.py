@@ -2,7 +2,7 @@
 
 It reruns the tests that take the `device` fixture, and meanwhile
 
-- adds a pretend GPU, which takes the CUDA branches and refuses what CUDA would refuse;
+- gives them a pretend GPU, which takes the CUDA branches and refuses what CUDA would refuse;
 - runs each kernel's lanes in shuffled order with bounds checks on;
 - runs two halves of the lanes apart and then together, which exposes a cell that they share;
 - fills `torch.empty` tensors with garbage, which exposes unwritten cells;

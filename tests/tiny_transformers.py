@@ -46,7 +46,7 @@ def model(kind, **changes):
     common |= {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
     settings = common | (CAUSAL | ENCODER_DECODERS | _OTHERS)[kind] | changes
     config = transformers.AutoConfig.for_model(kind, **settings)
-    with torch.random.fork_rng():
+    with torch.random.fork_rng([]):
         torch.manual_seed(0)
         if config.is_encoder_decoder:
             return transformers.AutoModelForSeq2SeqLM.from_config(config).eval()

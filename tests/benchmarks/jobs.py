@@ -384,8 +384,8 @@ JOBS = [
     ),
     Job(
         "rescore convert",
-        "--nbest @test.nbest --output-format parquet --output OUT",
-        lambda i: NBest.read(i["test.nbest"]).write(i.output, "parquet"),
+        "--nbest @test.nbest --output-format jsonl --output OUT",
+        lambda i: NBest.read(i["test.nbest"]).write(i.output, "jsonl"),
     ),
     Job(
         "combine tune",

@@ -25,7 +25,7 @@ from tests.decode.toy_models import ToyModel, bounds, chain, random_lattice
 
 GUIDE = (Path(__file__).parents[2] / "docs/features.md").read_text("utf-8")
 (EXAMPLE,) = re.findall(r"(?s)class Repeats.*?\n\n(?=translator)", GUIDE)
-exec(EXAMPLE, names := {"Feature": Feature, "torch": torch})
+exec(EXAMPLE, names := {"__name__": "guide", "Feature": Feature, "torch": torch})
 Repeats = names["Repeats"]
 
 

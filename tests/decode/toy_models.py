@@ -111,7 +111,7 @@ class ToyModel:
     def build(self, folder, table_limit=None, others=()):
         self.write(folder)
         tables = {n: read_moses_table(folder / n, folder / "reordering") for n in self.tables}
-        lms = {name: NGramModel.load(folder / name) for name in self.lms}
+        lms = {name: NGramModel.load(folder / name, "cpu") for name in self.lms}
         features = [TranslationModel(table, name) for name, table in tables.items()]
         features += [*(LanguageModel(lm, name) for name, lm in lms.items()), *others]
         named = {feature.name for feature in features}

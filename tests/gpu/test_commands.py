@@ -21,6 +21,7 @@ WITHOUT_KERNELS = {
     *("prepare", "tokenize", "detokenize", "parse", "maxent export"),
     *("segment, Arabic", "segment, Chinese", "segment, Turkish"),
     *("import-moses", "export-moses", "add-models", "lm convert", "lattice", "rescore rerank"),
+    "rescore convert",
 }
 MAX_BLEU_GAP = 3  # Between runs of the tuner that take different courses.
 

@@ -86,7 +86,8 @@ def test_the_second_pass_chooses_among_the_searchs_best(folders):
     assert translator.nbest(LINES, 1).best() == longest != searched.best()
 
 
-def test_a_class_lm_scores_the_classes_of_the_words(translator):
+def test_a_class_lm_scores_the_classes_of_the_words(folders):
+    translator = Translator.load(folders / "standard", "cpu")
     lists = translator.nbest(LINES[:3], 3)
     (feature,) = (each for each in translator.features if each.name == "ClassLM0")
     names, words = feature.model.vocabulary.words, feature.words.words

@@ -141,9 +141,8 @@ class SecondPass(nn.Module):
             columns[:, -1] = is_proposed
         totals = nbest.scores + (columns.double() * self._vector.to(nbest.device)).sum(1)
         features = torch.cat([nbest.features, columns], 1)
-        return replace(nbest, features=features, layout=nbest.layout | self.layout).ranked_by(
-            totals
-        )
+        widened = replace(nbest, features=features, layout=nbest.layout | self.layout)
+        return widened.ranked_by(totals)
 
     def _score_paths(self, nbest: NBest) -> Tensor:
         """Through a user's lattice, each distinct path is a source with a list of its own."""
@@ -188,21 +187,20 @@ def _with_proposals(
     owners = opened.repeat_interleave(offsets.diff())
     proposals = nbest.select_rows(firsts[owners], offsets_of(owners.bincount(minlength=len(nbest))))
     spans = torch.stack([owners * 0, lattices.lengths[owners], owners * 0, text.ids.lengths], 1)
+    one_phrase = Ragged(spans.int(), offsets_of(torch.ones_like(owners)))
     proposals = replace(
         proposals,
         hypotheses=text,
         alignment=links,
-        segmentation=nbest.segmentation
-        and Ragged(spans.int(), offsets_of(torch.ones_like(owners))),
+        segmentation=None if nbest.segmentation is None else one_phrase,
         bracketing=None,
         source_paths=None if nbest.source_paths is None else source.select(owners),
     )
     both, count = NBest.concatenate([nbest, proposals]), len(nbest.scores)
     sentences = torch.cat([nbest.sentence_ids(), owners])
     is_proposed = torch.arange(len(sentences), device=nbest.device) >= count
-    is_kept = (~is_proposed).index_fill_(
-        0, group_keys(_hashes(both.hypotheses, sentences)).first, True
-    )
+    is_kept = ~is_proposed
+    is_kept[group_keys(_hashes(both.hypotheses, sentences)).first] = True
     is_kept[count:] &= text.ids.lengths > 0
     if rules := inputs.constraints.rules:
         pairs = zip(source.select(owners).lines(), text.lines(), strict=True)
@@ -216,15 +214,11 @@ def _with_proposals(
 def _can_write(network: Network, best: Text) -> Tensor:
     """Whether it knows each word, apart from those in another script. It would garble a name."""
     initials = {word[0] for word in network.words.words}
-    ids = network.ids_of(best)
-    unknown = best.ids.filter(ids.values == UNKNOWN)
+    unknown = best.ids.filter(network.ids_of(best).values == UNKNOWN)
     used, places = unknown.values.unique(return_inverse=True)
-    is_native = [
-        word[0] in initials or word.isascii() for word in best.vocabulary.select(used).words
-    ]
-    return (
-        unknown.with_values(torch.tensor(is_native, device=best.device)[places].float()).sum() == 0
-    )
+    words = best.vocabulary.select(used).words
+    is_native = places.new_tensor([word[0] in initials or word.isascii() for word in words])
+    return unknown.filter(is_native[places] > 0).lengths == 0
 
 
 def _hashes(text: Text, sentences: Tensor) -> Tensor:

@@ -54,7 +54,7 @@ from mt_torch.tensors.vocabulary import Vocabulary
 logger = logging.getLogger(__name__)
 
 TENSORS = "tensors.safetensors"  # the file of a step that makes one model or text
-SECOND_PASS_WORDS = 3_000_000  # for it and the class LMs, which take about 450 bytes for each
+SECOND_PASS_WORDS = 3_000_000  # for it and the class LMs, which take about 350 bytes for each
 _CLASS_COUNTS, _CLASS_ORDER = (150, 500), 7
 _ANALYSES, _TREES = "analyses.txt.gz", "trees.conllu"
 

@@ -201,7 +201,9 @@ class _Muon(torch.optim.Optimizer):
             closure()
         (group,) = self.param_groups
         for matrix in group["params"]:
-            momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
+            if not self.state[matrix]:
+                self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+            momentum = self.state[matrix]["momentum"]
             update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
             size = 0.2 * max(matrix.shape) ** 0.5  # that of Adam's steps
             matrix.mul_(1 - group["lr"] * group["weight_decay"])

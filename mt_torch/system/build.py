@@ -385,15 +385,11 @@ def _hold_out(corpus: ParallelCorpus, settings: TrainingSettings) -> list[int]:
 
 def _quality(settings: TrainingSettings, ready: Ingredients, dev: ParallelCorpus | None) -> Quality:
     """More models need more weights, so ready ones decide. With none to be had, it is fast."""
-    if ready.weights is not None:
-        return (
-            "best"
-            if NEURAL in ready.weights
-            else "standard"
-            if BILINGUAL in ready.weights
-            else "fast"
-        )
-    return "fast" if dev is None else settings.quality
+    if ready.weights is None:
+        return "fast" if dev is None else settings.quality
+    if NEURAL in ready.weights:
+        return "best"
+    return "standard" if BILINGUAL in ready.weights else "fast"
 
 
 def _trains_maxent_on_trees(settings: TrainingSettings) -> bool:

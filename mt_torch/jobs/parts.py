@@ -107,7 +107,7 @@ class Task:
         return (part["text"].numpy().tobytes() for part in self.map(name, convert_part, parts))
 
     def dismiss_others(self) -> None:
-        """Only the first process goes on, to write the result. The others leave `open_job`."""
+        """Only the first process goes on, to write the result. The others wait for it."""
         self.ranks.wait_for_all()
         if self.ranks.own:
             raise _Dismissed
@@ -203,3 +203,4 @@ def open_job(output: StrPath, resources: Resources = ALL_MEMORY, held: int = 0) 
             if resources.folder is None:
                 with suppress(OSError):  # Another job has parts there.
                     folder.rmdir()
+    job.ranks.wait_for_all()  # Any process may go on to read what the first one has written.

@@ -4,6 +4,7 @@ It reruns the tests that take the `device` fixture, and meanwhile
 
 - gives them a pretend GPU, which takes the CUDA branches and refuses what CUDA would refuse;
 - runs each kernel's lanes in shuffled order with bounds checks on;
+- runs a team's members side by side, a round at a time;
 - runs two halves of the lanes apart and then together, which exposes a cell that they share;
 - fills `torch.empty` tensors with garbage, which exposes unwritten cells;
 - sends tensors made without `device=` to the meta device, where any use of them fails;
@@ -28,10 +29,11 @@ from torch.utils._device import _device_constructors
 
 from mt_torch.kernels.cache import cache_folder
 from mt_torch.kernels.launch import Kernel
+from mt_torch.kernels.teams import Teams
 from tests.pretend_gpu import pretend_gpu
 
 MAX_SHUFFLED_PARTS = 64
-RACED_LAUNCHES = 8  # of each kernel in each test
+RACED_LAUNCHES, RACED_ROUNDS = 8, 32  # of each kernel in each test
 MAX_RACED_BYTES = 1 << 24
 ATOMICS_ON = ctypes.c_int64(1)
 UNINITIALIZED = {torch.empty, torch.empty_like, torch.Tensor.new_empty}
@@ -123,9 +125,12 @@ def checked_lanes(launches):
     random = np.random.default_rng(0)
 
     def run_checked(kernel, lanes, views):
-        bounds = np.linspace(0, lanes, min(lanes, MAX_SHUFFLED_PARTS) + 1).astype(int).tolist()
+        has_teams = isinstance(views[0], Teams)
+        is_raced = lanes > 1 and launches[kernel] < (RACED_ROUNDS if has_teams else RACED_LAUNCHES)
+        most = MAX_SHUFFLED_PARTS if is_raced or not has_teams else 2
+        bounds = np.linspace(0, lanes, min(lanes, most) + 1).astype(int).tolist()
         parts = [bounds[part : part + 2] for part in random.permutation(len(bounds) - 1)]
-        if lanes > 1 and launches[kernel] < RACED_LAUNCHES:
+        if is_raced:
             launches[kernel] += 1
             if sum(array.nbytes for array in cells_of(views)) <= MAX_RACED_BYTES:
                 refuse_shared_cells(kernel, parts, views)

@@ -12,10 +12,12 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from mt_torch.kernels.devices import CPU, map_tensors
+from mt_torch.kernels.teams import TEAM_SIZES, Teams
 
 GPU = torch.device("cuda", 0)
 FREE_BYTES = 1 << 30
 CAPABILITY = (9, 0)
+TEAM_SIZE = 3
 
 HOST_ONLY = {"numpy", "__array__", "apply_", "map_", "histogram"}
 FLOATS_ONLY = {"matmul", "__matmul__", "mm", "bmm", "mv", "dot", "addmm", "einsum", "tensordot"}
@@ -119,9 +121,19 @@ def bind_on_cpu(kernel, arguments, device):
             if (key := (kernel, cuda_launch.kinds_of(arguments + numbers))) not in compiled:
                 compiled.add(key)
                 assert cuda_launch.build(kernel.body, arguments + numbers, CAPABILITY)
-        kernel._run_on_cpu(lanes, views + numbers)
+        run_in_rounds(kernel, lanes, views + numbers)
 
     return launch
+
+
+def run_in_rounds(kernel, lanes, views, run=None):
+    """A CPU has no barrier, so teams take a launch for each round."""
+    run = run or type(kernel)._run_on_cpu
+    if isinstance(views[0], Teams):
+        for turn in range(*views[-2:]):
+            run(kernel, lanes, (*views[:-2], turn, turn + 1))
+    else:
+        run(kernel, lanes, views)
 
 
 @contextmanager
@@ -149,7 +161,7 @@ def pretend_gpu():
         ),  # A mode holds for one thread only.
         "mt_torch.jobs.trainers._trainer_on": lambda _, **options: _trainer_on(CPU, **options),
     }
-    with ExitStack() as stack, PretendGpu():
+    with ExitStack() as stack, PretendGpu(), mock.patch.dict(TEAM_SIZES, cuda=TEAM_SIZE):
         for target, replacement in replacements.items():
             stack.enter_context(mock.patch(target, replacement))
         yield

@@ -3,38 +3,8 @@
 Ties never depend on the batch.
 """
 
-import math
-
 from mt_torch.decode.kbest import NONE, Hypergraph
 from mt_torch.kernels.launch import Array, device_function
-
-
-@device_function
-def find_cut(scores: Array, first: int, count: int, least: int, most: int) -> tuple[float, int]:
-    """A cut that `least` to `most` of `count > most` scores exceed, and how many do.
-
-    If ties at the cut leave fewer above it, the caller makes up the number from them. Bisection
-    only counts, which vectorizes, and takes its range from the scores themselves.
-    """
-    run = scores[first : first + count]
-    low, high = math.inf, -math.inf
-    for entry in range(count):
-        low = run[entry] if run[entry] < low else low
-        high = run[entry] if run[entry] > high else high
-    low -= 1e-9 * abs(low) + 1e-300  # All scores exceed it.
-    above_high = 0
-    while above_high < least:
-        middle = 0.5 * (low + high)
-        if not low < middle < high:
-            break
-        above = 0
-        for entry in range(count):
-            above += run[entry] > middle
-        if above > most:
-            low = middle
-        else:
-            high, above_high = middle, above
-    return high, above_high
 
 
 @device_function
@@ -103,7 +73,7 @@ def recombine(
 
     Candidate i is edge `first_edge + i`. The others are chained behind their winner's edge.
     """
-    scores, siblings = graph.scores[first_edge:], graph.siblings[first_edge:]
+    siblings = graph.siblings[first_edge:]
     size, winner_count = TABLE_CELLS * len(fingerprints), 0
     for cell in range(size):
         table[cell] = NONE
@@ -115,9 +85,16 @@ def recombine(
             table[cell], winners[winner_count], siblings[rank] = winner_count, rank, NONE
             winner_count += 1
             continue
-        rival = winners[table[cell]]
-        if scores[rank] > scores[rival]:
-            winners[table[cell]], siblings[rank] = rank, first_edge + rival
-        else:
-            siblings[rank], siblings[rival] = siblings[rival], first_edge + rank
+        rival = first_edge + winners[table[cell]]
+        winners[table[cell]] = join_rivals(graph, rival, first_edge + rank) - first_edge
     return winner_count
+
+
+@device_function
+def join_rivals(graph: Hypergraph, winner: int, edge: int) -> int:
+    """Add an edge to the node that `winner` names, and return the edge that names it now."""
+    if graph.scores[edge] > graph.scores[winner]:
+        graph.siblings[edge] = winner
+        return edge
+    graph.siblings[edge], graph.siblings[winner] = graph.siblings[winner], edge
+    return winner

@@ -15,19 +15,25 @@ _MAX_PARAMETERS = 512  # CUDA takes 4 kB of them.
 vars(np).setdefault("row_stack", np.vstack)
 
 
-def compile_kernel(body: Any, sample: tuple, capability: tuple[int, int], parameters: int) -> bytes:
-    """A cubin whose entry, named as `body`, takes a lane count and arguments like `sample`.
+def compile_kernel(
+    body: Any, sample: tuple, capability: tuple[int, int], parameters: int
+) -> tuple[bytes, list[int]]:
+    """A cubin whose entry is named as `body`, and the numbers of the parameters that it takes.
 
-    `parameters` is how many scalars the launcher makes of those, which Numba must agree with.
+    The launcher makes `parameters` scalars of a lane count and arguments like `sample`, which Numba
+    must agree with. Most of an array's are never read, and are dropped.
     """
     signature = (numba.int64, numba.typeof(sample))
     ptx, _ = cuda.compile_ptx(_entry_point(body), signature, cc=capability)
-    ((name, declared),) = re.findall(r"\.entry (\S+)\(([^)]*)\)", ptx)
-    if not declared.count(".param") == parameters <= _MAX_PARAMETERS:
+    ((name, listed),) = re.findall(r"\.entry (\S+)\(([^)]*)\)", ptx)
+    ptx, declared = ptx.replace(listed, "PARAMETERS"), listed.split(",")
+    used = sorted(set(map(int, re.findall(rf"{re.escape(name)}_param_(\d+)", ptx))))
+    if len(declared) != parameters or len(used) > _MAX_PARAMETERS:
         raise RuntimeError(f"cannot pass {parameters} parameters to {body.__name__}")
     if "NRT_" in ptx:
         raise RuntimeError(f"{body.__name__} allocates memory")
-    return _assemble(ptx.replace(name, body.__name__).encode(), capability)
+    ptx = ptx.replace("PARAMETERS", ",".join(declared[number] for number in used))
+    return _assemble(ptx.replace(name, body.__name__).encode(), capability), used
 
 
 def _entry_point(body: Any) -> Callable[[int, tuple], None]:

@@ -4,6 +4,7 @@ It calls the driver itself. Numba's dispatcher keeps no kernel of ours on disk, 
 type of every array again at each launch, which takes longer than most kernels run.
 """
 
+import pickle
 import struct
 from collections.abc import Callable
 from functools import cache
@@ -17,6 +18,7 @@ from torch import Tensor
 
 from mt_torch.kernels.cache import cached
 from mt_torch.kernels.devices import map_tensors
+from mt_torch.kernels.teams import Teams
 
 _CELL = 8  # bytes of each scalar parameter
 _MAX_BLOCK = 128
@@ -30,20 +32,22 @@ def bind(body: Any, arguments: tuple, device: torch.device) -> Callable[..., Non
     packed, kinds = pack(arguments), kinds_of(arguments)
     loaded = _functions.setdefault((body, kinds, device), {})
     context, warps = _open(device)
+    team_size = arguments[0].team_size if isinstance(arguments[0], Teams) else None
 
     def launch(lanes: int, *numbers: float) -> None:
         if lanes == 0:
             return
         cells = np.frombuffer(pack(lanes) + packed + pack(numbers), np.int64)
-        addresses = np.arange(cells.ctypes.data, cells.ctypes.data + cells.nbytes, _CELL)
         # The lanes of a warp wait for each other at every branch, so a few lanes are spread thin.
-        block = min(1 << ((lanes - 1) // warps).bit_length(), _MAX_BLOCK)
+        block = team_size or min(1 << ((lanes - 1) // warps).bit_length(), _MAX_BLOCK)
         shape = (-(-lanes // block), 1, 1, block, 1, 1)
         stream = torch.cuda.current_stream(device).cuda_stream
         _check(driver.cuCtxPushCurrent(context))
         try:
-            if (function := loaded.get(kinds_of(numbers))) is None:
-                function = loaded[kinds_of(numbers)] = _load(body, arguments + numbers, device)
+            if kinds_of(numbers) not in loaded:
+                loaded[kinds_of(numbers)] = _load(body, arguments + numbers, device)
+            function, used = loaded[kinds_of(numbers)]
+            addresses = cells.ctypes.data + _CELL * used
             _check(driver.cuLaunchKernel(function, *shape, 0, stream, addresses.ctypes.data, 0))
         finally:
             driver.cuCtxPopCurrent()
@@ -63,10 +67,10 @@ def pack(value: Any) -> bytes:
     return struct.pack("d" if isinstance(value, float) else "q", value)
 
 
-def build(body: Any, arguments: tuple, capability: tuple[int, int]) -> bytes:
-    """The cubin for arguments of these kinds, from the cache if it is there."""
+def build(body: Any, arguments: tuple, capability: tuple[int, int]) -> tuple[bytes, list[int]]:
+    """What `compile_kernel` gives for arguments of these kinds, from the cache if it is there."""
 
-    def compile_now() -> bytes:
+    def compile_now() -> tuple[bytes, list[int]]:
         from mt_torch.kernels.cuda_compiler import compile_kernel
 
         def stand_in(tensor: Tensor) -> np.ndarray:
@@ -77,7 +81,7 @@ def build(body: Any, arguments: tuple, capability: tuple[int, int]) -> bytes:
 
     compiler = Path(__file__).with_name("cuda_compiler.py").read_bytes()
     key = repr((kinds_of(arguments), capability, torch.version.cuda, compiler))
-    return cached(body.py_func, key, compile_now, bytes, bytes)
+    return cached(body.py_func, key, compile_now, pickle.dumps, pickle.loads)
 
 
 def kinds_of(value: Any) -> tuple:
@@ -98,11 +102,11 @@ def _open(device: torch.device) -> tuple[Any, int]:
     return context, processors * _WARPS_PER_PROCESSOR
 
 
-def _load(body: Any, arguments: tuple, device: torch.device) -> Any:
-    cubin = build(body, arguments, torch.cuda.get_device_capability(device))
+def _load(body: Any, arguments: tuple, device: torch.device) -> tuple[Any, np.ndarray]:
+    cubin, used = build(body, arguments, torch.cuda.get_device_capability(device))
     (module,) = _check(driver.cuModuleLoadData(cubin))
     (function,) = _check(driver.cuModuleGetFunction(module, body.__name__.encode()))
-    return function
+    return function, np.array(used, np.int64)
 
 
 def _check(answer: tuple) -> tuple:

@@ -72,3 +72,16 @@ def load_int64(_: Any, array: Any, index: Any) -> Any:
         return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
 
     return types.int64(array, types.int64), generate
+
+
+@intrinsic
+def wait_for_team(_: Any) -> Any:
+    """End a round: see `kernels.teams`. On a CPU there is nobody to wait for."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if builder.module.triple.startswith("nvptx"):
+            shape = ir.FunctionType(ir.VoidType(), [])
+            builder.call(builder.module.declare_intrinsic("llvm.nvvm.barrier0", (), shape), [])
+        return context.get_dummy_value()
+
+    return types.void(), generate

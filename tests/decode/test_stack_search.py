@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from functools import partialmethod
 
 import pytest
 import torch
@@ -8,9 +9,12 @@ from mt_torch.decode.decoder import decode_best, decode_nbest
 from mt_torch.decode.search import Inputs
 from mt_torch.decode.settings import ListSettings, SearchSettings
 from mt_torch.errors import InputError
+from mt_torch.kernels.launch import Kernel
+from mt_torch.kernels.teams import TEAM_SIZES
 from mt_torch.lattice.batch import Lattices
 from mt_torch.tensors.text import Text
 from tests.decode.toy_models import ToyModel, chain, random_lattice
+from tests.pretend_gpu import run_in_rounds
 
 NO_PRUNING = 20_000
 LIMITS = [
@@ -95,6 +99,21 @@ def test_pruned_search_ignores_batching_and_device(device, tmp_path, monkeypatch
         assert together.tolist() == [nbest.tolist()[0] for nbest in alone]
         best = decode_best(model, as_inputs(sentences, device), search)
         assert best.lines() == together.best()
+
+
+@pytest.mark.parametrize(("beam", "scale"), [(1, 1), (9, 1), (60, 1), (60, 0)])
+def test_the_size_of_a_team_changes_nothing(tmp_path, monkeypatch, beam, scale):
+    toy = ToyModel.random(4, translations=8, lm_count=2)
+    toy.weights = {name: [scale * w for w in values] for name, values in toy.weights.items()}
+    arguments = toy.build(tmp_path), as_inputs(random_sentences(4, [12, 3, 0, 25]))
+    arguments += SearchSettings(beam), ListSettings(20, distinct=False, segmentation=True)
+    alone = decode_nbest(*arguments)
+    monkeypatch.setattr(Kernel, "_run_on_cpu", partialmethod(run_in_rounds, run=Kernel._run_on_cpu))
+    for size in (2, 7, 128):
+        monkeypatch.setitem(TEAM_SIZES, "cpu", size)
+        together = decode_nbest(*arguments)
+        assert together.segmentation.tolist() == alone.segmentation.tolist()
+        assert torch.equal(together.features, alone.features)
 
 
 @pytest.mark.parametrize("limit", [0, 6, 10, 20, None])

@@ -6,10 +6,13 @@ from importlib.util import find_spec
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 
+from mt_torch.kernels.intrinsics import wait_for_team
 from mt_torch.kernels.launch import Array, device_function, kernel
+from mt_torch.kernels.teams import Teams, member_of
 from mt_torch.kernels.threads import available_threads, map_threads
 
 
@@ -36,6 +39,24 @@ def test_each_lane_runs_once(device, lanes):
     assert values.tolist() == [2 * lane + 0.5 if lane < lanes else 0 for lane in range(1001)]
 
 
+@kernel(grain=1)
+def _pass_round(lane, teams, cells, first, stop):
+    """In each round, every member takes the value of the next one."""
+    member = member_of(teams, lane)
+    neighbour = lane - member.number + (member.number + 1) % member.team_size
+    for turn in range(first, stop):
+        cells[~turn & 1, lane] = cells[turn & 1, neighbour]
+        wait_for_team()
+
+
+def test_a_member_sees_its_teams_earlier_rounds(device):
+    teams = Teams.on(device)
+    cells = torch.arange(10 * teams.team_size, device=device).view(2, -1)
+    expected = cells[0].view(5, -1).roll(-50, 1).view(-1).tolist()
+    _pass_round(5 * teams.team_size, teams, cells, 0, 50)
+    assert cells[0].tolist() == expected
+
+
 def test_tensors_must_be_contiguous_and_on_one_device():
     values = torch.zeros(4)
     with pytest.raises(ValueError, match="contiguous"):
@@ -58,25 +79,30 @@ def test_what_the_driver_is_given(monkeypatch):
 
     def record(function, blocks, _, __, threads, *rest):
         *_, stream, addresses, _ = rest
-        cells = (ctypes.c_void_p * 17).from_address(addresses)
+        cells = (ctypes.c_void_p * 16).from_address(addresses)
         launches.append((blocks * threads, stream, b"".join(ctypes.string_at(c, 8) for c in cells)))
         return (success,)
 
     launches, success = [], cuda_launch.driver.CUresult.CUDA_SUCCESS
+    used = np.delete(np.arange(17), 8)  # A kernel that never reads the intercept.
     driver = mock.Mock(CUresult=cuda_launch.driver.CUresult, cuLaunchKernel=record)
     driver.cuCtxPushCurrent.return_value = (success,)
     monkeypatch.setattr(cuda_launch, "driver", driver)
     monkeypatch.setattr(cuda_launch, "_open", lambda device: ("context", 2))
-    monkeypatch.setattr(cuda_launch, "_load", mock.Mock())
+    monkeypatch.setattr(cuda_launch, "_load", mock.Mock(return_value=("function", used)))
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: mock.Mock(cuda_stream=77))
     slopes, values = torch.zeros(7), torch.zeros(7, dtype=torch.float64)
     launch = cuda_launch.bind(_evaluate.body, (Line(slopes, 0.5), values), torch.device("cuda", 9))
     launch(7, 3), launch(0, 3), launch(7, 3)
 
     arrays = [(0, 0, 7, n, t.data_ptr(), 7, n) for t, n in ((slopes, 4), (values, 8))]
-    assert launches == 2 * [(8, 77, struct.pack("8qd8q", 7, *arrays[0], 0.5, *arrays[1], 3))]
+    assert launches == 2 * [(8, 77, struct.pack("16q", 7, *arrays[0], *arrays[1], 3))]
     assert cuda_launch._load.call_count == 1
     assert driver.cuCtxPopCurrent.call_count == 2
+
+    driver.cuLaunchKernel = mock.Mock(return_value=(success,))
+    cuda_launch.bind(_pass_round.body, (Teams(96), slopes), torch.device("cuda", 9))(192, 0, 1)
+    assert driver.cuLaunchKernel.call_args.args[1:7] == (2, 1, 1, 96, 1, 1)
 
 
 def _sum_in_parallel(size):

@@ -1,4 +1,4 @@
-"""Extends a stack's hypotheses, and keeps the most promising candidates for the later stacks.
+"""Extends a stack's hypotheses, and keeps the most promising candidates.
 
 A candidate's priority is its score without LM context, plus the future cost of its gaps, plus the
 distortion that it must still pay to visit them (Moore and Quirk, 2007). The last term stops
@@ -6,55 +6,78 @@ hypotheses that merely postpone their jumps from filling the beam.
 """
 
 import math
+from typing import NamedTuple
 
-from mt_torch.decode.selection import find_cut
+from mt_torch.decode.stack.beam import Gate, Tally, add_counts, admits, bin_of, let_in, open_gate
 from mt_torch.decode.stack.spans import distance, future
 from mt_torch.decode.stack.state import (
-    MATCH,
-    OPTION,
-    PARENT,
+    Arrivals,
     Batch,
     Candidates,
     Hypotheses,
     Problem,
+    leader_of,
     orientation_of,
     slot_of,
 )
-from mt_torch.kernels.launch import device_function, kernel
+from mt_torch.kernels.launch import Array, device_function
+from mt_torch.kernels.teams import Member, share_of
 
 
-@kernel(grain=8)
+class _Visit(NamedTuple):
+    """One member's pass over the extensions of its hypotheses."""
+
+    member: Member
+    tally: Tally
+    allowances: Array
+    is_counting: bool
+    leader: float
+    stack: int
+    first_edge: int
+    final_node: int
+
+
+@device_function
 def expand_stack(
-    sentence: int,
+    member: Member,
     problem: Problem,
     batch: Batch,
     hypotheses: Hypotheses,
     candidates: Candidates,
+    arrivals: Arrivals,
+    tally: Tally,
     stack: int,
+    is_counting: bool,
 ) -> None:
+    """The first or the third round of picking candidates."""
+    sentence, allowances = member.team, batch.candidate_allowances
     slot = slot_of(batch, sentence, stack)
-    candidates.counts[slot], candidates.cuts[slot] = 0, -math.inf
-    first = slot * batch.stack_size
-    for parent in range(first, first + hypotheses.counts[sentence]):
-        _expand_hypothesis(problem, batch, hypotheses, candidates, sentence, stack, parent)
-    next_slot = slot_of(batch, sentence, stack + 1)
-    if candidates.counts[next_slot] > batch.beam:
-        _prune(candidates, next_slot, batch.beam - batch.beam // 16, batch.beam)
+    first_edge = candidates.bounds[sentence, stack & 1]
+    final_node = batch.first_nodes[sentence] + batch.lengths[sentence]
+    leader = leader_of(arrivals, slot)
+    visit = _Visit(member, tally, allowances, is_counting, leader, stack, first_edge, final_node)
+    gate = open_gate(tally, allowances, member, is_counting)
+    first, stop = share_of(member, 0, hypotheses.counts[sentence])
+    for parent in range(slot * batch.stack_size + first, slot * batch.stack_size + stop):
+        gate = _expand_hypothesis(problem, hypotheses, candidates, visit, gate, parent)
+    if is_counting:
+        add_counts(tally, member, gate)
+    elif member.number == member.team_size - 1:
+        candidates.bounds[sentence, ~stack & 1] = first_edge + gate.place
 
 
 @device_function
 def _expand_hypothesis(
     problem: Problem,
-    batch: Batch,
     hypotheses: Hypotheses,
     candidates: Candidates,
-    sentence: int,
-    stack: int,
+    visit: _Visit,
+    gate: Gate,
     parent: int,
-) -> None:
+) -> Gate:
     """Try every phrase that Moses' jump and return rules, the IBM window and tags allow."""
     spans, matches, gaps = problem.spans, problem.matches, hypotheses.gaps[parent]
-    first_gap, final_node = gaps[0, 0], batch.first_nodes[sentence] + batch.lengths[sentence]
+    first_gap = gaps[0, 0]
     outlook = hypotheses.scores[parent] + _estimate_rest(problem, hypotheses, parent)
     window, last_end = problem.ibm_window, hypotheses.last_spans[parent, 1]
     zones, has_zones = problem.zones, len(problem.zones.firsts) > 0
@@ -83,12 +106,14 @@ def _expand_hypothesis(
                     way_back = distance(spans, first_gap, end)
                     if way_back > problem.distortion_limit and start != due:
                         continue
-                    way_over = distance(spans, start, end) if end != final_node else 0
+                    way_over = distance(spans, start, end) if end != visit.final_node else 0
                     base -= problem.owed_weight * (way_back + way_over)
                 orientation = orientation_of(hypotheses, parent, start, end)
                 base += future(spans, end, gap_end) + hypotheses.forward[parent, orientation]
-                slot = slot_of(batch, sentence, stack + end - start)
-                _offer_options(problem, batch, candidates, slot, parent, match, orientation, base)
+                if base > -math.inf:  # Otherwise it leaves a gap without a path.
+                    step = parent, match, orientation, visit.stack + end - start
+                    gate = _offer_options(problem, candidates, visit, gate, step, base)
+    return gate
 
 
 @device_function
@@ -125,44 +150,24 @@ def _estimate_rest(problem: Problem, hypotheses: Hypotheses, parent: int) -> flo
 @device_function
 def _offer_options(
     problem: Problem,
-    batch: Batch,
     candidates: Candidates,
-    slot: int,
-    parent: int,
-    match: int,
-    orientation: int,
+    visit: _Visit,
+    gate: Gate,
+    step: tuple[int, int, int, int],
     base: float,
-) -> None:
-    """Add a match's options, best first, until one misses the cut.
-
-    A phrase that leaves a gap without a path has a base of -inf, and never makes the cut.
-    """
+) -> Gate:
+    """Offer a match's options, best first, until one is refused. None overtakes an earlier one."""
+    parent, match, orientation, stack = step
+    bin = 0
     for option in range(problem.matches.options[match, 0], problem.matches.options[match, 1]):
         priority = base + problem.estimates[option, orientation]
-        if not priority > candidates.cuts[slot]:
+        bin = max(bin, bin_of(visit.tally, visit.leader - priority))
+        if not admits(gate, bin):
             break
-        entry = slot * candidates.capacity + candidates.counts[slot]
-        candidates.priorities[entry] = priority
-        step = candidates.steps[entry]
-        step[PARENT], step[MATCH], step[OPTION] = parent, match, option
-        candidates.counts[slot] += 1
-        if candidates.counts[slot] == candidates.capacity:
-            _prune(candidates, slot, batch.beam, batch.beam + batch.beam // 8)
-
-
-@device_function
-def _prune(candidates: Candidates, slot: int, least: int, most: int) -> None:
-    """Raise a slot's cut until between `least` and `most` candidates are left, in their order."""
-    priorities, steps = candidates.priorities, candidates.steps
-    first, count = slot * candidates.capacity, candidates.counts[slot]
-    cut, above = find_cut(priorities, first, count, least, most)
-    ties_left, kept = least - above, first
-    for entry in range(first, first + count):
-        priority = priorities[entry]
-        priorities[kept] = priority
-        for column in range(3):
-            steps[kept, column] = steps[entry, column]
-        kept += priority > cut
-        if priority == cut and ties_left > 0:
-            kept, ties_left = kept + 1, ties_left - 1
-    candidates.counts[slot], candidates.cuts[slot] = kept - first, cut
+        if not visit.is_counting:
+            edge = visit.first_edge + gate.place
+            candidates.parents[edge], candidates.matches[edge] = parent, match
+            candidates.graph.options[edge], candidates.orientations[edge] = option, orientation
+            candidates.stacks[edge], candidates.priorities[edge] = stack, priority
+        gate = let_in(visit.tally, visit.allowances, visit.member, visit.is_counting, gate, bin)
+    return gate

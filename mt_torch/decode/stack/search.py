@@ -1,4 +1,4 @@
-"""The stack search: one loop over stacks, each step of which covers a whole batch."""
+"""The stack search: its buffers, its widths, and its results."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,12 @@ from torch import Tensor
 
 from mt_torch.decode.kbest import ITEM_BYTES, NONE, Hypergraph, extract_kbest
 from mt_torch.decode.search import Found, Inputs, Search
-from mt_torch.decode.selection import TABLE_CELLS
 from mt_torch.decode.settings import SearchSettings
-from mt_torch.decode.stack.expand import expand_stack
-from mt_torch.decode.stack.score import Scratch, hash_forward_scores, merge_stack, score_candidates
+from mt_torch.decode.stack.beam import BINS, Tally, make_allowances
+from mt_torch.decode.stack.rounds import RECOMBINE, ROUNDS, search_stacks
+from mt_torch.decode.stack.score import hash_forward_scores
 from mt_torch.decode.stack.spans import FAR, measure_spans
-from mt_torch.decode.stack.state import Batch, Candidates, Hypotheses, Problem, Scored
+from mt_torch.decode.stack.state import NO_ARRIVAL, Arrivals, Batch, Candidates, Hypotheses, Problem
 from mt_torch.decode.stack.stateful import StatefulScorer
 from mt_torch.features.model import LogLinearModel
 from mt_torch.features.standard import (
@@ -22,9 +22,12 @@ from mt_torch.features.standard import (
     InputFeature,
     LexicalReordering,
 )
+from mt_torch.kernels.teams import Teams
 from mt_torch.tensors.ragged import offsets_of
 
-_EDGE_BYTES, _CANDIDATE_BYTES, _HYPOTHESIS_BYTES = 29, 20, 64
+_EDGE_BYTES, _HYPOTHESIS_BYTES = 61, 64
+# How many units behind the leader the beam begins to narrow.
+_CANDIDATE_MARGIN, _HYPOTHESIS_MARGIN = 2.35, 1.8
 
 
 @dataclass(frozen=True)
@@ -40,8 +43,8 @@ class _Sizes:
         return -(-self.beam // 4)
 
     @property
-    def capacity(self) -> int:
-        return 2 * self.beam
+    def buckets(self) -> int:
+        return 2 << (self.beam - 1).bit_length()
 
     def within(self, length: int) -> "_Sizes":
         """What is enough for inputs of up to this length."""
@@ -51,7 +54,7 @@ class _Sizes:
     @property
     def ring_bytes(self) -> int:
         hypotheses = self.stack_size * (_HYPOTHESIS_BYTES + 8 * self.gaps)
-        return self.ring * (self.capacity * _CANDIDATE_BYTES + hypotheses)
+        return self.ring * (4 * self.buckets + hypotheses)
 
 
 class StackSearch(Search):
@@ -86,14 +89,21 @@ class StackSearch(Search):
             FAR - 1 if limit is None else min(limit, FAR - 1),
             min(settings.ibm_window or FAR, FAR),
         )
-        self.sizes = self._measure(settings.beam)
+        self.sizes, self.teams = self._measure(settings.beam), Teams.on(estimates.device)
+        self.unit = _unit_of_context(model)
+        self.allowances = (
+            make_allowances(settings.beam, _CANDIDATE_MARGIN, estimates.device),
+            make_allowances(self.sizes.stack_size, _HYPOTHESIS_MARGIN, estimates.device),
+        )
 
     def count_bytes(self, k: int) -> Tensor:
         lengths, sizes = self.lattices.lengths, self.sizes
         distinct_lengths, rows = lengths.unique(return_inverse=True)
         rings = [sizes.within(length).ring_bytes for length in distinct_lengths.tolist()]
-        edge = _EDGE_BYTES + sum(8 * (f.width + len(f.initial_state)) for f, _ in self.stateful)
+        edge = _EDGE_BYTES + 4 * len(self.targets.automata)
+        edge += sum(8 * (f.width + len(f.initial_state)) for f, _ in self.stateful)
         costs = lengths.new_tensor(rings)[rows] + lengths * sizes.beam * edge
+        costs += self.teams.team_size * (4 * BINS + 12 * sizes.ring)
         return costs + self._room(lengths, k) * ITEM_BYTES
 
     def _measure(self, beam: int) -> _Sizes:
@@ -104,49 +114,43 @@ class StackSearch(Search):
 
     def _room(self, lengths: Tensor, k: int) -> Tensor:
         """A guess at how many items k-best extraction needs."""
-        return self.sizes.beam + (lengths + 1) * (8 + 4 * k)
+        return 4 * self.sizes.beam + (lengths + 1) * (8 + 4 * k)
 
     def search(self, sentences: Tensor, k: int, distinct: bool) -> Found:
         lengths = self.lattices.lengths[sentences]
         sizes = self.sizes.within(int(lengths[0]))
         edge_offsets = offsets_of(lengths * sizes.beam)
-        batch = Batch(
-            self.lattices.node_offsets[sentences],
-            lengths,
-            edge_offsets,
-            sizes.beam,
-            sizes.stack_size,
-            sizes.ring,
-        )
-        hypotheses = self._start_hypotheses(batch, sizes)
-        edge_count = int(edge_offsets[-1])
-        candidates, scored, scratch = self._allocate(batch, sizes, edge_count)
+        first_nodes = self.lattices.node_offsets[sentences]
+        batch = Batch(first_nodes, lengths, *self.allowances, sizes.stack_size, sizes.ring)
+        edge_count, teams = int(edge_offsets[-1]), self.teams
+        hypotheses, arrivals = self._start_hypotheses(batch, sizes), self._await(batch, sizes)
+        candidates = self._allocate(edge_offsets, edge_count)
+        tally = Tally.allocate(len(lengths), teams.team_size, self.unit, lengths.device)
         scorers = [
             StatefulScorer(feature, weights, self.options, self.prepared[feature.name], edge_count)
             for feature, weights in self.stateful
         ]
-        problem, targets = self.problem, self.targets
-        expand = expand_stack.bind(problem, batch, hypotheses, candidates)
-        score = score_candidates.bind(problem, targets, batch, hypotheses, candidates, scored)
-        merge = merge_stack.bind(problem, batch, hypotheses, candidates, scored, scratch)
+        state = batch, hypotheses, candidates, arrivals, tally
+        run = search_stacks.bind(teams, self.problem, self.targets, *state)
 
-        unfinished = lengths.tolist()
-        for stack in range(1, unfinished[0] + 1):
-            while unfinished[-1] < stack:
+        # Only the features that the kernel does not know interrupt it.
+        unfinished, done = lengths.tolist(), 0
+        longest, lanes = unfinished[0], len(unfinished) * teams.team_size
+        for stack in range(longest if scorers else 0):
+            run(lanes, done, done := ROUNDS * stack + RECOMBINE)
+            while unfinished[-1] <= stack:
                 unfinished.pop()
-            expand(len(unfinished), stack - 1)
-            score(len(unfinished) * sizes.beam, stack)
             for scorer in scorers:
-                scorer.score(batch, candidates, scored, len(unfinished), stack)
-            merge(len(unfinished), stack)
+                scorer.score(batch, candidates, len(unfinished), stack)
+        run(lanes, done, ROUNDS * longest)
 
-        graph, words = scored.graph, self.options.output.ids
+        graph, words = candidates.graph, self.options.output.ids
         best = extract_kbest(graph, words, k, distinct, self._room(lengths, k))
         edges = best.edges.values
-        steps = torch.stack([scored.edge_matches[edges], graph.options[edges]], 1)
+        steps = torch.stack([candidates.matches[edges], graph.options[edges]], 1)
         noted = {
-            Distortion.name: -scored.jumps[edges].double(),
-            LexicalReordering.name: scored.orientations[edges],
+            Distortion.name: -candidates.jumps[edges].double(),
+            LexicalReordering.name: candidates.orientations[edges],
             **{scorer.feature.name: scorer.values[edges] for scorer in scorers},
         }
         recorded = {name: best.edges.with_values(values) for name, values in noted.items()}
@@ -179,31 +183,41 @@ class StackSearch(Search):
         hypotheses.gaps[starts, 0, 1] = batch.first_nodes + lengths
         return hypotheses
 
-    def _allocate(
-        self, batch: Batch, sizes: _Sizes, edges: int
-    ) -> tuple[Candidates, Scored, Scratch]:
-        def empty(*shape: int, dtype: torch.dtype = torch.int32) -> Tensor:
-            return batch.lengths.new_empty(shape, dtype=dtype)
+    def _await(self, batch: Batch, sizes: _Sizes) -> Arrivals:
+        """The first hypothesis leads stack 0, with the future cost of the whole lattice."""
+        lengths, spans = batch.lengths, self.problem.spans
+        shape = len(lengths) * sizes.ring, self.teams.team_size
+        leaders = lengths.new_full(shape, -torch.inf, dtype=torch.float64)
+        whole = spans.offsets[batch.first_nodes + lengths] + lengths
+        leaders[:: sizes.ring, 0] = spans.futures[whole]
+        buckets = lengths.new_full((shape[0], sizes.buckets), NONE, dtype=torch.int32)
+        return Arrivals(buckets, lengths.new_full(shape, NO_ARRIVAL, dtype=torch.int32), leaders)
 
-        sentences, beam, slots = len(batch.lengths), sizes.beam, len(batch.lengths) * sizes.ring
-        candidates = Candidates(
-            counts=batch.lengths.new_zeros(slots),
-            cuts=empty(slots, dtype=torch.float64).fill_(-torch.inf),
-            priorities=empty(slots * sizes.capacity, dtype=torch.float64),
-            steps=empty(slots * sizes.capacity, 3),
-            capacity=sizes.capacity,
+    def _allocate(self, offsets: Tensor, edges: int) -> Candidates:
+        def empty(*shape: int, dtype: torch.dtype = torch.int32) -> Tensor:
+            return offsets.new_empty((edges, *shape), dtype=dtype)
+
+        return Candidates(
+            Hypergraph.allocate(edges, 1, len(offsets) - 1, offsets.device),
+            bounds=offsets[:-1, None].repeat(1, 2),
+            parents=empty(),
+            matches=empty(),
+            stacks=empty(),
+            priorities=empty(dtype=torch.float64),
+            jumps=empty(),
+            orientations=empty(dtype=torch.int8),
+            lm_states=empty(len(self.targets.automata)),
+            fingerprints=empty(dtype=torch.int64),
+            groups=empty(2),
         )
-        scored = Scored(
-            Hypergraph.allocate(edges, 1, sentences, batch.lengths.device),
-            edge_matches=empty(edges),
-            jumps=empty(edges),
-            orientations=empty(edges, dtype=torch.int8),
-            lm_states=empty(sentences * beam, len(self.targets.automata)),
-            fingerprints=empty(sentences * beam, dtype=torch.int64),
-        )
-        scratch = Scratch(
-            tables=empty(sentences, TABLE_CELLS * beam),
-            winners=empty(sentences, beam),
-            priorities=empty(sentences, beam, dtype=torch.float64),
-        )
-        return candidates, scored, scratch
+
+
+def _unit_of_context(model: LogLinearModel) -> float:
+    """About what context adds to a phrase's score. Scaling the weights scales it too."""
+
+    def total(*names: str) -> float:
+        return sum(abs(weight) for name in names for weight in model.weights.get(name, ()))
+
+    stateful = total(*(feature.name for feature in model.features if feature.has_state))
+    reordering = total(LexicalReordering.name, Distortion.name)
+    return sum(map(abs, model.lm_weights)) + stateful + 0.3 * reordering or 1.0

@@ -4,6 +4,7 @@ Stack t of a sentence holds the hypotheses that cover t positions. A phrase reac
 stacks ahead, so each sentence reuses a ring of R stacks. With B sentences there are B * R slots.
 """
 
+import math
 from typing import NamedTuple
 
 from mt_torch.decode.constraints import Zones
@@ -12,8 +13,10 @@ from mt_torch.decode.stack.spans import SpanCosts
 from mt_torch.features.phrases import Matches
 from mt_torch.features.standard import DISCONTINUOUS, MONOTONE, SWAP
 from mt_torch.kernels.launch import Array, device_function
+from mt_torch.tensors.hashing import mix
 
-PARENT, MATCH, OPTION = range(3)
+WINNER, NEXT = range(2)
+NO_ARRIVAL = 2**31 - 1
 
 
 class Problem(NamedTuple):
@@ -35,39 +38,42 @@ class Problem(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """B sentences, longest first, so that those still searching are always the first ones."""
+    """B sentences, and the widths of their search."""
 
     first_nodes: Array  # [B] int64
     lengths: Array  # [B] int64
-    first_edges: Array  # [B] int64: stack t's candidates are the `beam` edges from (t - 1) * beam
-    beam: int
+    candidate_allowances: Array  # [BINS] int64: see `beam`
+    hypothesis_allowances: Array  # [BINS] int64
     stack_size: int
     ring: int  # R, a power of two
 
 
 class Candidates(NamedTuple):
-    """Extensions that wait for their stack's turn, in room for C per slot."""
-
-    counts: Array  # [slots] int64
-    cuts: Array  # [slots] float64: what a new candidate's priority must exceed
-    priorities: Array  # [slots * C] float64: estimated score of the best complete translation
-    steps: Array  # [slots * C, 3] int32: PARENT, MATCH, OPTION
-    capacity: int  # C
-
-
-class Scored(NamedTuple):
-    """The current stack's candidates, after the language models have seen them."""
+    """The E extensions that are scored. A sentence's follow each other, stack by stack."""
 
     graph: Hypergraph
-    edge_matches: Array  # [E] int32
+    bounds: Array  # [B, 2] int64: where the extensions of the latest even and odd stack begin
+    parents: Array  # [E] int32 hypotheses
+    matches: Array  # [E] int32
+    stacks: Array  # [E] int32: the one that each joins, or NONE behind an equivalent candidate
+    priorities: Array  # [E] float64: estimated score of the best complete translation
     jumps: Array  # [E] int32: from the phrase before
     orientations: Array  # [E] int8
-    lm_states: Array  # [B * beam, LMs] int32
-    fingerprints: Array  # [B * beam] int64: a hash of all that affects later scores
+    lm_states: Array  # [E, LMs] int32
+    fingerprints: Array  # [E] int64: a hash of all that affects later scores
+    groups: Array  # [E, 2] int32, for the first of a fingerprint: its WINNER, and the bucket's NEXT
+
+
+class Arrivals(NamedTuple):
+    """The candidates that wait for each slot's turn, as each of a team's T members saw them."""
+
+    buckets: Array  # [slots, a power of two] int32: the latest group, by fingerprint
+    firsts: Array  # [slots, T] int32: the earliest candidate, or NO_ARRIVAL
+    leaders: Array  # [slots, T] float64: the highest priority
 
 
 class Hypotheses(NamedTuple):
-    """The survivors, best first, in room for `stack_size` per slot: H in all."""
+    """The survivors, in room for `stack_size` per slot: H in all."""
 
     counts: Array  # [B] int64, of the current stack
     nodes: Array  # [H] int32, in the hypergraph
@@ -90,3 +96,23 @@ def orientation_of(hypotheses: Hypotheses, parent: int, start: int, end: int) ->
     if start == hypotheses.last_spans[parent, 1]:
         return MONOTONE
     return SWAP if end == hypotheses.last_spans[parent, 0] else DISCONTINUOUS
+
+
+@device_function
+def edges_of(candidates: Candidates, sentence: int, stack: int) -> tuple[int, int]:
+    """The range of the current stack's extensions."""
+    return candidates.bounds[sentence, stack & 1], candidates.bounds[sentence, ~stack & 1]
+
+
+@device_function
+def leader_of(arrivals: Arrivals, slot: int) -> float:
+    leader = -math.inf
+    for member in range(arrivals.leaders.shape[1]):
+        leader = max(leader, arrivals.leaders[slot, member])
+    return leader
+
+
+@device_function
+def cover(coverage: int, start: int, end: int) -> int:
+    """Add a span to a coverage hash. Adjacent spans add up to the span of both."""
+    return coverage + mix(1, end) - mix(1, start)

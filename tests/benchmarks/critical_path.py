@@ -23,12 +23,13 @@ RUNS = 3  # Each lane counts with its least time, since interrupts would be the 
 
 def critical_path(call):
     """Seconds by kernel."""
+    first_tick, start = _read_clock(), perf_counter()
     runs = [_time_lanes(call) for _ in range(RUNS)]
-    seconds, start = Counter(), (perf_counter(), _read_clock())
-    for (name, _), *others in zip(*runs[:1], *runs, strict=True):
-        seconds[name] += np.min([ticks for _, ticks in others], 0).sum(1).max()
-    tick = (perf_counter() - start[0]) / (_read_clock() - start[1])
-    return Counter({name: float(ticks * tick) for name, ticks in seconds.items()})
+    tick, seconds = (perf_counter() - start) / (_read_clock() - first_tick), Counter()
+    for launch in zip(*runs, strict=True):
+        names, ticks = zip(*launch, strict=True)
+        seconds[names[0]] += float(np.min(ticks, 0).sum(1).max() * tick)
+    return seconds
 
 
 def _time_lanes(call):

@@ -71,6 +71,9 @@ def extract(
         TableFormat,
         typer.Option("--format", help="moses writes phrase-table.gz and reordering-table.gz."),
     ] = "native",
+    text: Annotated[
+        str | None, typer.Option(help="Keep only the phrases of this tokenized source text.")
+    ] = None,
     settings: PhraseSettings,
     memory: MemoryOption = DEFAULT_MEMORY,
     work_folder: WorkFolderOption = None,
@@ -86,7 +89,9 @@ def extract(
     chosen = hardware.start()
     from mt_torch.phrases.scoring import extract_files
 
-    extract_files(source, target, alignments, output, settings, table_format, chosen, resources)
+    extract_files(
+        source, target, alignments, output, settings, table_format, chosen, resources, text
+    )
 
 
 @app.command()

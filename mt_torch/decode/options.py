@@ -20,7 +20,8 @@ from mt_torch.lattice.epsilons import fold_epsilons
 from mt_torch.lattice.graphs import EPSILON
 from mt_torch.lattice.paths import PathBeam
 from mt_torch.phrases.lookup import Paths, SourcePhrases, find_phrases
-from mt_torch.phrases.pairs import LOG_FLOOR, MAX_LINK_POSITION, PhrasePairs
+from mt_torch.phrases.pairs import MAX_LINK_POSITION, PhrasePairs
+from mt_torch.phrases.quantizing import LOG_FLOOR
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.phrases.trie import TRIE_ROOT
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
@@ -163,7 +164,7 @@ def _offer_other_words(
     outputs, lines, penalties = zip(*rows, strict=True)
     text = Text.from_lines(lines).to(device)
     places = text.ids.positions().clamp_(max=MAX_LINK_POSITION).to(torch.uint8)
-    pairs = PhrasePairs(
+    pairs = PhrasePairs.of(
         text.ids,
         torch.tensor(penalties, dtype=torch.float32, device=device)[:, None],
         torch.empty((len(text), 0), dtype=torch.float32, device=device),

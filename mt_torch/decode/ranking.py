@@ -14,10 +14,12 @@ from mt_torch.features.standard import (
     PhrasePenalty,
     WordPenalty,
 )
-from mt_torch.kernels.launch import Array, kernel
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.lm.automaton import ROOT, Automaton, walk
 from mt_torch.phrases.pairs import PhrasePairs
+from mt_torch.phrases.quantizing import levels_for, score_of
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
+from mt_torch.tensors.slices import Slices
 
 
 class Ranking(NamedTuple):
@@ -36,6 +38,22 @@ class _Weights(NamedTuple):
     phrase: float
 
 
+class _Stored(NamedTuple):
+    """Columns of a table, which may be quantized."""
+
+    cells: Array  # [P, K]
+    levels: Array
+
+    @staticmethod
+    def of(cells: Tensor) -> "_Stored":
+        return _Stored(cells, levels_for(cells))
+
+
+@device_function
+def _read(stored: _Stored, pair: int, column: int) -> float:
+    return score_of(stored.levels, stored.cells[pair, column])
+
+
 def rank_translations(
     model: LogLinearModel, name: str, pairs: PhrasePairs, lm_words: Tensor, ranges: Tensor
 ) -> Ranking:
@@ -43,21 +61,23 @@ def rank_translations(
     counts = ranges[1] - ranges[0]
     candidates = Ragged(expand_ranges(ranges[0], counts)[1], offsets_of(counts))
     weights = _Weights(
-        model.weight_tensor(name, pairs.scores.shape[1]),
+        model.weight_tensor(name, pairs.score_count),
         model.weight_tensor(LexicalReordering.name, 6),
         model.lm_weights,
         model.weight(WordPenalty.name),
         model.weight(PhrasePenalty.name),
     )
     scores = torch.empty_like(candidates.values, dtype=torch.float64)
+    table = pairs.targets, _Stored.of(pairs.stored_scores)
     _score_in_isolation(
-        len(scores), candidates.values, pairs, weights, model.automata, lm_words, scores
+        len(scores), candidates.values, *table, weights, model.automata, lm_words, scores
     )
     offsets = offsets_of(counts.clamp(max=model.table_limits.get(name) or len(scores)))
     kept = int(offsets[-1])
     best = Ragged(offsets.new_empty(kept), offsets)
     ranking = Ranking(best, scores.new_empty(kept), scores.new_empty(kept, 6))
-    _keep_best(len(counts), candidates, scores, pairs.reordering, weights.reordering, ranking)
+    reordering = _Stored.of(pairs.stored_reordering)
+    _keep_best(len(counts), candidates, scores, reordering, weights.reordering, ranking)
     return ranking
 
 
@@ -65,21 +85,22 @@ def rank_translations(
 def _score_in_isolation(
     lane: int,
     candidates: Array,
-    pairs: PhrasePairs,
+    targets: Slices,
+    stored: _Stored,
     weights: _Weights,
     automata: tuple[Automaton, ...],
     lm_words: Array,
     scores: Array,
 ) -> None:
     pair = candidates[lane]
-    first, stop = pairs.targets.offsets[pair], pairs.targets.offsets[pair + 1]
+    first, stop = targets.starts[pair], targets.starts[pair] + targets.sizes[pair]
     score = weights.phrase - weights.word * (stop - first)
     for column in range(len(weights.table)):
-        score += weights.table[column] * pairs.scores[pair, column]
+        score += weights.table[column] * _read(stored, pair, column)
     for lm in range(len(automata)):
         state = ROOT
         for position in range(first, stop):
-            word = lm_words[lm, pairs.targets.values[position]]
+            word = lm_words[lm, targets.values[position]]
             word_score, state = walk(automata[lm], state, word)
             score += weights.language_models[lm] * word_score
     scores[lane] = score
@@ -90,7 +111,7 @@ def _keep_best(
     phrase: int,
     candidates: Ragged,
     scores: Array,
-    reordering: Array,
+    reordering: _Stored,
     reordering_weights: Array,
     ranking: Ranking,
 ) -> None:
@@ -99,20 +120,19 @@ def _keep_best(
     first_kept = ranking.pairs.offsets[phrase]
     keep = ranking.pairs.offsets[phrase + 1] - first_kept
     sort_best(scores, candidates.values, first, candidates.offsets[phrase + 1] - first, keep)
-    has_reordering = reordering.shape[1] > 0
+    has_reordering = reordering.cells.shape[1] > 0
     if has_reordering:
         for entry in range(first, first + keep):
             for column in (MONOTONE, FORWARD + MONOTONE):
                 pair = candidates.values[entry]
-                scores[entry] += reordering_weights[column] * reordering[pair, column]
+                scores[entry] += reordering_weights[column] * _read(reordering, pair, column)
         sort_best(scores, candidates.values, first, keep, keep)
     for rank in range(keep):
         option, pair = first_kept + rank, candidates.values[first + rank]
         weighted = ranking.reordering[option]
         for column in range(6):
-            weighted[column] = (
-                reordering_weights[column] * reordering[pair, column] if has_reordering else 0.0
-            )
+            score = _read(reordering, pair, column) if has_reordering else 0.0
+            weighted[column] = reordering_weights[column] * score
         ranking.pairs.values[option] = pair
         monotone = weighted[MONOTONE] + weighted[FORWARD + MONOTONE]
         ranking.scores[option] = scores[first + rank] - monotone

@@ -119,11 +119,14 @@ class Run(Steps):
                 self._is_ahead = False
         return {item: work(item) for item in all_items}
 
+    def publishes(self, name: str) -> bool:
+        """Whether the system of this name is saved for the user."""
+        return any(fnmatch(file_name(name), pattern) for pattern in self.settings.saved_systems)
+
     def save_system(self, system: Blueprint, beside: Sequence[Path] = ()) -> None:
         """A copy for the user, which shares no file with the steps. `beside` are further files."""
         folder = self.out / "systems" / file_name(system.name)
-        is_wanted = any(fnmatch(folder.name, name) for name in self.settings.saved_systems)
-        if self.is_first and is_wanted and not folder.exists():
+        if self.is_first and self.publishes(system.name) and not folder.exists():
             system.load(CPU).save(folder)
             for file in beside:
                 shutil.copy(file, folder)

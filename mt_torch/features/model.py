@@ -137,7 +137,7 @@ class LogLinearModel(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(iter(self.tables.values())).scores.device
+        return next(iter(self.tables.values())).device
 
     @property
     def maxent(self) -> ReorderingModel | None:

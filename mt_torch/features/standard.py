@@ -47,8 +47,8 @@ class LexicalReordering(MosesFeature):
         phrases, orientations = derivations.phrases, derivations.recorded[self.name]
         scores = phrases.rows.new_zeros(len(phrases), self.width, dtype=torch.float32)
         for supply, places, pairs in phrases.options.by_supply(phrases.rows):
-            if supply.pairs.reordering.shape[1]:
-                scores[places] = supply.pairs.reordering[pairs]
+            if supply.pairs.has_reordering:
+                scores[places] = supply.pairs.reordering_of(pairs)
         # One orientation picks a phrase's backward score and its predecessor's forward score.
         follows = orientations.positions()[:, None] > 0
         scores[:, FORWARD:] = scores[:, FORWARD:].roll(1, 0).where(follows, 0)
@@ -157,7 +157,7 @@ class _PairScores(MosesFeature):
         scores = phrases.rows.new_zeros(len(phrases), self.width, dtype=torch.float32)
         for supply, places, pairs in phrases.options.by_supply(phrases.rows):
             if supply.name == self.name:
-                scores[places] = supply.pairs.scores[pairs]
+                scores[places] = supply.pairs.scores_of(pairs)
         return scores
 
 
@@ -168,7 +168,7 @@ class TranslationModel(_PairScores):
 
     def __init__(self, table: PhraseTable, name: str | None = None) -> None:
         super().__init__(name)
-        self.table, self.width = table, table.scores.shape[1]
+        self.table, self.width = table, table.pairs.score_count
         self.first_weights = [0.2] * self.width
 
     def save(self, path: Path) -> None:

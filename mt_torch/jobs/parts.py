@@ -140,7 +140,8 @@ class Task:
         """`function(*columns)` into such a tensor, for a function that treats each row alone."""
         if self.folder is None:
             return function(*columns)
-        whole = self.empty(function(*(column[:0] for column in columns)), len(columns[0]))
+        sample = function(*(column[:0] for column in columns))
+        whole = self.empty(sample, len(columns[0]), *sample.shape[1:])
         for place, *pieces in zip(
             *(each.split(_RUN_ROWS) for each in (whole, *columns)), strict=True
         ):

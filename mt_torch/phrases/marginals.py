@@ -14,7 +14,8 @@ from torch import Tensor
 from mt_torch.jobs.parts import Task, Tensors
 from mt_torch.phrases.statistics import PairPart, PairStatistics
 from mt_torch.tensors.hashing import hash_rows
-from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.ragged import offsets_of
+from mt_torch.tensors.slices import Slices
 from mt_torch.tensors.sorting import group_keys, sort_keys
 
 Columns = Mapping[str, Callable[[PairPart], Tensor]]  # Each gives one value per pair.
@@ -45,7 +46,8 @@ def exchange_sums(
     if len(parts) == 1:
         return lambda number: Marginals(parts[0].to(device), columns, {})
     buckets = range(len(parts))
-    sent = [*task.map("target sums", lambda p: _send(p.to(device), columns, len(buckets)), parts)]
+    send = partial(_send, statistics.target_words, columns, len(buckets))
+    sent = [*task.map("target sums", lambda part: send(part.to(device)), parts)]
     bounds = torch.stack([each["offsets"] for each in sent])  # [parts, buckets + 1]
     added = [*task.map("target totals", partial(_add_up, sent, bounds, columns), buckets)]
     places = [offsets_of(sizes).tolist() for sizes in bounds.diff().T]
@@ -68,11 +70,12 @@ def _sum_by(phrases: Tensor, values: Tensor) -> Tensor:
     return values.new_zeros(int(phrases.max()) + 1).index_add_(0, phrases, values)
 
 
-def _send(part: PairPart, columns: Columns, bucket_count: int) -> Tensors:
+def _send(words: Tensor, columns: Columns, bucket_count: int, part: PairPart) -> Tensors:
     """The part's distinct targets, their hashes and their sums, all ordered by bucket."""
     groups = group_keys(part.targets.long())
-    phrases = Ragged(part.target_words, part.target_offsets)
-    hashes = hash_rows(phrases, groups.first, torch.full_like(groups.keys, -1))
+    phrases = Slices(words, part.target_starts, part.target_sizes).select(groups.first)
+    rows = torch.arange(phrases.row_count, device=words.device)
+    hashes = hash_rows(phrases, rows, torch.full_like(rows, -1))
     buckets, order = sort_keys(hashes % bucket_count)
     targets = groups.keys.index_select(0, order).int()
     return {

@@ -20,7 +20,7 @@ from mt_torch.kernels.devices import CPU
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.kernels.threads import stream_threads
 from mt_torch.phrases.moses_reader import read_moses_pairs
-from mt_torch.phrases.pairs import LOG_FLOOR
+from mt_torch.phrases.quantizing import LOG_FLOOR
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.phrases.trie import trie_phrases
 from mt_torch.tensors.ragged import Ragged, offsets_of
@@ -70,7 +70,7 @@ def write_moses_table(
     for vocabulary in (table.source_vocabulary, table.target_vocabulary):
         if word := next((word for word in vocabulary.words if "|||" in word), None):
             raise InputError(f"cannot hold the word '{word}'; escape the vocabulary first", path)
-    if reordering_path is not None and table.reordering.shape[1] == 0:
+    if reordering_path is not None and not table.pairs.has_reordering:
         raise InputError("cannot be written: the table has no reordering model", reordering_path)
     paths = [path] if reordering_path is None else [path, reordering_path]
 
@@ -79,7 +79,8 @@ def write_moses_table(
         phrase_lines = _format_lines(rows, is_reordering=False)
         if reordering_path is None:
             return [phrase_lines]
-        rows = rows._replace(scores=table.reordering[first : first + _CHUNK_PAIRS].cpu())
+        reordering = table.pairs.reordering_of(slice(first, first + _CHUNK_PAIRS))
+        rows = rows._replace(scores=reordering.cpu())
         return [phrase_lines, _format_lines(rows, is_reordering=True)]
 
     with ExitStack() as stack, progress("Writing phrase pairs", len(table)) as advance:
@@ -103,16 +104,16 @@ class _Spelled(NamedTuple):
 
     @staticmethod
     def of(table: PhraseTable, counts: Tensor | None, first: int, stop: int) -> "_Spelled":
-        pairs, numbers = table.pairs, torch.arange(first, stop, device=table.scores.device)
+        pairs, numbers = table.pairs, torch.arange(first, stop, device=table.device)
         nodes = torch.searchsorted(table.pair_offsets, numbers, right=True) - 1
         nodes, source_rows = nodes.unique_consecutive(return_inverse=True)
-        counts = pairs.scores[:, :0] if counts is None else counts
+        counts = pairs.stored_scores[:, :0] if counts is None else counts
         return _Spelled(
             table.source_vocabulary.spell(trie_phrases(table.trie_keys, nodes)),
             source_rows.cpu(),
-            table.target_vocabulary.spell(pairs.targets.slice(first, stop)),
-            pairs.scores[first:stop].cpu().contiguous(),
-            pairs.links.slice(first, stop).to(CPU),
+            table.target_vocabulary.spell(pairs.targets.select(numbers)),
+            pairs.scores_of(slice(first, stop)).cpu().contiguous(),
+            pairs.links.select(numbers).to(CPU),
             counts[first:stop].int().cpu().contiguous(),
         )
 

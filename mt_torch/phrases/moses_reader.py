@@ -13,7 +13,8 @@ from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
 from mt_torch.kernels.launch import Array, kernel
 from mt_torch.kernels.threads import stream_threads
-from mt_torch.phrases.pairs import LOG_FLOOR, MAX_LINK_POSITION, REORDERING_SCORES, PhrasePairs
+from mt_torch.phrases.pairs import MAX_LINK_POSITION, REORDERING_SCORES, PhrasePairs
+from mt_torch.phrases.quantizing import LOG_FLOOR
 from mt_torch.phrases.trie import build_trie
 from mt_torch.tensors.hashing import ABSENT, HashIndex, mix
 from mt_torch.tensors.numbers import parse_floats
@@ -75,7 +76,7 @@ def read_moses_pairs(
     else:
         pair_hashes = torch.cat([part.pair_hashes for part in parts])
         reordering = _read_reordering(reordering_path, pair_hashes[order], sieve)
-    pairs = PhrasePairs(
+    pairs = PhrasePairs.of(
         targets.ids.select(order),
         torch.cat([part.scores for part in parts]).index_select(0, order),
         reordering,

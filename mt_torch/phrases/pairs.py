@@ -1,46 +1,90 @@
 """The phrase pairs of a table, and how to select and join them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from mt_torch.jobs.parts import IN_MEMORY, Task
+from mt_torch.phrases.quantizing import dequantize
 from mt_torch.phrases.trie import WORD_BITS, trie_levels
 from mt_torch.tensors.ragged import Ragged
+from mt_torch.tensors.slices import Slices
 
-LOG_FLOOR = -100.0
 REORDERING_SCORES = 6
 MAX_LINK_POSITION = 255
+BUFFERS = (
+    *("target_words", "target_starts", "target_sizes"),
+    *("stored_scores", "stored_reordering"),
+    *("link_points", "link_starts", "link_sizes"),
+)
+_SHARED = "target_words", "link_points"  # The others have a row for each pair.
 
 
 class PhrasePairs(NamedTuple):
-    """What a table holds for each of its P pairs."""
+    """What a table holds for each of its P pairs. Scores are float32, or else quantized."""
 
-    targets: Ragged  # P rows of int32 word ids
-    scores: Tensor  # [P, K] float32 natural logs, at least LOG_FLOOR
-    # [P, 6] float32 natural logs: backward, then forward, monotone, swap and discontinuous.
+    targets: Slices  # P rows of int32 word ids
+    stored_scores: Tensor  # [P, K] natural logs, at least LOG_FLOOR
+    # [P, 6] natural logs: backward, then forward, monotone, swap and discontinuous.
     # A pair without an entry has zeros. A table without the model has shape [P, 0].
-    reordering: Tensor
-    links: Ragged  # P rows of uint8 [n, 2]: source and target position within the pair
+    stored_reordering: Tensor
+    links: Slices  # P rows of uint8 [n, 2]: source and target position within the pair
+
+    @staticmethod
+    def of(targets: Ragged, scores: Tensor, reordering: Tensor, links: Ragged) -> "PhrasePairs":
+        return PhrasePairs(Slices.of(targets), scores, reordering, Slices.of(links))
 
     @staticmethod
     def from_buffers(buffers: Mapping[str, Tensor]) -> "PhrasePairs":
-        targets = Ragged(buffers["target_words"], buffers["target_offsets"])
-        links = Ragged(buffers["link_points"], buffers["link_offsets"])
-        return PhrasePairs(targets, buffers["scores"], buffers["reordering"], links)
+        tensors = [buffers[name] for name in BUFFERS]
+        return PhrasePairs(Slices(*tensors[:3]), tensors[3], tensors[4], Slices(*tensors[5:]))
 
     def buffers(self) -> dict[str, Tensor]:
         """The tensors, under the names that they have in a table."""
-        return {
-            "target_words": self.targets.values,
-            "target_offsets": self.targets.offsets,
-            "scores": self.scores,
-            "reordering": self.reordering,
-            "link_points": self.links.values,
-            "link_offsets": self.links.offsets,
-        }
+        tensors = *self.targets, self.stored_scores, self.stored_reordering, *self.links
+        return dict(zip(BUFFERS, tensors, strict=True))
+
+    @property
+    def score_count(self) -> int:
+        return self.stored_scores.shape[1]
+
+    @property
+    def has_reordering(self) -> bool:
+        return self.stored_reordering.shape[1] > 0
+
+    def scores_of(self, rows: Tensor | slice) -> Tensor:
+        return dequantize(self.stored_scores[rows])
+
+    def reordering_of(self, rows: Tensor | slice) -> Tensor:
+        return dequantize(self.stored_reordering[rows])
+
+    def select(self, rows: Tensor, task: Task = IN_MEMORY) -> "PhrasePairs":
+        """The pairs `rows` [K], which still share all words and links."""
+        return _by_column([self], lambda own: task.rowwise(partial(own[0].index_select, 0), rows))
+
+    def compacted(self, task: Task = IN_MEMORY) -> "PhrasePairs":
+        """The same pairs, without the words and links that none of them has."""
+
+        def compact(rows: Slices) -> Slices:
+            values, moved = rows.used_values()
+            starts = task.rowwise(partial(moved.index_select, 0), rows.starts)
+            return Slices(values, starts, rows.sizes)
+
+        return self._replace(targets=compact(self.targets), links=compact(self.links))
+
+
+def concatenate_pairs(parts: Sequence[PhrasePairs]) -> PhrasePairs:
+    """For parts that share their words and links."""
+    return _by_column(parts, IN_MEMORY.concatenate)
+
+
+def _by_column(parts: Sequence[PhrasePairs], make: Callable[[list[Tensor]], Tensor]) -> PhrasePairs:
+    buffers = [part.buffers() for part in parts]
+    columns = {n: make([own[n] for own in buffers]) for n in BUFFERS if n not in _SHARED}
+    return PhrasePairs.from_buffers(buffers[0] | columns)
 
 
 class IndexedPairs(NamedTuple):
@@ -49,6 +93,13 @@ class IndexedPairs(NamedTuple):
     trie_keys: Tensor
     pair_offsets: Tensor
     pairs: PhrasePairs
+
+
+class Index(NamedTuple):
+    """The source side of a table."""
+
+    trie_keys: Tensor
+    pair_offsets: Tensor
 
 
 class _Piece(NamedTuple):
@@ -60,7 +111,7 @@ class _Piece(NamedTuple):
     parent_shift: int  # how far their parents move
 
 
-def join_tables(tables: Sequence[IndexedPairs], task: Task) -> IndexedPairs:
+def join_indices(tables: Sequence[Index], task: Task) -> Index:
     """Join tables whose sources begin with successive ranges of words."""
     if len(tables) == 1:
         return tables[0]
@@ -70,44 +121,18 @@ def join_tables(tables: Sequence[IndexedPairs], task: Task) -> IndexedPairs:
     for moved, piece in zip(trie_keys.split([*map(len, keys)]), pieces, strict=True):
         moved += piece.parent_shift << WORD_BITS
     offsets = [tables[p.table].pair_offsets[p.nodes.start : p.nodes.stop + 1] for p in pieces]
-    pair_offsets = join_offsets([offsets[0].new_zeros(2), *offsets], task)  # The root has none.
-    pairs = join_pairs([(tables[piece.table].pairs, piece.pairs) for piece in pieces], task)
-    return IndexedPairs(trie_keys, pair_offsets, pairs)
+    root = offsets[0].new_zeros(2)  # It has no pairs.
+    return Index(trie_keys, join_offsets([root, *offsets], task))
 
 
-def join_columns(tables: Sequence[IndexedPairs], columns: Sequence[Tensor], task: Task) -> Tensor:
-    """Further values [P, ...] of each table's pairs, in the order of the joined table."""
+def join_columns(tables: Sequence[Index], columns: Sequence[Tensor], task: Task) -> Tensor:
+    """Values [P, ...] of each table's pairs, in the order of the joined table."""
+    if len(tables) == 1:
+        return columns[0]
     return task.concatenate([columns[piece.table][piece.pairs] for piece in _pieces(tables)])
 
 
-def join_pairs(ranges: Sequence[tuple[PhrasePairs, slice]], task: Task) -> PhrasePairs:
-    """These ranges of pairs, one after the other."""
-
-    def join(fields: Sequence[Tensor | Ragged]) -> Tensor | Ragged:
-        offsets, values = [], []
-        for field, (_, rows) in zip(fields, ranges, strict=True):
-            if isinstance(field, Ragged):
-                offsets.append(field.offsets[rows.start : rows.stop + 1])
-                values.append(field.values[offsets[-1][0] : offsets[-1][-1]])
-            else:
-                values.append(field[rows])
-        joined = task.concatenate(values)
-        return Ragged(joined, join_offsets(offsets, task)) if offsets else joined
-
-    return PhrasePairs._make(map(join, zip(*(pairs for pairs, _ in ranges), strict=True)))
-
-
-def concatenate_pairs(parts: Sequence[PhrasePairs], task: Task = IN_MEMORY) -> PhrasePairs:
-    return join_pairs([(part, slice(0, len(part.scores))) for part in parts], task)
-
-
-def select_pairs(pairs: PhrasePairs, rows: Tensor) -> PhrasePairs:
-    targets, scores, reordering, links = pairs
-    scores, reordering = scores.index_select(0, rows), reordering.index_select(0, rows)
-    return PhrasePairs(targets.select(rows), scores, reordering, links.select(rows))
-
-
-def _pieces(tables: Sequence[IndexedPairs]) -> Iterator[_Piece]:
+def _pieces(tables: Sequence[Index]) -> Iterator[_Piece]:
     """Breadth first, as a trie's nodes are numbered."""
     levels = [trie_levels(table.trie_keys) for table in tables]
     shifts, node_count = [0] * len(tables), 1

@@ -9,7 +9,7 @@ from mt_torch.errors import InputError
 from mt_torch.jobs.parts import ONE_PROCESS, Job, Tensors
 from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.lookup import find_phrases
-from mt_torch.phrases.pairs import PhrasePairs, concatenate_pairs, join_offsets, select_pairs
+from mt_torch.phrases.pairs import join_offsets
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.phrases.trie import build_trie, trie_phrases
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
@@ -32,7 +32,7 @@ def filter_table(table: PhraseTable, inputs: Iterable[Lattices]) -> PhraseTable:
     firsts = table.pair_offsets[nodes]
     counts = table.pair_offsets[nodes + 1] - firsts
     offsets = offsets_of(counts.new_zeros(len(trie_keys) + 1).scatter_(0, new_nodes, counts))
-    pairs = select_pairs(table.pairs, expand_ranges(firsts, counts)[1])
+    pairs = table.pairs.select(expand_ranges(firsts, counts)[1]).compacted()
     return PhraseTable(table.source_vocabulary, table.target_vocabulary, trie_keys, offsets, pairs)
 
 
@@ -43,7 +43,7 @@ def prune_table(
 
     The very best always stays, so no source is lost. Scores are not normalized anew.
     """
-    if table.scores.shape[1] <= _DIRECT:
+    if table.pairs.score_count <= _DIRECT:
         raise InputError("pruning needs p(e|f), the third score, and this table has fewer")
     if (limit is not None and limit < 1) or not 0 <= min_probability <= 1:
         raise InputError("the limit must be at least 1, and the least probability from 0 to 1")
@@ -55,19 +55,20 @@ def prune_table(
     def prune(blocks: tuple[int, int]) -> Tensors:
         offsets = table.pair_offsets[blocks[0] * _BLOCK_NODES : blocks[1] * _BLOCK_NODES + 1]
         first, stop = int(offsets[0]), int(offsets[-1])
-        scores = Ragged(table.scores[first:stop, _DIRECT], offsets - first)
+        scores = Ragged(table.pairs.scores_of(slice(first, stop))[:, _DIRECT], offsets - first)
         ranks = _ranks(scores)
         is_kept = (ranks < (limit or len(ranks))) & (scores.values.exp() >= min_probability)
         kept = scores.with_values(torch.arange(first, stop, device=ranks.device))
         kept = kept.filter(is_kept | (ranks == 0))
-        return {"pair_offsets": kept.offsets, **select_pairs(table.pairs, kept.values).buffers()}
+        return {"pair_offsets": kept.offsets, "rows": kept.values}
 
     parts = list(task.map("pruned pairs", prune, task.split(costs)))
     task.dismiss_others()
     offsets = join_offsets([part["pair_offsets"] for part in parts], task)
-    pairs = concatenate_pairs([*map(PhrasePairs.from_buffers, parts)], task)
+    rows = task.concatenate([part["rows"] for part in parts]).to(table.device)
+    pairs = table.pairs.select(rows, task).compacted(task)
     vocabularies = table.source_vocabulary, table.target_vocabulary
-    return PhraseTable(*vocabularies, table.trie_keys.to(offsets.device), offsets, pairs)
+    return PhraseTable(*vocabularies, table.trie_keys, offsets.to(table.device), pairs)
 
 
 def _ranks(scores: Ragged) -> Tensor:

@@ -9,27 +9,30 @@ pair's source phrase and its target phrase.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from mt_torch.jobs.parts import Tensors
+from mt_torch.jobs.parts import Task, Tensors
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.lm.estimation import FALLBACK_DISCOUNTS, estimate_discounts
 from mt_torch.phrases.marginals import Columns, Marginals, exchange_sums
 from mt_torch.phrases.pairs import (
-    LOG_FLOOR,
     REORDERING_SCORES,
+    Index,
     IndexedPairs,
     PhrasePairs,
     join_columns,
-    join_tables,
+    join_indices,
 )
+from mt_torch.phrases.quantizing import LOG_FLOOR, quantize
 from mt_torch.phrases.settings import PhraseSettings, Smoothing
-from mt_torch.phrases.statistics import PairPart, PairStatistics
-from mt_torch.tensors.ragged import offsets_of
+from mt_torch.phrases.statistics import PairPart, PairStatistics, number_links
+from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.slices import Slices
 
 _USUAL_SCORES = 4
 _MONOTONE, _SWAP, _DISCONTINUOUS, _ORIENTATIONS = range(4)
@@ -55,22 +58,40 @@ def score_pairs(
     def score(number: int) -> Tensors:
         marginals = marginals_of(number)
         result = {"scores": translation(marginals), "reordering": reordering(marginals)}
+        if settings.quantize:
+            result = {name: quantize(values) for name, values in result.items()}
         # The last node is a leaf, so it has pairs.
         result["pair_offsets"] = offsets_of(torch.bincount(marginals.part.sources))
         return result | ({"counts": _moses_counts(marginals)} if with_counts else {})
 
     results = list(task.map("phrase scores", score, range(len(statistics.parts))))
     task.dismiss_others()
-    tables = [
-        IndexedPairs(
-            part.trie_keys, r["pair_offsets"], PhrasePairs.from_buffers(part._asdict() | r)
-        )
-        for part, r in zip(statistics.parts, results, strict=True)
+    parts, task = statistics.parts, statistics.task
+    indices = [Index(p.trie_keys, r["pair_offsets"]) for p, r in zip(parts, results, strict=True)]
+
+    def join(name: str) -> Tensor:
+        columns = [(p._asdict() | r)[name] for p, r in zip(parts, results, strict=True)]
+        return join_columns(indices, columns, task)
+
+    starts = join("target_starts")
+    targets = Slices(statistics.target_words.to(starts.device), starts, join("target_sizes"))
+    links = _join_links(parts, indices, task)
+    pairs = PhrasePairs(targets, join("scores"), join("reordering"), links).compacted(task)
+    counts = join("counts") if with_counts else None
+    return IndexedPairs(*join_indices(indices, task), pairs), counts
+
+
+def _join_links(parts: Sequence[PairPart], indices: Sequence[Index], task: Task) -> Slices:
+    """All pairs with the same links share them, however the table was cut into parts."""
+    own = [Ragged(part.link_points, part.link_offsets) for part in parts]
+    numbers, distinct = number_links(Ragged.concatenate(own))
+    renumberings = numbers.split([rows.row_count for rows in own])
+    columns = [
+        task.rowwise(partial(new.index_select, 0), part.links)
+        for new, part in zip(renumberings, parts, strict=True)
     ]
-    counts = None
-    if with_counts:
-        counts = join_columns(tables, [result["counts"] for result in results], statistics.task)
-    return join_tables(tables, statistics.task), counts
+    rows, (points, *fields) = join_columns(indices, columns, task), Slices.of(distinct)
+    return Slices(points, *(task.rowwise(partial(f.index_select, 0), rows) for f in fields))
 
 
 def _moses_counts(marginals: Marginals) -> Tensor:

@@ -7,13 +7,15 @@ from pathlib import Path
 from torch import Tensor
 
 from mt_torch.align.links import read_links
-from mt_torch.corpus.tokenized import read_parallel_text
-from mt_torch.errors import StrPath
+from mt_torch.corpus.tokenized import read_parallel_text, read_text
+from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.parts import ONE_PROCESS, Job, open_job
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
 from mt_torch.jobs.writing import atomic_folder, refuse_existing
 from mt_torch.kernels.devices import Device, choose_device
+from mt_torch.lattice.batch import Lattices
 from mt_torch.phrases.moses_format import escape, needs_escapes, write_moses_table
+from mt_torch.phrases.pruning import filter_table
 from mt_torch.phrases.scores import score_pairs
 from mt_torch.phrases.settings import PhraseSettings, TableFormat
 from mt_torch.phrases.statistics import PairStatistics, count_phrase_pairs
@@ -57,34 +59,41 @@ def extract_files(
     table_format: TableFormat = "native",
     device: Device = "auto",
     resources: Resources = ALL_MEMORY,
+    only_for: StrPath | None = None,
 ) -> None:
-    """Make `folder`, with NATIVE_TABLE or the two MOSES_TABLES in it."""
+    """Make `folder`, with NATIVE_TABLE or the two MOSES_TABLES in it.
+
+    With `only_for`, a tokenized file, they hold only its phrases, and Moses' counts are left out.
+    """
     device = choose_device(device)
     refuse_existing(folder)
+    wanted = None if only_for is None else read_text(only_for)
+    if wanted is not None and len(wanted.ids.values) == 0:
+        raise InputError("has no words, so no phrase would be kept", only_for)
     with open_job(folder, resources) as job:
         source, target = (text.to(device) for text in read_parallel_text(source_path, target_path))
         alignments = [read_links(path, source, target) for path in alignment_paths]
-        if table_format == "moses":
-            source = _fit_for_moses(source, source_path)
-            target = _fit_for_moses(target, target_path)
         statistics = count_phrase_pairs(source, target, alignments, settings.max_length, job)
-        indexed, counts = score_pairs(statistics, settings, with_counts=table_format == "moses")
+        with_counts = table_format == "moses" and wanted is None
+        indexed, counts = score_pairs(statistics, settings, with_counts)
         table = PhraseTable(source.vocabulary, target.vocabulary, *indexed)
+        if wanted is not None:
+            table = filter_table(table, [Lattices.from_text(wanted)])
+        if table_format == "moses":
+            _warn_of_escapes(source, source_path)
+            _warn_of_escapes(target, target_path)
         with atomic_folder(folder) as temporary:
             save_table(table, temporary, table_format, counts)
         pairs = f"{len(table):,} phrase pairs from {len(source):,} sentence pairs"
         logger.info("Wrote %s to %s.", pairs, folder)
 
 
-def _fit_for_moses(text: Text, path: StrPath) -> Text:
-    """Text that Moses can read stays as it is, since its tokenizer may have escaped it already."""
-    if not needs_escapes(text.vocabulary):
-        return text
-    logger.warning(
-        f"{path} has words that Moses cannot read, such as a|b or [x]. "
-        "The tables spell them with Moses' escapes: a&#124;b, &#91;x&#93;."
-    )
-    return Text(escape(text.vocabulary), text.ids)
+def _warn_of_escapes(text: Text, path: StrPath) -> None:
+    if needs_escapes(text.vocabulary):
+        logger.warning(
+            f"{path} has words that Moses cannot read, such as a|b or [x]. "
+            "The tables spell them with Moses' escapes: a&#124;b, &#91;x&#93;."
+        )
 
 
 def save_table(
@@ -96,4 +105,4 @@ def save_table(
         return
     phrases, reordering = (folder / name for name in MOSES_TABLES)
     escaped = table.respelled(lambda words: escape(words) if needs_escapes(words) else words)
-    write_moses_table(escaped, phrases, reordering if table.reordering.shape[1] else None, counts)
+    write_moses_table(escaped, phrases, reordering if table.pairs.has_reordering else None, counts)

@@ -29,6 +29,7 @@ class PhraseSettings(Settings):
     # same source or the same target.
     reordering_prior: ReorderingPrior = setting("uniform", "What orientations are smoothed with.")
     reordering_smoothing: float = setting(1.5, "How many occurrences that prior is worth.", gt=0)
+    quantize: bool = setting(False, "Store each score in one byte.")
 
 
 class Shrinking(Settings):

@@ -21,9 +21,10 @@ from mt_torch.phrases.extraction import (
 )
 from mt_torch.phrases.linked_corpus import LinkedCorpus, Side, link_corpus
 from mt_torch.phrases.word_translations import WordTranslations
+from mt_torch.tensors.hashing import hash_rows
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.text import Text
-from mt_torch.tensors.vocabulary import Vocabulary
+from mt_torch.tensors.vocabulary import Vocabulary, number_by_first_occurrence
 
 _BOX_BYTES = 110  # What an occurrence takes at the peak of counting or scoring.
 
@@ -34,8 +35,9 @@ class PairPart(NamedTuple):
     trie_keys: Tensor
     sources: Tensor  # [P] int32 trie nodes, ascending
     targets: Tensor  # [P] int32 numbers, equal for equal phrases of this part
-    target_words: Tensor
-    target_offsets: Tensor
+    target_starts: Tensor  # [P] int32 places among the statistics' target words
+    target_sizes: Tensor  # [P] uint8
+    links: Tensor  # [P] int32: each pair's row among the part's distinct ones, which follow
     link_points: Tensor
     link_offsets: Tensor
     counts: Tensor  # [P] int32
@@ -52,6 +54,7 @@ class PairStatistics:
 
     source_vocabulary: Vocabulary
     target_vocabulary: Vocabulary
+    target_words: Tensor  # [N] int32: the corpus, of which each target phrase is a slice
     alignment_count: int
     parts: Sequence[PairPart]  # on the device, or else in the task's files
     task: Task
@@ -74,8 +77,12 @@ def count_phrase_pairs(
     held = sum(tensor.nbytes for tensor in inputs + laid_out)
     task = job.task("phrase pairs", [*inputs, max_length], held + int(costs.sum()))
 
+    words = corpus.target.words[: len(corpus.target.words[1:]) // len(alignments)]  # one copy
+
     def count(first_words: tuple[int, int]) -> Tensors:
-        return _count_part(corpus, token_weights, max_length, first_words)._asdict()
+        part = _count_part(corpus, token_weights, max_length, first_words)
+        part.target_starts.remainder_(len(words))
+        return part._asdict()
 
     results = task.map("phrase pairs", count, task.split(costs, held))
     parts = [PairPart(**result) for result in results if len(result["counts"])]
@@ -85,7 +92,7 @@ def count_phrase_pairs(
             "check that it has links and belongs to this corpus"
         )
     vocabularies = source.vocabulary, target.vocabulary
-    return PairStatistics(*vocabularies, len(alignments), parts, task, source.device)
+    return PairStatistics(*vocabularies, words, len(alignments), parts, task, source.device)
 
 
 def _count_part(
@@ -105,10 +112,20 @@ def _count_part(
     offsets = offsets_of(link_counts)
     links = Ragged(counts.new_empty((int(offsets[-1]), 2), dtype=torch.uint8), offsets)
     _copy_links(pairs, corpus.target.links, source_starts, target_starts, links)
-    words = Ragged.from_slices(corpus.target.words, target_starts, target_lengths)
-    return PairPart(
-        trie_keys, sources, targets, *words, *links, counts, orientations, lexical_weights
-    )
+    slices = target_starts.clone(), target_lengths.to(torch.uint8)
+    numbers, distinct = number_links(links)
+    sums = counts, orientations, lexical_weights
+    return PairPart(trie_keys, sources, targets, *slices, numbers, *distinct, *sums)
+
+
+def number_links(links: Ragged) -> tuple[Tensor, Ragged]:
+    """Each row's int32 number among the distinct rows, and those in an order of their own."""
+    points = links.with_values(links.values.view(torch.int16).view(-1).int())
+    rows = torch.arange(links.row_count, device=links.device)
+    hashes = hash_rows(points, rows, torch.full_like(rows, -1))
+    firsts, numbers = number_by_first_occurrence(hashes)
+    order = hashes[firsts].argsort()
+    return order.argsort().int().index_select(0, numbers), links.select(firsts[order])
 
 
 @kernel(grain=1024)

@@ -1,6 +1,6 @@
 """A phrase table as flat tensors: a trie over source phrases, and their translations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.storage import load_tensors, save_tensors, stored_kind
 from mt_torch.kernels.devices import Device, choose_device
 from mt_torch.phrases.moses_reader import read_moses_pairs
-from mt_torch.phrases.pairs import PhrasePairs
+from mt_torch.phrases.pairs import BUFFERS, PhrasePairs
 from mt_torch.phrases.scores import score_pairs
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import count_phrase_pairs
@@ -42,12 +42,6 @@ class PhraseTable(nn.Module):
 
     trie_keys: Tensor  # [nodes - 1] int64
     pair_offsets: Tensor  # [nodes + 1] int64: the first pair of each node
-    target_words: Tensor
-    target_offsets: Tensor
-    scores: Tensor
-    reordering: Tensor
-    link_points: Tensor
-    link_offsets: Tensor
 
     def __init__(
         self,
@@ -66,13 +60,25 @@ class PhraseTable(nn.Module):
             self.register_buffer(name, tensor)
 
     def __len__(self) -> int:
-        return len(self.scores)
+        return len(self.pairs.stored_scores)
+
+    @property
+    def device(self) -> torch.device:
+        return self.trie_keys.device
 
     @property
     def pairs(self) -> PhrasePairs:
-        targets = Ragged(self.target_words, self.target_offsets)
-        links = Ragged(self.link_points, self.link_offsets)
-        return PhrasePairs(targets, self.scores, self.reordering, links)
+        return PhrasePairs.from_buffers({name: getattr(self, name) for name in BUFFERS})
+
+    @property
+    def scores(self) -> Tensor:
+        """Float32 natural logs [P, K]. A quantized table computes them anew each time."""
+        return self.pairs.scores_of(slice(None))
+
+    @property
+    def reordering(self) -> Tensor:
+        """Likewise the reordering scores [P, 6], or [P, 0] without that model."""
+        return self.pairs.reordering_of(slice(None))
 
     def follow(self, nodes: Tensor, words: Tensor) -> Tensor:
         """Follow words [K] (-1 if unknown) from trie nodes [K]: int64 nodes, or -1 for none."""
@@ -139,7 +145,14 @@ class PhraseTable(nn.Module):
         stored, _ = load_tensors(path, _KIND)
         source, target = (Vocabulary(stored[f"{side}_vocabulary"]) for side in ("source", "target"))
         index = stored["trie_keys"], stored["pair_offsets"]
-        return PhraseTable(source, target, *index, PhrasePairs.from_buffers(stored)).to(device)
+        read = _pairs_of_version_1 if "target_offsets" in stored else PhrasePairs.from_buffers
+        return PhraseTable(source, target, *index, read(stored)).to(device)
+
+
+def _pairs_of_version_1(stored: Mapping[str, Tensor]) -> PhrasePairs:
+    targets = Ragged(stored["target_words"], stored["target_offsets"])
+    links = Ragged(stored["link_points"], stored["link_offsets"])
+    return PhrasePairs.of(targets, stored["scores"], stored["reordering"], links)
 
 
 def _files_in(folder: Path) -> tuple[Path, Path | None]:

@@ -45,20 +45,24 @@ class Linker:
     """The short and telling pairs of a phrase table, on its device."""
 
     def __init__(self, table: PhraseTable) -> None:
-        self.device = table.scores.device
+        self.device = table.device
         levels = trie_levels(table.trie_keys)[:MAX_WORDS]
         node_count = levels[-1][1] if levels else 1
         offsets = table.pair_offsets[: node_count + 1]
         nodes, pairs = expand_ranges(offsets[:-1], offsets.diff())
-        lengths = table.target_offsets[pairs + 1] - table.target_offsets[pairs]
+        lengths = table.pairs.targets.sizes[pairs]
         is_short = (lengths > 0) & (lengths <= MAX_WORDS)
         nodes, pairs = nodes[is_short], pairs[is_short]
         sources = trie_phrases(table.trie_keys, torch.arange(node_count, device=self.device))
         targets = table.pairs.targets.select(pairs)
 
         source_words = table.trie_keys & ((1 << WORD_BITS) - 1)
-        surprise = _surprise(sources, source_words)[nodes] + _surprise(targets, table.target_words)
-        evidence = table.scores[pairs, :_PROBABILITIES].double().mean(1) + surprise / 2 - LINK_COST
+        surprise = _surprise(sources, source_words.bincount())[nodes]
+        words, uses = table.pairs.targets.values, table.pairs.targets.count_uses()
+        counts = uses.new_zeros(len(table.target_vocabulary)).index_add_(0, words, uses)
+        surprise += _surprise(targets, counts)
+        scores = table.pairs.scores_of(pairs)[:, :_PROBABILITIES]
+        evidence = scores.double().mean(1) + surprise / 2 - LINK_COST
         telling = (evidence > 0).nonzero().squeeze(1)
         kept = telling[best_of_each(nodes[telling], evidence[telling], _TRANSLATIONS)]
         if len(kept) == 0:
@@ -98,9 +102,9 @@ class Linker:
         return owners, targets, evidence
 
 
-def _surprise(phrases: Ragged, words: Tensor) -> Tensor:
-    """-log of each phrase's chance, if its words are as frequent as they are among `words`."""
-    word_surprise = (len(words) / torch.bincount(words).double()).log_()
+def _surprise(phrases: Ragged, counts: Tensor) -> Tensor:
+    """-log of each phrase's chance, if words are as frequent as their `counts` [V] say."""
+    word_surprise = (counts.sum() / counts.double()).log_()
     return phrases.with_values(word_surprise[phrases.values]).sum()
 
 

@@ -11,7 +11,7 @@ from mt_torch.features.maxent import Bracketing, maxent_features
 from mt_torch.features.standard import LanguageModel, TranslationModel
 from mt_torch.lm.model import NGramModel
 from mt_torch.maxent.reordering import ReorderingModel
-from mt_torch.phrases.pairs import LOG_FLOOR
+from mt_torch.phrases.quantizing import LOG_FLOOR
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.system.translator import Translator
 
@@ -61,14 +61,15 @@ def add_phrase_score(
 ) -> Translator:
     """A new system, to be tuned, with `score(table)` [P] as the last column of each table.
 
-    Like the other columns it counts as a natural log, with a floor of -100.
+    Like the other columns it counts as a natural log, with a floor of -100. The scores of a
+    quantized table become floats, so that the new one is kept exactly.
     """
 
     def widen(table: PhraseTable) -> PhraseTable:
-        values = score(table).to(table.scores).clamp(min=LOG_FLOOR)
+        values = score(table).to(table.device, torch.float32).clamp(min=LOG_FLOOR)
         if values.shape != (len(table),) or not values.isfinite().all():
             raise InputError(f"a phrase score needs a finite value for each of {len(table)} pairs")
-        pairs = table.pairs._replace(scores=torch.column_stack([table.scores, values]))
+        pairs = table.pairs._replace(stored_scores=torch.column_stack([table.scores, values]))
         vocabularies = table.source_vocabulary, table.target_vocabulary
         return PhraseTable(*vocabularies, table.trie_keys, table.pair_offsets, pairs)
 

@@ -242,7 +242,7 @@ def _places_among(tokens: list[str], others: list[str]) -> list[int]:
 def _count_translations(table: PhraseTable) -> dict[str, int]:
     """For each source word that has any on its own."""
     words = table.source_vocabulary.words
-    counts = table.translation_counts(torch.arange(len(words), device=table.scores.device))
+    counts = table.translation_counts(torch.arange(len(words), device=table.device))
     return {word: count for word, count in zip(words, counts.tolist(), strict=True) if count}
 
 

@@ -57,7 +57,7 @@ def _write_models(model: LogLinearModel, folder: Path, is_escaped: bool) -> dict
     options = {LexicalReordering.name: f" path={_REORDERING_FILE}"}
     for number, (name, table) in enumerate(model.tables.items()):
         file, part = f"phrase-table{f'-{number}' if number else ''}.gz", folder / "part.gz"
-        has_reordering = LexicalReordering.name in model.layout and table.reordering.shape[1] > 0
+        has_reordering = LexicalReordering.name in model.layout and table.pairs.has_reordering
         spelled = table.respelled(escape) if is_escaped else table
         write_moses_table(spelled, folder / file, part if has_reordering else None)
         if has_reordering:

@@ -27,6 +27,7 @@ DEFAULT_PHRASES = PhraseSettings(
     count_features=3,
     reordering_prior="phrases",
     reordering_smoothing=5.0,
+    quantize=True,
 )
 _SEARCH_OF_THE_LANGUAGE = SearchSettings()
 # The defaults that depend on the units. A phrase of characters should hold a short word whole.
@@ -83,7 +84,7 @@ class TrainingSettings(Settings):
     phrases: PhraseSettings = setting(
         DEFAULT_PHRASES,
         "How the table is built.",
-        options={"max_length": "--max-phrase-length", "smoothing": None},
+        options={"max_length": "--max-phrase-length", "smoothing": None, "quantize": None},
     )
     lm_order: int = setting(
         _OF_THE_UNITS,

@@ -27,12 +27,14 @@ from mt_torch.jobs.steps import Steps, digest, step
 from mt_torch.jobs.storage import load_tensors, save_tensors
 from mt_torch.kernels.devices import CPU
 from mt_torch.kernels.threads import map_batches
+from mt_torch.lattice.batch import Lattices
 from mt_torch.lm.classes import estimate_class_lm
 from mt_torch.lm.estimation import refuse_markers
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.maxent.reordering import ReorderingModel
 from mt_torch.maxent.settings import ExampleSettings, MaxEntSettings
 from mt_torch.neural.settings import NetworkSettings
+from mt_torch.phrases.pruning import filter_table
 from mt_torch.phrases.scoring import score_phrase_pairs
 from mt_torch.phrases.settings import PhraseSettings
 from mt_torch.phrases.statistics import count_phrase_pairs
@@ -134,10 +136,13 @@ class Stages:
         self.everything = torch.ones_like(self.masks[0])
         self._report_lengths([any(map(str.strip, corpus.source)) for corpus in corpora[1:]])
 
-    def phrase_table(self, used: Tensor) -> Path:
-        """From the pairs in `used`, bool [pairs], as are the other models."""
-        phrases = self.settings.phrases
-        return _phrase_table(self.steps, self.corpus, self.alignment, used, phrases) / TENSORS
+    def phrase_table(self, used: Tensor, only_for: list[str] | None = None) -> Path:
+        """From the pairs in `used`, bool [pairs], as are the other models.
+
+        With `only_for`, it keeps the phrases of those tokenized lines, with the same scores.
+        """
+        inputs = self.corpus, self.alignment, used, self.settings.phrases, only_for
+        return _phrase_table(self.steps, *inputs) / TENSORS
 
     def language_model(self, used: Tensor) -> Path:
         """It also learns from the pairs that are too long or uneven to align."""
@@ -326,12 +331,15 @@ def _phrase_table(
     alignment: Path,
     used: Tensor,
     settings: PhraseSettings,
+    only_for: list[str] | None,
 ) -> None:
     with stage_job(steps) as job:
         counted = count_phrase_pairs(*corpus.aligned(alignment, used), settings.max_length, job)
         # Counts are means over the schemes too, or smoothing would see no rare pairs.
         copies = counted.alignment_count * len(corpus.sources)
         table = score_phrase_pairs(replace(counted, alignment_count=copies), settings)
+    if only_for is not None:
+        table = filter_table(table, [Lattices.from_text(Text.from_lines(only_for))])
     table.save(folder / TENSORS)
 
 

@@ -5,6 +5,7 @@ text, and what does speech input cost? A confusion network of punctuation then w
 """
 
 from dataclasses import replace
+from itertools import chain
 
 from mt_torch.experiment.command import launch
 from talk_settings import TalkSettings
@@ -26,7 +27,9 @@ SELECTED = "TED & PPsel / TED & PPsel", "TED & CEsel / TED & CEsel"
 
 
 def recipe(settings: TalkSettings, data: DataModule, run: Run, report: RunReport) -> None:
-    models = Models(run, settings, data)
+    speech = Speech(run, settings, data)
+    inputs = chain(data.dev.source, data.test.source, *speech.lines.values())
+    models = Models(run, settings, data, list(inputs))
     tables.report_corpora(report, "Table 6: The corpora", models)
 
     designs = combine_corpora(models)
@@ -45,10 +48,11 @@ def recipe(settings: TalkSettings, data: DataModule, run: Run, report: RunReport
         f"The primary system is “{primary}”, the better on dev of the two with selected data. "
         f"The contrastive one, “{CONTRASTIVE}”, has all the data."
     )
-    final = {"primary": systems[primary], "contrastive": systems[CONTRASTIVE]}
+    whole = models.completed(systems[primary], designs[primary])
+    final = {"primary": whole, "contrastive": systems[CONTRASTIVE]}
     run.save_system(replace(final["primary"], name="primary"))
     postprocess(report, models, final["primary"])
-    evaluate(report, models, final | {"baseline": systems[BASELINE]})
+    evaluate(report, models, speech, final | {"baseline": systems[BASELINE]})
     talks_alone = data.with_splits(**{f"pool/{name}": None for name in data.pool})
     report_qualities(
         report, talks_alone, settings.training, {n: outputs[n] for n in (BASELINE, primary)}
@@ -115,10 +119,12 @@ def postprocess(report: RunReport, models: Models, primary: Blueprint) -> None:
     report.samples("Translations by the primary system", outputs[wide]["test"])
 
 
-def evaluate(report: RunReport, models: Models, final: dict[str, Blueprint]) -> None:
+def evaluate(
+    report: RunReport, models: Models, speech: Speech, final: dict[str, Blueprint]
+) -> None:
     """Sections 2.5 and 2.6: transcripts against speech, and punctuation as a confusion network."""
     run, settings = models.run, models.settings
-    speech, primary = Speech(run, settings, models.data), replace(final["primary"], name="primary")
+    primary = replace(final["primary"], name="primary")
     written = run.each(final, lambda name: models.translate(final[name], settings.beams.wide))
     spoken = run.each(final, lambda name: speech.translate(final[name]))
     scoring = replace(tables.CASED, recut=speech.is_recognized)

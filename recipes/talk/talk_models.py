@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, get_args
@@ -17,18 +18,15 @@ from mt_torch.experiment.run import Run
 from mt_torch.experiment.systems import Output, translate_sets
 from mt_torch.jobs.steps import Steps, step, value_step
 from mt_torch.jobs.storage import load_tensors, save_tensors
-from mt_torch.lattice.batch import Lattices
 from mt_torch.lm.kneser_ney import estimate_kneser_ney
 from mt_torch.metrics.scoring import Bleu
-from mt_torch.phrases.mixture import mix_tables
-from mt_torch.phrases.pruning import filter_table
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.pipeline import Casing, Side, TextPipeline, TextSettings
 from mt_torch.select.fragments import extract_fragments
 from mt_torch.select.pool import Pool, PoolRanking
 from mt_torch.select.scoring import rank_pool
 from mt_torch.select.settings import Cut, Method, RankingSettings
-from mt_torch.system.build import Blueprint, lm_mixture, mixture_weights
+from mt_torch.system.build import Blueprint, lm_mixture, mixture_weights, table_mixture
 from mt_torch.system.stages import TENSORS, EncodedCorpus, Stages, stage_job, text_settings
 from mt_torch.system.translator import Translator
 from mt_torch.tensors.text import Text
@@ -97,7 +95,8 @@ def best_share(curve: Curve) -> float:
 class Models:
     """Models of the talks alone owe nothing to the pool, not even their word alignment."""
 
-    def __init__(self, run: Run, settings: TalkSettings, data: TalkData) -> None:
+    def __init__(self, run: Run, settings: TalkSettings, data: TalkData, inputs: list[str]) -> None:
+        """`inputs` are all the lines that a system may be given, unless it is published."""
         self.run, self.settings, self.data = run, settings, data
         self.training, self.selection = settings.training, settings.selection
         names = ["TED", *map(str.upper, data.pool)]
@@ -108,22 +107,26 @@ class Models:
         self._dev = gather(data.val_dataloader())["dev"]
         self._own = Stages(run, corpora[:1], self.training)
         self._whole = Stages(run, corpora, self.training)
+        self._inputs = inputs
         for part in self.each:
             if not self.sizes(part, filtered=True).pairs:
                 cause = f"all pairs of {part.name} are empty, too long or of very unequal length"
                 raise InputError(f"{cause}; leave that corpus out", settings.data)
 
     def system(self, name: str, combination: Combination) -> Blueprint:
-        """Tuned on dev. One with interpolated tables translates only dev and test."""
-        tables = list(map(self.table, combination.tables))
+        """Tuned on dev. Unless it is published, its tables serve only the recipe's inputs."""
+        tables = [self.table(origin, self.run.publishes(name)) for origin in combination.tables]
         lms = list(map(self.language_model, combination.language_models))
         origins = [*combination.tables, *combination.language_models]
         stages = self._own if all(origin == self.talks for origin in origins) else self._whole
         system = Blueprint.assemble(Translator, stages, tables, lms, self._weigh(lms))
         system = replace(system, name=name).tuned(self.run, self._dev, self.training.tuning)
-        if not any(isinstance(table, Interpolation) for table in combination.tables):
-            self.run.save_system(system)
+        self.run.save_system(system)
         return system
+
+    def completed(self, system: Blueprint, combination: Combination) -> Blueprint:
+        """The same system with whole tables, for any input."""
+        return replace(system, tables=[self.table(origin, True) for origin in combination.tables])
 
     def translate(self, system: Blueprint, beam: int | None = None) -> dict[str, Output]:
         """Dev and test, by default with the beam that the system was tuned with."""
@@ -135,18 +138,18 @@ class Models:
         settings = self.settings.adaptation
         return {part: adapt(self.run, self._own, each, settings) for part, each in outputs.items()}
 
-    def table(self, origin: Part | Interpolation | Fragments) -> Path:
+    def table(self, origin: Part | Interpolation | Fragments, is_whole: bool) -> Path:
         if isinstance(origin, Interpolation):
-            files = list(map(self.table, origin.parts))
+            files = [self.table(part, is_whole) for part in origin.parts]
             weights = self._weigh(list(map(self.language_model, origin.parts)))
-            lines = self.encode([*self.data.dev.source, *self.data.test.source], "source")
-            return _mix_tables(self.run, files, weights, lines) / TENSORS
+            return table_mixture(self.run, files, weights) / TENSORS
+        only_for = None if is_whole or origin == self.talks else self._input_tokens
         if isinstance(origin, Fragments):  # They are aligned anew, among themselves.
             training = replace(self.training, tokenized=True, casing="keep")
             stages = Stages(self.run, [self._fragments(origin)], training)
-            return stages.phrase_table(stages.everything)
+            return stages.phrase_table(stages.everything, only_for)
         stages, used = self._pairs(origin)
-        return stages.phrase_table(used)
+        return stages.phrase_table(used, only_for)
 
     def language_model(self, origin: Part | Interpolation) -> Path:
         if isinstance(origin, Interpolation):
@@ -195,6 +198,14 @@ class Models:
         references = [self.encode(lines, "target", casing) for lines in corpus.references]
         return ParallelCorpus(corpus.source, references)
 
+    @cached_property
+    def _input_tokens(self) -> list[str] | None:
+        """None under a morphology, whose lattices depend on all the words that a table has."""
+        if self._whole.morphology:
+            return None
+        models = [self.table(self.talks, True)], [self.language_model(self.talks)], [1.0]
+        return _read(self.run, Blueprint.assemble(Translator, self._whole, *models), self._inputs)
+
     def _pairs(self, part: Part) -> tuple[Stages, Tensor]:
         """The stages that hold the part, and which of their pairs it has: bool [pairs]."""
         if part == self.talks:
@@ -219,7 +230,7 @@ class Models:
 
     def _fragments(self, origin: Fragments) -> ParallelCorpus:
         stages, used = self._pairs(origin.part)
-        folder = _extract_fragments(self.run, self.table(self.talks), stages.corpus, used)
+        folder = _extract_fragments(self.run, self.table(self.talks, True), stages.corpus, used)
         source, target = (read_lines(folder / name) for name in _SIDES)
         return ParallelCorpus(source, [target])
 
@@ -271,14 +282,10 @@ def _try_lm(
         return [*figures, 10 ** -float(lm.score_words(dev).values.double().mean())]
 
 
-@step("table mixture")
-def _mix_tables(
-    steps: Steps, folder: Path, files: list[Path], weights: list[float], lines: list[str]
-) -> None:
-    """Only the phrases of `lines` are mixed, which spares gigabytes and changes none."""
-    inputs = [Lattices.from_text(Text.from_lines(lines))]
-    tables = [filter_table(PhraseTable.load(file, steps.device), inputs) for file in files]
-    mix_tables(tables, weights).save(folder / TENSORS)
+@value_step("inputs of the search")
+def _read(steps: Steps, system: Blueprint, lines: list[str]) -> list[str]:
+    chunks = system.load(steps.device).chunks(lines)
+    return [line for chunk in chunks for line in chunk.inputs.lattices.arc_words().lines()]
 
 
 @step("fragments")

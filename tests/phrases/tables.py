@@ -27,10 +27,10 @@ def entries(table):
     sizes = table.pair_offsets.diff().tolist()
     columns = [
         [phrase for phrase, size in zip(phrases, sizes, strict=True) for _ in range(size)],
-        table.target_vocabulary.decode(table.pairs.targets),
+        table.target_vocabulary.decode(table.pairs.targets.to_ragged()),
         table.scores.double().exp().tolist(),
         table.reordering.double().exp().tolist(),
-        [sorted(map(tuple, links)) for links in table.pairs.links.tolist()],
+        [sorted(map(tuple, links)) for links in table.pairs.links.to_ragged().tolist()],
     ]
     return [Entry(*row) for row in zip(*columns, strict=True)]
 

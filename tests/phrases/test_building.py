@@ -227,11 +227,13 @@ def test_ted_equals_moses(real_data):
     assert len(kept) == len(moses)
     our_targets = ours.target_vocabulary.decode(ours.pairs.targets.select(kept))
     our_rows = dict(zip(zip(sources, our_targets, strict=True), kept.tolist(), strict=True))
-    their_pairs = zip(sources, moses.target_vocabulary.decode(moses.pairs.targets), strict=True)
+    their_pairs = zip(
+        sources, moses.target_vocabulary.decode(moses.pairs.targets.to_ragged()), strict=True
+    )
     rows = torch.tensor([our_rows[pair] for pair in their_pairs])
     torch.testing.assert_close(ours.scores[rows], moses.scores, atol=2e-5, rtol=0)
     torch.testing.assert_close(ours.reordering[rows], moses.reordering, atol=2e-5, rtol=0)
-    torch.testing.assert_close(ours.pairs.links.select(rows), moses.pairs.links)
+    torch.testing.assert_close(ours.pairs.links.select(rows), moses.pairs.links.to_ragged())
 
 
 def pair_ranges(table):

@@ -38,7 +38,7 @@ def listed(table):
     table = table.cpu()
     nodes = torch.repeat_interleave(table.pair_offsets.diff())
     sources = table.source_vocabulary.decode(trie_phrases(table.trie_keys, nodes))
-    targets = table.target_vocabulary.decode(table.pairs.targets)
+    targets = table.target_vocabulary.decode(table.pairs.targets.to_ragged())
     values = torch.cat([table.scores, table.reordering], 1).exp().tolist()
     rows = zip(sources, targets, values, table.pairs.links.lengths.tolist(), strict=True)
     entries = {(source, target): (value, links) for source, target, value, links in rows}

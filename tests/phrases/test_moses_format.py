@@ -124,7 +124,9 @@ def test_50000_translations_with_shuffled_reordering_rows(read, tmp_path):
     table = read(lines, "".join(f"a ||| w{n} ||| {n} 1 1 1 1 1\n" for n in shuffled))
     write_moses_table(table, tmp_path / "pt.gz", tmp_path / "rt.gz")
     for each in (table, read_moses_table(tmp_path / "pt.gz", tmp_path / "rt.gz")):
-        assert each.target_vocabulary.decode(each.pairs.targets) == [f"w{n}" for n in numbers]
+        assert each.target_vocabulary.decode(each.pairs.targets.to_ragged()) == [
+            f"w{n}" for n in numbers
+        ]
         assert each.scores[:, 0].exp().round().tolist() == list(numbers)
         assert torch.equal(each.reordering[:, 0], each.scores[:, 0])
 

@@ -5,9 +5,10 @@ Only `\\n` ends a line. A byte order mark, CRLF and a missing final newline make
 
 import codecs
 import re
+import struct
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -19,6 +20,7 @@ from mt_torch.errors import InputError, StrPath
 from mt_torch.jobs.writing import atomic_file
 
 BLOCK_BYTES = 1 << 22
+_LARGE_BYTES = 1 << 20  # Less would not repay the import of pyarrow.
 _CARRIAGE_RETURNS = re.compile(rb"(?<!\r)\r++\n")
 _used_inputs: WeakSet[BinaryIO] = WeakSet()
 
@@ -62,11 +64,23 @@ def clean_block(block: Block, path: StrPath) -> Block:
     if b"\r" in data:  # A file that was converted to CRLF twice has more.
         data = _CARRIAGE_RETURNS.sub(b"\n", data)
     try:
-        data.decode()
+        if len(data) < _LARGE_BYTES or not _is_utf8(data):
+            data.decode()
     except UnicodeDecodeError as error:
         line = block.first_line + data.count(b"\n", 0, error.start)
         raise InputError("is not UTF-8; save the file as UTF-8", path, line) from None
     return Block(data, block.first_line)
+
+
+def _is_utf8(data: bytes) -> bool:
+    """Unlike `bytes.decode`, this lets other threads run."""
+    import pyarrow
+
+    buffers = map(pyarrow.py_buffer, [struct.pack("2q", 0, len(data)), data])
+    with suppress(pyarrow.ArrowInvalid):
+        pyarrow.LargeStringArray.from_buffers(1, *buffers).validate(full=True)
+        return True
+    return False
 
 
 def read_lines(path: StrPath) -> list[str]:

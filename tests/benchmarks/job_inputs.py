@@ -147,8 +147,25 @@ def _spoken(inputs, path, name):
     write_lines(path, strip_punctuation(inputs.lines(f"{name}.raw.en"), "en"))
 
 
-def _moses_system(inputs, path):
-    tables, model = inputs["text-tables"], inputs["train.arpa.gz"]
+def _reference(inputs, path, name, ending):
+    """The tokens of the TED system's training set, or of its test set with their lists."""
+    file = (
+        f"train.{ending}.xz" if name == "ted" else f"tst2010.{ending.replace('nbest', 'nbest.gz')}"
+    )
+    write_lines(path, read_lines(inputs.data / "reference/ted-moses" / file))
+
+
+def _copies(inputs, path, count, name):
+    if not name.endswith(".nbest"):
+        path.write_bytes(inputs[name].read_bytes() * int(count))
+        return
+    rows = [(int(line.split(None, 1)[0]), line.split(None, 1)[1]) for line in inputs.lines(name)]
+    shifts = (copy * (rows[-1][0] + 1) for copy in range(int(count)))
+    write_lines(path, (f"{shift + number} {rest}" for shift in shifts for number, rest in rows))
+
+
+def _moses_system(inputs, path, name):
+    tables, model = inputs[f"{name}.tables"], inputs[f"{name}.arpa.gz"]
     shutil.copytree(tables, path)
     shutil.copy(model, path / "lm.arpa.gz")
     (path / "moses.ini").write_text(MOSES_INI)
@@ -156,6 +173,9 @@ def _moses_system(inputs, path):
 
 # By the pattern of a file's name: a function, or a command line with the pattern's groups in {}.
 RECIPES = {
+    r"(\d+)x\.(.+)": _copies,
+    r"(ted|tst)\.(en|fr|nbest)": _reference,
+    r"ted\.rescorer": f"rescore train --lm @ted.lm {EN_FR} --tokenized --output OUT",
     r"(\w+)\.raw\.(\w+)": _raw_text,
     r"(\w+)\.cased\.fr": "tokenize --lang fr --input @{0}.raw.fr --output OUT",
     r"(\w+)\.(en|fr|zh)": "tokenize --lang {1} --lowercase --input @{0}.raw.{1} --output OUT",
@@ -165,10 +185,10 @@ RECIPES = {
     r"(\w+)\.out": "translate @large/imported --beam 1 --input @{0}.en --output OUT",
     r"(\w+)\.nbest": "translate @large/imported --input @{0}.en --nbest 100 --nbest-file OUT",
     r"test\.plf": _lattices,
-    "text-tables": "extract @train.en @train.fr @train.align --format moses --output OUT",
-    "moses": _moses_system,
-    r"moses/moses\.ini": lambda inputs, _: inputs["moses"],
-    "imported": "import-moses @moses/moses.ini --output OUT",
+    r"(\w+)\.tables": "extract @{0}.en @{0}.fr @{0}.align --format moses --output OUT",
+    r"(\w+)\.moses": _moses_system,
+    r"(\w+\.moses)/moses\.ini": lambda inputs, _, folder: inputs[folder],
+    "imported": "import-moses @train.moses/moses.ini --output OUT",
     "system": f"train {RAW_CORPUS} {RAW_DEV} --output OUT",
     "btg": f"train {RAW_CORPUS} {RAW_DEV} --decoder btg --quality fast --output OUT",
     "recaser": "recase train @train.cased.fr --lang fr --output OUT",

@@ -36,6 +36,7 @@ lists = [[row[1] for row in group] for _, group in itertools.groupby(rows, lambd
 for hypotheses, matrix in zip(lists, fastchrf.pairwise_chrf(lists, lists)):
     print(max(zip(map(sum, matrix), hypotheses))[1])
 """
+_INPUT = re.compile(r"@([\w./-]+)")
 NEW_MODEL = "rm -rf model; "
 MOSES2 = "moses2 -f moses2.ini -threads $T -search-algorithm 1"
 MERT_START = r"printf '%s\n' '{}' '{}' '{}' > init.opt".format("0.3 " * 14, "0 " * 14, "1 " * 14)
@@ -50,6 +51,14 @@ class Peer(NamedTuple):
     def is_available(self, bench):
         return all(map(bench.peer, self.programs.split()))
 
+    def reading(self, replacements):
+        """The same peer, with other inputs in place of the named ones."""
+
+        def replace(script):
+            return _INPUT.sub(lambda name: f"@{replacements[name[1]]}", script)
+
+        return self._replace(script=replace(self.script), setup=replace(self.setup))
+
     def time(self, bench, inputs):
         if callable(self.setup):
             self.setup(bench, inputs)
@@ -63,13 +72,13 @@ def _shell(bench, inputs, script):
     if moses_script := bench.peer("train-model.perl"):
         folders.append(Path(moses_script).parents[1] / "tokenizer")
     path = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
-    script = re.sub(r"@([\w./-]+)", lambda name: shlex.quote(str(inputs[name[1]])), script)
+    script = _INPUT.sub(lambda name: shlex.quote(str(inputs[name[1]])), script)
     threads = [f"{name}={bench.threads}" for name in ("T", "RAYON_NUM_THREADS")]
     return ["env", f"PATH={path}", *threads, "sh", "-c", PRELUDE + script]
 
 
 def _convert_for_moses2(bench, inputs):
-    Moses2(bench, inputs["large/moses"])
+    Moses2(bench, inputs["large/train.moses"])
 
 
 _MOSES, _KENLM = "train-model.perl", "lmplz build_binary query"
@@ -83,7 +92,7 @@ PEERS = {
         f"{MOSES2} -i @dev.en -n-best-list lists 100 distinct",
         _convert_for_moses2,
     ),
-    "import-moses": Peer("Moses, loading", "moses", "cd @moses; moses -f moses.ini"),
+    "import-moses": Peer("Moses, loading", "moses", "cd @train.moses; moses -f moses.ini"),
     "align": Peer(
         "eflomal", "eflomal-align", "eflomal-align -s @train.en -t @train.fr -f f -r r --overwrite"
     ),
@@ -98,7 +107,7 @@ PEERS = {
     "prune": Peer(
         "filter-model-given-input.pl",
         "filter-model-given-input.pl",
-        "model=$PWD/model; cd @moses; filter-model-given-input.pl $model moses.ini @test.en",
+        "model=$PWD/model; cd @train.moses; filter-model-given-input.pl $model moses.ini @test.en",
         NEW_MODEL,
     ),
     "select": Peer(

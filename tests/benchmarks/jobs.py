@@ -65,7 +65,7 @@ LISTS = "--source @test.en --nbest @test.nbest"
 class Job(NamedTuple):
     name: str  # the command, and after a comma its variant
     arguments: str  # @name is one of the inputs, and OUT the output
-    call: Callable[[Inputs], object]
+    call: Callable[[Inputs], object] | None = None
     edits: str | None = None  # the input of which OUT starts as a copy
     takes_device: bool = True
 
@@ -195,8 +195,8 @@ JOBS = [
     ),
     Job(
         "import-moses",
-        "@moses/moses.ini --output OUT",
-        lambda i: import_moses(i["moses/moses.ini"]).save(i.output),
+        "@train.moses/moses.ini --output OUT",
+        lambda i: import_moses(i["train.moses/moses.ini"]).save(i.output),
     ),
     Job(
         "export-moses",
@@ -207,9 +207,9 @@ JOBS = [
     Job("extract", "@train.en @train.fr @train.align --output OUT", _extract),
     Job(
         "prune",
-        "@text-tables --text @test.en --format moses --output OUT",
+        "@train.tables --text @test.en --format moses --output OUT",
         lambda i: shrink_files(
-            i["text-tables"], i.output, Shrinking(i["test.en"]), "moses", i.device
+            i["train.tables"], i.output, Shrinking(i["test.en"]), "moses", i.device
         ),
     ),
     Job(

@@ -109,6 +109,11 @@ def forget_text():
     turkish._perceptron.cache_clear()
 
 
+def is_chosen(name):
+    """Whether `$MT_TORCH_JOBS` has an entry that the name starts with, or is not set."""
+    return name.startswith(tuple(os.environ.get("MT_TORCH_JOBS", "").split(",")))
+
+
 def format_cell(value):
     """None is a dash, and a tuple stands in one cell."""
     if isinstance(value, tuple):

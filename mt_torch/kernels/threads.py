@@ -51,7 +51,7 @@ def stream_threads(function: Callable[[Item], Result], items: Iterable[Item]) ->
     running: deque[Future[Result]] = deque()
     for item in items:
         running.append(_pool(threads).submit(function, item))
-        if len(running) > 2 * threads:
+        if len(running) > threads + 1:
             yield running.popleft().result()
     while running:
         yield running.popleft().result()

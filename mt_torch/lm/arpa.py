@@ -4,8 +4,8 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
+from itertools import chain, groupby, islice
+from operator import attrgetter, itemgetter
 from typing import NamedTuple, NoReturn
 
 import torch
@@ -15,15 +15,8 @@ from mt_torch.corpus.lines import Block, open_output, read_blocks
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
 from mt_torch.kernels.threads import stream_threads
-from mt_torch.lm.ngrams import (
-    END,
-    LOG_ZERO,
-    START,
-    UNKNOWN,
-    ListedNGrams,
-    NGramTable,
-    RepeatedNGramError,
-)
+from mt_torch.lm.linking import Linker, ListedNGrams, RepeatedNGramError
+from mt_torch.lm.ngrams import END, LOG_ZERO, START, UNKNOWN, NGramTable
 from mt_torch.tensors.hashing import ABSENT
 from mt_torch.tensors.numbers import format_floats, parse_floats
 from mt_torch.tensors.ragged import Ragged
@@ -34,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 MISSING_WORD_SCORE = -100.0  # as in KenLM
 _MAX_MAGNITUDE = 1e6  # Sums of scores must stay finite.
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 22
 _BLOCK_NGRAMS = 1 << 15
 _DECIMALS = 7
 _HEADING = re.compile(rb"\\(?:data\\|end\\|\d+-grams:)(?=[ \t]*\n)")
@@ -57,30 +50,23 @@ def read_arpa(path: StrPath) -> NGramTable:
     if header is None:
         raise InputError(f"is not an ARPA file (no {_DATA} line) or an mt_torch model", path)
     counts = _read_counts(header, path)
-    lists: list[ListedNGrams] = []
-    lines: list[Tensor] = []
-    for order, count in enumerate(counts, 1):
-        heading, blocks = _expect(sections, f"\\{order}-grams:", path)
-        if order == 1:
-            vocabulary, listed, numbers = _read_unigrams(blocks, path)
-        else:
-            listed, numbers = _read_ngrams(blocks, order, vocabulary, path)
-        if len(numbers) != count:
-            cause = f"{len(numbers)} {order}-grams follow, but the header announces {count}"
-            raise InputError(f"{cause}; the file is truncated or was edited", path, heading.line)
-        if order == 1:
-            vocabulary, listed = _add_markers(vocabulary, listed, path)
-        lists.append(listed)
-        lines.append(numbers)
+    lists = (_List(order, count, sections, path) for order, count in enumerate(counts, 1))
+    done = [next(lists)]
+    vocabulary, unigrams = _add_markers(*done[0].read_unigrams(), path)
+    linker = Linker(unigrams)
+    for listed in lists:
+        linker.add_order(partial(listed.read_block, vocabulary), listed.blocks)
+        listed.check_count()
+        done.append(listed)
     _expect(sections, _END, path)
     for _ in sections:  # A compressed file's checksum comes last.
         pass
-    lists[-1].backoffs.zero_()
-    _clamp_positive_scores(lists, path)
+    linker.orders[-1].backoffs.zero_()
+    _clamp_positive_scores([ngrams.scores for ngrams in linker.orders], path)
     try:
-        table = NGramTable.from_lists(vocabulary, lists)
+        table = linker.finish(vocabulary)
     except RepeatedNGramError as error:
-        line = int(lines[error.order - 1][error.row])
+        line = done[error.order - 1].line_of(error.row)
         raise InputError("this n-gram is listed twice; remove one", path, line) from None
     if UNKNOWN in vocabulary.words:
         return table
@@ -135,32 +121,48 @@ def _read_counts(blocks: Iterable[Block], path: StrPath) -> list[int]:
     return counts
 
 
-def _read_unigrams(
-    blocks: Iterable[Block], path: StrPath
-) -> tuple[Vocabulary, ListedNGrams, Tensor]:
-    parts = list(blocks)
-    entries = _Entries(Block(b"".join(part.data for part in parts), parts[0].first_line), 1, path)
-    vocabulary, ids = Vocabulary.build(entries.tokens, entries.words[:, 0])
-    repeated = ids != torch.arange(len(ids), device=CPU)
-    entries.refuse(repeated, entries.words, "the word '{}' is listed twice; remove one")
-    return vocabulary, ListedNGrams(ids[:, None], *entries.numbers()), entries.lines
+class _List:
+    """The section of one order. Its blocks may be read side by side."""
 
+    def __init__(self, order: int, count: int, sections: Iterator[_Section], path: StrPath) -> None:
+        self.order, self.count, self.path = order, count, path
+        self.heading, self.blocks = _expect(sections, f"\\{order}-grams:", path)
+        self._lines: list[range] = []  # of the n-grams that were read
 
-def _read_ngrams(
-    blocks: Iterable[Block], order: int, vocabulary: Vocabulary, path: StrPath
-) -> tuple[ListedNGrams, Tensor]:
-    """The n-grams of one section, and the line of each."""
-    index = vocabulary.hash_index
+    def read_unigrams(self) -> tuple[Vocabulary, ListedNGrams]:
+        parts = list(self.blocks)
+        entries = self._entries(Block(b"".join(part.data for part in parts), parts[0].first_line))
+        vocabulary, ids = Vocabulary.build(entries.tokens, entries.words[:, 0])
+        repeated = ids != torch.arange(len(ids), device=CPU)
+        entries.refuse(repeated, entries.words, "the word '{}' is listed twice; remove one")
+        unigrams = ListedNGrams(ids[:, None], *entries.numbers())
+        self.check_count()
+        return vocabulary, unigrams
 
-    def parse(block: Block) -> tuple[ListedNGrams, Tensor]:
-        entries = _Entries(block, order, path)
-        numbers = entries.numbers()
-        ids = index.find(entries.tokens.hashes.index_select(0, entries.words.view(-1)))
-        entries.refuse(ids == ABSENT, entries.words, "the word '{}' is not among the 1-grams")
-        return ListedNGrams(ids.view(-1, order), *numbers), entries.lines
+    def read_block(self, vocabulary: Vocabulary, block: Block) -> ListedNGrams:
+        entries = self._entries(block)
+        numbers, words = entries.numbers(), entries.words.view(-1)
+        ids = vocabulary.hash_index.find(entries.tokens.hashes.index_select(0, words))
+        entries.refuse(ids == ABSENT, words, "the word '{}' is not among the 1-grams")
+        return ListedNGrams(ids.view(-1, self.order), *numbers)
 
-    parts, lines = zip(*stream_threads(parse, blocks), strict=True)
-    return ListedNGrams.concatenate(parts), torch.cat(lines)
+    def check_count(self) -> None:
+        if (found := sum(map(len, self._lines))) != self.count:
+            cause = f"{found} {self.order}-grams follow, but the header announces {self.count}"
+            cause += "; the file is truncated or was edited"
+            raise InputError(cause, self.path, self.heading.line)
+
+    def line_of(self, row: int) -> int:
+        lines = chain.from_iterable(sorted(self._lines, key=attrgetter("start")))
+        return next(islice(lines, row, None))
+
+    def _entries(self, block: Block) -> "_Entries":
+        entries = _Entries(block, self.order, self.path)
+        lines = entries.lines
+        _, sizes = (lines - torch.arange(len(lines), device=CPU)).unique_consecutive(False, True)
+        firsts = lines[sizes.cumsum(0) - sizes]
+        self._lines.extend([*map(range, firsts.tolist(), (firsts + sizes).tolist())])
+        return entries
 
 
 class _Entries:
@@ -222,14 +224,14 @@ def _add_markers(
     vocabulary, (_, ids) = Vocabulary.union([vocabulary, Vocabulary.from_words(missing)])
     zeros = unigrams.scores.new_zeros(len(missing))
     added = ListedNGrams(ids[:, None], zeros + MISSING_WORD_SCORE, zeros)
-    return vocabulary, ListedNGrams.concatenate([unigrams, added])
+    return vocabulary, ListedNGrams(*map(torch.cat, zip(unigrams, added, strict=True)))
 
 
-def _clamp_positive_scores(lists: list[ListedNGrams], path: StrPath) -> None:
-    if count := sum(int((listed.scores > 0).count_nonzero()) for listed in lists):
+def _clamp_positive_scores(orders: list[Tensor], path: StrPath) -> None:
+    if count := sum(int((scores > 0).count_nonzero()) for scores in orders):
         logger.warning("%s has %d positive log probabilities, which are read as 0.", path, count)
-        for listed in lists:
-            listed.scores.clamp_(max=0)
+        for scores in orders:
+            scores.clamp_(max=0)
 
 
 def write_arpa(table: NGramTable, path: StrPath) -> None:

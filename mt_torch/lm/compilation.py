@@ -1,7 +1,6 @@
 """From n-gram tables to the rows of the automaton, and back."""
 
 from functools import partial
-from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -22,10 +21,13 @@ _FEW_ARCS = (
 
 
 def compile_automaton(table: NGramTable) -> Tensor:
-    """The int32 rows [rows, 3] that `lm.automaton` describes. Shorter states come first."""
-    orders, task = table.orders, table.task
-    unigrams, word_count = orders[0], len(table.vocabulary)
-    device = unigrams.words.device
+    """The int32 rows [rows, 3] that `lm.automaton` describes. Shorter states come first.
+
+    A table that the caller does not keep is freed as the rows fill.
+    """
+    orders, task, word_count = list(table.orders), table.task, len(table.vocabulary)
+    del table
+    device = orders[0].words.device
     size_bits = _size_bits(word_count, device)
     rows_for_arcs = 1 + (1 << size_bits)
     rows_for_arcs[0] = 1
@@ -38,7 +40,8 @@ def compile_automaton(table: NGramTable) -> Tensor:
     row_count = 1 + word_count
     states = [torch.full((1,), ROOT, dtype=torch.int32, device=device)]
     layouts = []
-    for ngrams, longer in pairwise(orders):
+    for n in range(1, len(orders)):
+        ngrams, longer = orders[n - 1 : n + 1]
         first_arcs = count_references(longer.contexts, len(ngrams.words), task).cumsum_(0)
         sizes = task.rowwise(state_sizes, first_arcs[:-1], first_arcs[1:], ngrams.backoffs)
         ends = torch.cumsum(sizes, 0, out=task.empty(sizes, len(sizes))).add_(row_count)
@@ -48,15 +51,17 @@ def compile_automaton(table: NGramTable) -> Tensor:
         shortened = task.rowwise(partial(states[-1].index_select, 0), ngrams.suffixes)
         states.append(task.rowwise(_own_state_or_suffix, sizes, ends, shortened))
         layouts.append((task.rowwise(Tensor.bool, sizes), first_arcs, shortened))
-        del sizes, ends
+        del ngrams, longer, sizes, ends
     states.append(task.rowwise(partial(states[-1].index_select, 0), orders[-1].suffixes))
 
+    columns = [(own.words, _bits(own.scores), _bits(own.backoffs)) for own in orders]
+    del orders
     rows = task.empty(states[0], row_count, 3)
     rows[ROOT] = 0
-    rows[1 : 1 + word_count] = torch.stack([unigrams.words, _bits(unigrams.scores), states[1]], 1)
-    for n, (is_state, first_arcs, shortened) in enumerate(layouts, 1):
-        header = (states[n], _bits(orders[n - 1].backoffs), shortened)
-        arcs = (orders[n].words, _bits(orders[n].scores), states[n + 1])
+    rows[1 : 1 + word_count] = torch.stack([*columns[0][:2], states[1]], 1)
+    while layouts:
+        (is_state, first_arcs, shortened), arcs = layouts.pop(), (*columns.pop()[:2], states.pop())
+        header = states[-1], columns[-1][2], shortened
         _fill_states(len(is_state), is_state, header, first_arcs, arcs, size_bits, rows)
     return rows
 

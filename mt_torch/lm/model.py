@@ -97,7 +97,9 @@ class NGramModel(nn.Module):
     @staticmethod
     def from_table(table: NGramTable) -> "NGramModel":
         """A model on the table's device."""
-        return NGramModel(table.vocabulary, compile_automaton(table), len(table.orders))
+        vocabulary, order, handed = table.vocabulary, len(table.orders), [table]
+        del table  # So that it can be freed while it is compiled.
+        return NGramModel(vocabulary, compile_automaton(handed.pop()), order)
 
     @staticmethod
     def load(path: StrPath, device: Device = "auto") -> "NGramModel":
@@ -146,8 +148,7 @@ class NGramModel(nn.Module):
         """The log10 probability of each tokenized sentence, its end included: float32 [L]."""
 
         def score_block(data: bytes) -> Tensor:
-            scores = self.score_words(self.encode(data))
-            return scores.with_values(scores.values.double()).sum().float()
+            return self.score_words(self.encode(data)).totals().float()
 
         def score_part(first: int) -> Tensor:
             return torch.cat(halving_lines(score_block, join_lines(rows[first : first + size])))
@@ -233,8 +234,7 @@ def write_scores(
     def score(ids: Ragged) -> bytes:
         scores = model.score_words(ids)
         if not per_word:
-            totals = scores.with_values(scores.values.double()).sum()
-            return format_floats(totals, _DECIMALS).values.numpy().tobytes()
+            return format_floats(scores.totals(), _DECIMALS).values.numpy().tobytes()
         numbers, offsets = format_floats(scores.values, _DECIMALS)
         numbers.index_fill_(0, offsets[1:] - 1, SPACE)
         numbers.index_fill_(0, offsets[scores.offsets[1:].cpu()] - 1, NEWLINE)

@@ -22,7 +22,7 @@ from mt_torch.lm.automaton import (
 )
 from mt_torch.tensors.ragged import Ragged
 
-_CPU_ROWS_PER_LANE = 1024
+_CPU_ROWS_PER_LANE = 512
 
 
 class _Walks(NamedTuple):

@@ -8,6 +8,8 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +28,7 @@ from mt_torch.nbest.moses_format import SEPARATOR, format_features, unescape
 from mt_torch.tensors.numbers import parse_floats
 from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.text import Text
-from mt_torch.tensors.tokens import NEWLINE, SPACE, Tokens, byte_tensor, split_words
+from mt_torch.tensors.tokens import NEWLINE, SPACE, Tokens, byte_lines, byte_tensor, split_words
 from mt_torch.tensors.vocabulary import Vocabulary
 
 UNLABELLED = "Features"  # the name of values that come before any label
@@ -57,7 +59,9 @@ def parse_totals(column: Column) -> Tensor:
 
 def parse_features(column: Column) -> tuple[Tensor, Layout]:
     """Values after labels such as `LM0=` or `lm:`, the same on every line: float32 [H, F]."""
-    data = column.data.replace(b"=", b"= ")  # Some decoders write `LM0=-9.1`.
+    data, text = column.data, np.frombuffer(column.data, np.uint8)
+    if ((text[:-1] == ord("=")) & (text[1:] != SPACE)).any():  # Some decoders write `LM0=-9.1`.
+        data = data.replace(b"=", b"= ")
     words = split_words(data[: data.index(b"\n")].decode())
     labels = [place for place, word in enumerate(words) if word.endswith(("=", ":"))]
     places: dict[str, list[int]] = {}
@@ -156,14 +160,12 @@ class Rows(NamedTuple):
     @staticmethod
     def cut(block: Block, width: int) -> "Rows":
         """Find the first `width` fields of each line."""
-        text = byte_tensor(block.data)
-        ends = np.flatnonzero(text.numpy() == NEWLINE) + 1
-        lines = Ragged(text, torch.from_numpy(np.append(0, ends)))
-        stops = torch.empty((len(ends), width), dtype=torch.int64, device=CPU)
-        widths, sentences = stops.new_empty((2, len(ends)))
-        _cut_line(len(ends), lines, stops, widths, sentences)
+        lines = byte_lines(block.data)
+        stops = torch.empty((lines.row_count, width), dtype=torch.int64, device=CPU)
+        widths, sentences = stops.new_empty((2, len(stops)))
+        _cut_line(len(stops), lines, stops, widths, sentences)
         kept = (sentences != _BLANK).nonzero().squeeze(1)
-        lines = lines if len(kept) == len(ends) else lines.select(kept)
+        lines = lines if len(kept) == len(stops) else lines.select(kept)
         return Rows(lines, stops[kept], widths[kept], sentences[kept], kept + block.first_line)
 
     @staticmethod
@@ -278,7 +280,7 @@ class _Table(NamedTuple):
     """The lines of the sentences from `first` to `stop`."""
 
     rows: Rows
-    columns: list[Column]
+    path: StrPath
     places: dict[str, int]  # of the optional fields
     first: int
     stop: int
@@ -312,10 +314,14 @@ def _tables(blocks: Iterator[Block], path: StrPath, sentences: int | None) -> It
     first, places = 0, dict[str, int]()
     for rows, is_last in _whole_sentences(blocks, path, sentences):
         stop = sentences if is_last and sentences is not None else int(rows.sentences[-1]) + 1
-        columns = [Column(rows.column(n), path, rows.numbers) for n in range(rows.width)]
-        _identify(columns, places)
-        yield _Table(rows, columns, places.copy(), first, stop)
+        if len(places) < rows.width - 2:
+            _identify(_columns(rows, path), places)
+        yield _Table(rows, path, places.copy(), first, stop)
         first = stop
+
+
+def _columns(rows: Rows, path: StrPath) -> list[Column]:
+    return [Column(rows.column(place), path, rows.numbers) for place in range(rows.width)]
 
 
 def _whole_sentences(
@@ -323,12 +329,12 @@ def _whole_sentences(
 ) -> Iterator[tuple[Rows, bool]]:
     """Cut lines into fields, holding back each block's last sentence, which may go on."""
     pending: list[Rows] = []
-    previous, width, first_line = 0, 0, 0
-    for block in blocks:
-        if block.data.isspace():
-            continue
-        width = width or block.data.lstrip().partition(b"\n")[0].count(SEPARATOR) + 1
-        rows = Rows.cut(block, width)
+    previous, first_line = 0, 0
+    filled = (block for block in blocks if not block.data.isspace())
+    if (head := next(filled, None)) is None:
+        return
+    width = head.data.lstrip().partition(b"\n")[0].count(SEPARATOR) + 1
+    for rows in stream_threads(partial(Rows.cut, width=width), chain([head], filled)):
         first_line = first_line or int(rows.numbers[0])
         _check(rows, path, first_line, previous, sentences)
         last = int(rows.sentences[-1])
@@ -368,7 +374,8 @@ def _check(
 
 
 def _parse(table: _Table) -> MosesBlock:
-    rows, columns, places, first, stop = table
+    rows, path, places, first, stop = table
+    columns = _columns(rows, path)
     text, verbatim = _parse_hypotheses(columns[1])
     features, layout = torch.zeros((len(text), 0), dtype=torch.float32, device=CPU), Layout()
     scores = torch.zeros(len(text), dtype=torch.float64, device=CPU)

@@ -11,17 +11,17 @@ from torch import Tensor
 from mt_torch.corpus.lines import Block, clean_block, raw_blocks
 from mt_torch.errors import InputError, StrPath
 from mt_torch.kernels.devices import CPU
-from mt_torch.kernels.launch import Array, kernel
+from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.kernels.threads import stream_threads
 from mt_torch.phrases.pairs import MAX_LINK_POSITION, REORDERING_SCORES, PhrasePairs
 from mt_torch.phrases.quantizing import LOG_FLOOR
 from mt_torch.phrases.trie import build_trie
-from mt_torch.tensors.hashing import ABSENT, HashIndex, mix
+from mt_torch.tensors.hashing import ABSENT, HashIndex, find_key, mix
 from mt_torch.tensors.numbers import parse_floats
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.tensors.sorting import sort_keys
 from mt_torch.tensors.text import Text
-from mt_torch.tensors.tokens import Tokens, byte_tensor
+from mt_torch.tensors.tokens import NEWLINE, SPACE, TAB, Tokens, byte_lines, byte_tensor, hash_token
 from mt_torch.tensors.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,8 @@ Parsed = TypeVar("Parsed")
 _SOURCE, _TARGET, _SCORES, _LINKS, _FIELD_COUNT = range(5)
 _BAR, _DASH, _ZERO, _NINE = b"|-09"
 MAX_WORDS = 1000  # The trie takes a step for each word of the longest phrase.
-_BLOCK_BYTES = 1 << 21
+_BLOCK_BYTES, _SIFTED_BLOCK_BYTES = 1 << 21, 1 << 23
+_PADDING = bytes(16)
 _SPREAD = 0x2545F4914F6CDD1D
 
 
@@ -40,18 +41,21 @@ class Sieve:
 
     def __init__(self, text: Text) -> None:
         ids, words = text.ids.to(CPU), text.vocabulary.tokens.hashes
-        pairs = _keys(ids.with_values(words[ids.values]))
+        hashes = words[ids.values]
+        pairs = hashes + _SPREAD * hashes.roll(1).where(ids.positions() > 0, 0)
         self._index = HashIndex.build(torch.cat([words, pairs]).unique())
 
-    def __call__(self, phrases: Ragged) -> Tensor:
-        """Bool [R], for rows of the hashes of words."""
-        is_missing = self._index.find(_keys(phrases)) == ABSENT
-        return offsets_of(is_missing)[phrases.offsets].diff() == 0
+    def __call__(self, data: bytes) -> tuple[Tensor, Tensor, Tensor]:
+        """Some lines as uint8 text, their numbers [L], and whether their sources pass: bool [L].
 
-
-def _keys(rows: Ragged) -> Tensor:
-    """A hash of each word together with the one before it in its row."""
-    return rows.values + _SPREAD * rows.values.roll(1).where(rows.positions() > 0, 0)
+        Those that pass come with the first and the last, which show whether this is a whole table.
+        """
+        lines = byte_lines(data, _PADDING)
+        passes = torch.empty(lines.row_count, dtype=torch.bool, device=CPU)
+        _sift_line(len(passes), lines, self._index, passes)
+        filled = (lines.lengths > 1).nonzero().squeeze(1)
+        rows = passes.index_fill(0, torch.cat([filled[:1], filled[-1:]]), True).nonzero().squeeze(1)
+        return lines.select(rows).values, rows, passes[rows]
 
 
 def read_moses_pairs(
@@ -91,12 +95,16 @@ class _Rows:
 
     def __init__(self, block: Block, path: StrPath, sieve: Sieve | None) -> None:
         self.path = path
-        self.tokens = Tokens.split(byte_tensor(block.data))
+        text, numbers, passes = (
+            sieve(block.data) if sieve else (byte_tensor(block.data), None, True)
+        )
+        self.tokens = Tokens.split(text)
         line_count = len(self.tokens.offsets) - 1
         starts, lengths = torch.empty((2, _FIELD_COUNT, line_count), dtype=torch.int64, device=CPU)
         hashes = torch.empty(line_count, dtype=torch.int64, device=CPU)
         _find_fields(line_count, self.tokens, starts, lengths, hashes)
-        self.lines = torch.arange(line_count, device=CPU) + block.first_line
+        numbers = torch.arange(line_count, device=CPU) if numbers is None else numbers
+        self.lines = numbers + block.first_line
         self.refuse(
             (lengths[_SCORES] == 0) & (self.tokens.offsets.diff() > 0),
             lambda row: "has no scores; a line is 'source ||| target ||| scores'",
@@ -109,8 +117,7 @@ class _Rows:
         first = kept.nonzero()[:1]  # Each sum is over the first row, if there is one.
         self.score_count = int(lengths[_SCORES, first].sum())
         self.first_line = int(self.lines[first].sum())
-        if sieve:
-            kept &= sieve(Ragged.from_slices(self.tokens.hashes, starts[_SOURCE], lengths[_SOURCE]))
+        kept &= passes
         if not kept.all():
             starts, lengths, hashes = starts[:, kept], lengths[:, kept].contiguous(), hashes[kept]
             self.lines = self.lines[kept]
@@ -176,7 +183,7 @@ class _Pairs(NamedTuple):
 def _parse_blocks(
     path: StrPath, parse: Callable[[_Rows], Parsed], sieve: Sieve | None
 ) -> Iterator[Parsed]:
-    blocks = raw_blocks(path, _BLOCK_BYTES)
+    blocks = raw_blocks(path, _SIFTED_BLOCK_BYTES if sieve else _BLOCK_BYTES)
     return stream_threads(lambda block: parse(_Rows(clean_block(block, path), path, sieve)), blocks)
 
 
@@ -209,6 +216,31 @@ def _wrong_score_count(found: int, expected: int) -> str:
     return f"has {found} scores where {expected} are expected"
 
 
+@device_function
+def _is_separator(text: Array, start: int, end: int) -> bool:
+    return end == start + 3 and text[start] == text[start + 1] == text[start + 2] == _BAR
+
+
+@kernel(grain=4096)
+def _sift_line(line: int, lines: Ragged, index: HashIndex, passes: Array) -> None:
+    """It reads only as far as the first word that fails, since most lines go."""
+    text, end, previous = lines.values, lines.offsets[line], 0
+    passes[line] = True
+    while True:
+        while text[end] in (SPACE, TAB):
+            end += 1
+        start = end
+        while text[end] not in (SPACE, TAB, NEWLINE):
+            end += 1
+        if start == end or _is_separator(text, start, end):
+            return
+        word = hash_token(text, start, end)
+        if find_key(index, word + _SPREAD * previous) == ABSENT:
+            passes[line] = False
+            return
+        previous = word
+
+
 @kernel(grain=4096)
 def _find_fields(line: int, tokens: Tokens, starts: Array, lengths: Array, hashes: Array) -> None:
     """Also hashes the source and target together, which is what joins the two tables."""
@@ -216,13 +248,7 @@ def _find_fields(line: int, tokens: Tokens, starts: Array, lengths: Array, hashe
     for field in range(_FIELD_COUNT):
         first = token
         while token < stop:
-            byte = tokens.starts[token]
-            if (
-                tokens.text[byte] == _BAR
-                and tokens.ends[token] == byte + 3
-                and tokens.text[byte + 1] == _BAR
-                and tokens.text[byte + 2] == _BAR
-            ):
+            if _is_separator(tokens.text, tokens.starts[token], tokens.ends[token]):
                 break
             if field <= _TARGET:
                 digest = mix(digest + field, tokens.hashes[token])

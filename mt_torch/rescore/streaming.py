@@ -6,6 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from mt_torch.corpus.lines import read_blocks, read_lines
 from mt_torch.errors import InputError, StrPath
@@ -13,12 +14,13 @@ from mt_torch.jobs.parts import open_job
 from mt_torch.jobs.progress import progress
 from mt_torch.jobs.resources import ALL_MEMORY, Resources
 from mt_torch.kernels.devices import BatchSize
+from mt_torch.kernels.threads import stream_threads
 from mt_torch.nbest.formats import ListBlock, output_format, read_list_blocks, write_list_text
 from mt_torch.nbest.lists import NBest
 from mt_torch.nbest.settings import MOSES, ListFormat, OutputFormat
 from mt_torch.rescore.rescorer import Lists, Rescorer
 
-_BLOCK_BYTES = BatchSize(1 << 21, 1 << 25)
+_BLOCK_BYTES = BatchSize(1 << 22, 1 << 24)
 
 
 def score_file(
@@ -49,12 +51,16 @@ def score_file(
                 pending.append(block)
                 yield Lists(sources, NBest(**vars(block.lists)), block.first_sentence)
 
-        for columns in rescorer.score_blocks(read(), names, tokenized):
-            block = pending.popleft()
+        def format_block(scored: tuple[ListBlock, dict[str, Tensor]]) -> tuple[bytes, int]:
+            block, columns = scored
             layout = {name: values.shape[1] for name, values in columns.items()}
             values = torch.cat([block.lists.features[:, :0], *columns.values()], 1)
-            yield block.append_features(values, layout, written)
-            advance(len(block.lists))
+            return block.append_features(values, layout, written), len(block.lists)
+
+        found = rescorer.score_blocks(read(), names, tokenized)
+        for text, lists in stream_threads(format_block, ((pending.popleft(), c) for c in found)):
+            yield text
+            advance(lists)
 
     with open_job(output, resources) as job:
         block_bytes = _BLOCK_BYTES.on(rescorer.device)

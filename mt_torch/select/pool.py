@@ -21,9 +21,9 @@ from mt_torch.jobs.writing import atomic_folder
 from mt_torch.kernels.threads import stream_threads
 from mt_torch.select.settings import Cut, Side
 from mt_torch.tensors.numbers import format_floats, parse_floats
-from mt_torch.tensors.ragged import Ragged, offsets_of
+from mt_torch.tensors.ragged import Ragged
 from mt_torch.tensors.sorting import sort_keys
-from mt_torch.tensors.tokens import NEWLINE, Tokens, byte_tensor, join_lines
+from mt_torch.tensors.tokens import Tokens, byte_lines, byte_tensor, join_lines
 
 _BLOCK_BYTES = 1 << 22
 DECIMALS = 6
@@ -61,18 +61,21 @@ class Lines:
     @cached_property
     def count(self) -> int:
         """It also checks the encoding, for a side that is copied but never scored."""
-        return sum(len(_line_ends(clean_block(raw, self.origin))) for raw in self.blocks())
+
+        def count(raw: Block) -> int:
+            return byte_lines(clean_block(raw, self.origin).data).row_count
+
+        return sum(stream_threads(count, self.blocks()))
 
     def kept(self, keep: Tensor, cleaned: bool = False) -> Iterator[Block]:
         """Each block's lines where `keep` [lines] is true, byte for byte unless `cleaned`."""
-        for raw in self.blocks():
-            block = clean_block(raw, self.origin) if cleaned else raw
-            ends = _line_ends(block)
-            mask = keep[block.first_line - 1 :][: len(ends)].cpu()
-            lengths = torch.from_numpy(np.diff(ends, prepend=-1))
-            lines = Ragged(byte_tensor(block.data), offsets_of(lengths))
-            data = lines.select(mask.nonzero().squeeze(1)).values.numpy().tobytes()
-            yield Block(data, block.first_line)
+
+        def pick(raw: Block) -> Block:
+            lines = byte_lines((clean_block(raw, self.origin) if cleaned else raw).data)
+            rows = keep[raw.first_line - 1 :][: lines.row_count].nonzero().squeeze(1).cpu()
+            return Block(lines.select(rows).values.numpy().tobytes(), raw.first_line)
+
+        return stream_threads(pick, self.blocks())
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,34 @@ class Pool:
         for lines, mask in zip(self.side(side), keep, strict=True):
             yield from lines.kept(mask, cleaned)
 
+    def sample(self, side: Side, size: int, seed: int) -> Block:
+        """So many clean lines, drawn in one pass and kept in the pool's order.
+
+        Each line gets a random key, and those with the lowest keys stay.
+        """
+        random, held = np.random.default_rng(seed), [byte_lines(b"")]
+        keys, bound = [torch.empty(0, dtype=torch.float64, device="cpu")], 1.0
+
+        def cut(origin: StrPath, raw: Block) -> Ragged:
+            return byte_lines(clean_block(raw, origin).data)
+
+        def thin_out() -> float:
+            drawn = torch.cat(keys)
+            rows = drawn.topk(min(size, len(drawn)), largest=False).indices.sort().values
+            keys[:], held[:] = [drawn[rows]], [Ragged.concatenate(held).select(rows)]
+            return float(keys[0].max()) if 0 < size == len(rows) else 1.0
+
+        for corpus in self.side(side):
+            for lines in stream_threads(partial(cut, corpus.origin), corpus.blocks()):
+                drawn = torch.from_numpy(random.random(lines.row_count))
+                rows = (drawn < bound).nonzero().squeeze(1)
+                keys.append(drawn[rows])
+                held.append(lines.select(rows))
+                if sum(map(len, keys)) > 2 * size:
+                    bound = thin_out()
+        thin_out()
+        return Block(held[0].values.numpy().tobytes(), 1)
+
     def write(self, keep: Sequence[Tensor], folder: StrPath) -> None:
         """Make a folder with the kept lines of each file, under its name.
 
@@ -142,10 +173,6 @@ class Pool:
             for lines, mask, prefix in files:
                 with open_output(temporary / (prefix * repeats + lines.name)) as stream:
                     stream.writelines(block.data for block in lines.kept(mask))
-
-
-def _line_ends(block: Block) -> np.ndarray:
-    return np.flatnonzero(np.frombuffer(block.data, np.uint8) == NEWLINE)
 
 
 def _as_blocks(batches: Callable[[], Iterator[ParallelCorpus]], side: str) -> Iterator[Block]:

@@ -75,7 +75,7 @@ class PerplexityScorer:
         """Float64 [lines], from tokens on the model's device."""
         words = self._words.find(tokens.hashes, self.model.unknown_word)
         gains = self._gains(Ragged(words, tokens.offsets))
-        return gains.with_values(gains.values.double()).sum().div_(gains.lengths).neg_()
+        return gains.totals().div_(gains.lengths).neg_()
 
     def _gains(self, ids: Ragged) -> Ragged:
         return self.model.score_words(ids)
@@ -175,13 +175,8 @@ def _fit_scorer(
     model = estimate_kneser_ney(text.to(device), settings.order, path=path)
     if settings.method == "perplexity":
         return PerplexityScorer(model)
-    sizes = [lines.count for lines in pool.side(side)]
-    generator = torch.Generator(CPU).manual_seed(settings.seed)
     # Each half of the sample has as many lines as the in-domain text.
-    sampled = torch.randperm(sum(sizes), generator=generator, device=CPU) < 2 * len(text)
-    return DifferenceScorer(
-        model, encoder.text(pool.kept(side, sampled.split(sizes), cleaned=True))
-    )
+    return DifferenceScorer(model, encoder.text([pool.sample(side, 2 * len(text), settings.seed)]))
 
 
 def _score_side(

@@ -32,18 +32,18 @@ class HashIndex(NamedTuple):
     mask: int
 
     @staticmethod
-    def build(keys: Tensor) -> "HashIndex":
-        """Index int64 keys [N]. Of equal keys, the first is found."""
-        spread = 4 if len(keys) < _SMALL else 2  # Room is cheap for few keys, and spares probes.
-        mask = (1 << (spread * len(keys)).bit_length()) - 1
-        homes = torch.empty_like(keys)
-        _find_homes(len(keys), keys, mask, homes)
-        homes, order = sort_keys(homes)
-        ranks = torch.arange(len(keys), device=keys.device)
-        places = (homes - ranks).cummax(0).values + ranks
-        size = max(mask, int(places[-1]) if len(keys) else 0) + 2  # An empty slot ends each probe.
+    def build(keys: Tensor, spread: float | None = None) -> "HashIndex":
+        """Index int64 keys [N] in over `spread` slots each. Of equal keys, the first is found."""
+        spread = spread or (4 if len(keys) < _SMALL else 2)  # Room spares probes.
+        mask = (1 << int(spread * len(keys)).bit_length()) - 1
+        places = torch.empty_like(keys)
+        _find_homes(len(keys), keys, mask, places)
+        places, order = sort_keys(places)
+        places = places.sub_(torch.arange(len(keys), device=keys.device)).cummax(0).values
+        last = int(places[-1]) + len(keys) - 1 if len(keys) else 0
+        size = max(mask, last) + 2  # An empty slot ends each probe.
         slots = torch.full((size, 2), ABSENT, device=keys.device)
-        slots[places] = torch.stack([keys[order], order], 1)
+        _fill_slots(len(keys), keys.contiguous(), order, places, slots)
         return HashIndex(slots, mask)
 
     def find(self, keys: Tensor, missing: int = ABSENT) -> Tensor:
@@ -65,6 +65,12 @@ def find_key(index: HashIndex, key: int) -> int:
 @kernel(grain=65536)
 def _find_homes(lane: int, keys: Array, mask: int, homes: Array) -> None:
     homes[lane] = mix(0, keys[lane]) & mask
+
+
+@kernel(grain=16384)
+def _fill_slots(rank: int, keys: Array, order: Array, shifts: Array, slots: Array) -> None:
+    slot = rank + shifts[rank]
+    slots[slot, 0], slots[slot, 1] = keys[order[rank]], order[rank]
 
 
 @kernel(grain=16384)

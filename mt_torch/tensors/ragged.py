@@ -107,6 +107,12 @@ class Ragged(NamedTuple):
             return self.values.new_zeros((self.row_count, *self.values.shape[1:]))
         return torch.segment_reduce(self.values, "sum", offsets=self.offsets, unsafe=True)
 
+    def totals(self) -> Tensor:
+        """The float64 sum of each row of float32 numbers, without a float64 copy of them: [R]."""
+        totals = self.values.new_empty(self.row_count, dtype=torch.float64)
+        _add_rows(self.row_count, self, totals)
+        return totals
+
     def tolist(self) -> list[list]:
         values = self.values.tolist()
         return [values[start:stop] for start, stop in pairwise(self.offsets.tolist())]
@@ -118,6 +124,14 @@ def _fill_ranges(row: int, starts: Array, offsets: Array, owners: Array, members
     for cell in range(offsets[row], offsets[row + 1]):
         owners[cell] = row
         members[cell] = cell + shift
+
+
+@kernel(grain=8192)
+def _add_rows(row: int, rows: Ragged, totals: Array) -> None:
+    total = 0.0
+    for cell in range(rows.offsets[row], rows.offsets[row + 1]):
+        total += rows.values[cell]
+    totals[row] = total
 
 
 @kernel(grain=8192)

@@ -13,6 +13,7 @@ from torch import Tensor
 from mt_torch.kernels.intrinsics import load_int64, trailing_zeros
 from mt_torch.kernels.launch import Array, device_function, kernel
 from mt_torch.tensors.hashing import mix
+from mt_torch.tensors.ragged import Ragged
 
 NEWLINE, SPACE, TAB = b"\n \t"
 _STARTS, _ENDS, _NEWLINES = range(3)
@@ -40,6 +41,13 @@ def join_lines(lines: Iterable[str]) -> bytes:
 def byte_tensor(data: bytes | bytearray) -> Tensor:
     """A uint8 CPU tensor of the bytes."""
     return torch.from_numpy(np.frombuffer(bytearray(data), dtype=np.uint8))
+
+
+def byte_lines(data: bytes, padding: bytes = b"") -> Ragged:
+    """Each line's bytes with its newline, on the CPU. The padding follows the last."""
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE) + 1
+    text = np.frombuffer(bytearray().join([data, padding]), np.uint8)
+    return Ragged(torch.from_numpy(text), torch.from_numpy(np.append(0, ends)))
 
 
 class Tokens(NamedTuple):
@@ -129,13 +137,17 @@ def _eight_bytes(text: Array, start: int, end: int) -> int:
     return load_int64(text, start) & ~(-1 << half << half)
 
 
-@kernel(grain=32768)
-def _hash_tokens(token: int, text: Array, starts: Array, ends: Array, hashes: Array) -> None:
-    start, end = starts[token], ends[token]
+@device_function
+def hash_token(text: Array, start: int, end: int) -> int:
+    """The text must go on for 16 bytes after the token."""
     digest = mix((end - start) * _LENGTH_SPREAD, _eight_bytes(text, start, end))
     while True:  # Nearly every word leaves after one turn, so the branch is predictable.
         start += 8
         digest = mix(digest, _eight_bytes(text, start, end))
         if start + 8 >= end:
-            break
-    hashes[token] = digest
+            return digest
+
+
+@kernel(grain=32768)
+def _hash_tokens(token: int, text: Array, starts: Array, ends: Array, hashes: Array) -> None:
+    hashes[token] = hash_token(text, starts[token], ends[token])

@@ -14,7 +14,7 @@ from mt_torch.tensors.ragged import Ragged, offsets_of
 from mt_torch.tensors.sorting import group_keys
 from mt_torch.tensors.tokens import NEWLINE, SPACE, Tokens, byte_tensor, join_lines
 
-_FIRST_BLOCK = 1 << 16
+_FIRST_BLOCK = 1 << 13
 
 
 class Vocabulary:
@@ -113,7 +113,7 @@ def number_by_first_occurrence(keys: Tensor) -> tuple[Tensor, Tensor]:
     numbers = torch.empty(len(keys), dtype=torch.int32, device=keys.device)
     start = 0
     while start < len(keys):
-        stop = max(_FIRST_BLOCK, 3 * start)
+        stop = max(_FIRST_BLOCK, 5 * start)
         numbers[start:stop] = HashIndex.build(keys[firsts]).find(keys[start:stop])
         unseen = (numbers[start:stop] == ABSENT).nonzero().squeeze(1) + start
         new = unseen[group_keys(keys[unseen]).first].sort().values

@@ -24,7 +24,7 @@ option = $(if $(value $2),$1'$(subst ','\'',$(value $2))')
 PIP = $(BIN)/pip install --quiet --constraint constraints.txt
 INSTALL = $(PIP) --editable
 
-.PHONY: setup demo test lint kernel-checks bench gpu-check
+.PHONY: setup demo test lint kernel-checks bench results gpu-check
 .PHONY: btec-arabic btec-turkish btec-chinese talk
 
 setup: .venv/installed
@@ -58,10 +58,13 @@ kernel-checks: setup
 bench: setup
 	$(BIN)/python -m tests.benchmarks $(BENCH)
 
-# Needs no network once set up. With BIN=..., it uses an environment that is already there.
-gpu-check: $(if $(filter .venv/bin,$(BIN)),setup)
-	$(BIN)/python -m pytest -q --gpu-only
-	$(BIN)/python -m tests.benchmarks --device cuda --repeats 1 $(or $(BENCH),gpu)
+results: bench
+	$(BIN)/python -m tests.benchmarks.publishing
+
+# Needs no network once set up. The tests run side by side, which spreads the compiling over the cores.
+gpu-check: $(ENVIRONMENT)
+	$(BIN)/python -m pytest -q --gpu-only --numprocesses auto --maxprocesses 16
+	$(BIN)/python -m tests.benchmarks --device cuda --repeats 1 gpu
 
 btec-arabic btec-turkish: $(ENVIRONMENT)
 	$(BIN)/python recipes/btec/$(@:btec-%=%).py $(RECIPE_OPTIONS)

@@ -20,7 +20,7 @@ from mt_torch.tensors.batching import map_runs
 from mt_torch.tensors.ragged import Ragged, expand_ranges, offsets_of
 from mt_torch.tensors.text import Text
 
-CPU_BATCH_BYTES = 16 << 20  # about what a core can keep in its caches
+CPU_BATCH_BYTES = 32 << 20  # With less, setting batches up shows; with more, threads stand idle.
 MAX_BATCH_BYTES = 12 << 30  # which also keeps a batch's edge numbers within 32 bits
 
 

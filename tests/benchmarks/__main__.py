@@ -1,13 +1,15 @@
 """Runs the `run(bench)` function of each `bench_NAME.py` beside this file."""
 
 import argparse
+import os
 from importlib import import_module
 from pathlib import Path
 
 import torch
 
 from mt_torch.kernels.devices import choose_device
-from tests.benchmarks.measure import Bench, Missing
+from tests.benchmarks.measure import TABLES, Bench, Missing
+from tests.benchmarks.publishing import keep_tables
 
 
 def main():
@@ -31,6 +33,9 @@ def main():
             import_module(f"tests.benchmarks.bench_{name}").run(bench)
         except Missing as reason:
             print(f"Skipped: {reason}.")
+        if TABLES and os.environ.get("MT_TORCH_DATA") and not os.environ.get("MT_TORCH_JOBS"):
+            keep_tables(bench, TABLES)
+        TABLES.clear()
 
 
 if __name__ == "__main__":

@@ -6,12 +6,9 @@ LAR and UniBrack need `$MT_TORCH_PARSER` to name a Chinese spaCy pipeline.
 
 import json
 import os
-import shutil
 import subprocess
 import time
-from contextlib import chdir
 from itertools import pairwise
-from pathlib import Path
 
 import torch
 
@@ -31,9 +28,8 @@ from mt_torch.tune.settings import TOKEN_BLEU, RerankingSettings
 from tests.benchmarks.bench_btg import CHINESE, SEARCH
 from tests.benchmarks.bench_train import read_part, train
 from tests.benchmarks.measure import print_table
-from tests.docs.examples import ROOT, blocks_of, run_shell
 
-MBR_SENTENCES, T5_SENTENCES = 200, 500
+MBR_SENTENCES = 200
 FASTCHRF = """
 import json, sys, time, fastchrf
 lists = json.load(open(sys.argv[1]))
@@ -47,27 +43,6 @@ def run(bench):
     time_mbr(bench)
     rescore_ted(bench)
     combine_chinese(bench)
-    rerank_t5(bench)
-
-
-def rerank_t5(bench):
-    """Runs the manual's page on TED. The model's lists and `en-fr` are kept in the folder."""
-    ted, folder = bench.data("data/ted-en-fr"), bench.folder / "t5"
-    folder.mkdir(exist_ok=True)
-    with chdir(folder):
-        for name, part in ("train", "train"), ("dev", "dev2010"), ("test", "tst2010"):
-            for side in "en", "fr":
-                lines = read_lines(ted / f"{part}.{side}")
-                write_lines(f"{name}.{side}", lines if name == "train" else lines[:T5_SENTENCES])
-        if not Path("en-fr").exists():
-            train(bench, "ted-en-fr", TrainingSettings("en", "fr")).save("en-fr")
-        shutil.rmtree("models", ignore_errors=True)
-        for block in blocks_of(ROOT / "docs/reranking-neural.md"):
-            if block.language == "python" and not Path("t5.test.nbest").exists():
-                exec(block.text, {})
-            for command, _ in block.commands():
-                print(run_shell(command), end="")
-        print(run_shell("mt-torch evaluate first.fr ours.test.fr --reference test.fr"))
 
 
 def time_mbr(bench):

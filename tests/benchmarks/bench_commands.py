@@ -3,15 +3,14 @@
 `$MT_TORCH_JOBS`, such as "lm,rescore score", keeps the jobs whose names start so.
 """
 
-import os
 from dataclasses import replace
 from operator import truediv
 from statistics import median
 
 from tests.benchmarks.job_inputs import LARGE, SMALL, Inputs
 from tests.benchmarks.job_peers import PEERS
-from tests.benchmarks.jobs import choose_jobs
-from tests.benchmarks.measure import PROGRAM, Missing, forget_text, print_table
+from tests.benchmarks.jobs import JOBS, VARIANTS
+from tests.benchmarks.measure import PROGRAM, Missing, forget_text, is_chosen, print_table
 
 HEADER = ["Job", "Python s", "Command s", "MB", "Peer", "Peer s", "Peer MB", "Speed-up"]
 
@@ -23,8 +22,7 @@ def run(bench):
         print(f"Using the phrasebook, since {reason}.")
         data = None
     inputs = Inputs(bench.folder, SMALL, data, bench.device)
-    jobs = choose_jobs([name for name in os.environ.get("MT_TORCH_JOBS", "").split(",") if name])
-    rows = (compare(bench, job, inputs) for job in jobs)
+    rows = (compare(bench, job, inputs) for job in JOBS + VARIANTS if is_chosen(job.name))
     print_table("Small / large input, from files, loading included", HEADER, rows)
 
 

@@ -14,11 +14,12 @@ from mt_torch.decode.settings import DEFAULT_BEAM, ListSettings
 from mt_torch.system.moses_import import import_moses
 from mt_torch.system.streaming import translate_file
 from mt_torch.system.training import train_demo
+from tests.benchmarks.critical_path import critical_path
 from tests.benchmarks.measure import Missing, print_table
 from tests.benchmarks.moses2 import Moses2
 
 BEAMS = (32, 64, 128, DEFAULT_BEAM, 1000, 4000)
-POP_LIMITS = (50, 100, 400, 1000, 3000)
+POP_LIMITS = (50, 100, 400, 1000, 2000)
 SINGLE_SENTENCES = 300
 
 TIME_LOADING = """
@@ -51,6 +52,11 @@ def run(bench):
     time_jobs(bench, translator, system, source, moses2)
     time_start(bench, system)
     time_growth(bench, translator, source)
+    if bench.device.type == "cpu":
+        seconds = critical_path(partial(translator.translate, read_lines(source)))
+        rows = [(f"`{name}`", value) for name, value in seconds.most_common(2)]
+        rows.append(("All kernels", seconds.total()))
+        print_table("Critical path", ["Kernel", "ms"], [[n, 1000 * value] for n, value in rows])
 
 
 def count_words(lines):
@@ -101,7 +107,7 @@ def time_jobs(bench, translator, system, source, moses2):
     outputs = bench.folder / "out", ListSettings(100), bench.folder / "lists"
     process = bench.time_process(bench.command("translate", system), stdin=source)
     ours = {
-        "1-best, whole process": process.seconds,
+        f"1-best, whole process, within {process.megabytes:,.0f} MB": process.seconds,
         "100-best distinct, after loading": bench.time_call(
             partial(translate_file, translator, source, *outputs)
         ),
@@ -121,7 +127,6 @@ def time_jobs(bench, translator, system, source, moses2):
         for (job, seconds), peer in zip(ours.items(), theirs, strict=True)
     ]
     print_table("Default settings", ["Job", "Seconds", "Moses2", "Times faster"], rows)
-    print(f"\nPeak memory of the whole process: {process.megabytes:,.0f} MB")
 
 
 def time_start(bench, system):

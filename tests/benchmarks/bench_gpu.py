@@ -1,7 +1,9 @@
-"""The main jobs on a GPU beside the CPU, in Python and after loading."""
+"""A GPU beside the CPU: every job, the recipes' toys, and with the data the main jobs at scale."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 
 import torch
 
@@ -9,6 +11,7 @@ from mt_torch import NBest, ReorderingModel, Rescorer
 from mt_torch.corpus.lines import read_blocks, read_lines
 from mt_torch.corpus.parallel import read_parallel
 from mt_torch.decode.settings import BTG_BEAM, SearchSettings
+from mt_torch.errors import InputError
 from mt_torch.kernels.devices import CPU
 from mt_torch.maxent.examples import AlignedCorpus
 from mt_torch.rescore.settings import RescorerSettings
@@ -21,18 +24,54 @@ from mt_torch.system.settings import TrainingSettings
 from mt_torch.system.training import train_system
 from tests.benchmarks.bench_rescore import PAPER
 from tests.benchmarks.bench_train import read_part, train
+from tests.benchmarks.job_inputs import LARGE, RAW_CORPUS, RAW_DEV, SMALL, Inputs
+from tests.benchmarks.jobs import JOBS
 from tests.benchmarks.measure import Missing, print_table
 from tests.benchmarks.moses2 import Moses2
+from tests.benchmarks.recipe_runs import RECIPES, recipe_command
 
 COPIES = 10
+EXTRAS = {"turkish": "zemberek", "chinese": "rjieba"}
 
 
 def run(bench):
     if bench.device == CPU:
         raise Missing("it needs a GPU")
     print(f"\n{torch.cuda.get_device_name(bench.device)}")
+    check_everything(bench)
     rows = (row for jobs in GROUPS for row in compare(bench, jobs))
-    print_table("Seconds", ["Job", "GPU", "CPU", "Speed-up", "Moses2", "Speed-up"], rows)
+    print_table("Main jobs", ["Job", "GPU s", "CPU s", "Speed-up", "Moses2 s", "Speed-up"], rows)
+
+
+def check_everything(bench):
+    """It needs no data. The recipes and `best` run side by side, each in a process of its own."""
+    rows = (on_both(bench, job) for job in JOBS)
+    print_table("Every job on the phrasebook", ["Job", "GPU s", "CPU s"], rows)
+    inputs = Inputs(bench.folder, LARGE)
+    best = f"train {RAW_CORPUS} {RAW_DEV} --quality best --minutes 0.5 --overwrite --output OUT"
+    commands = {
+        f"The {name} toy": recipe_command(bench, name, "--toy")
+        for name in RECIPES
+        if name not in EXTRAS or find_spec(EXTRAS[name])
+    } | {"train --quality best": bench.command(*inputs.words(best, bench.folder / "best"))}
+    with ThreadPoolExecutor(len(commands)) as pool:
+        usages = pool.map(partial(bench.time_process, repeats=1), commands.values())
+        rows = ([name, *usage] for name, usage in zip(commands, usages, strict=True))
+        print_table("Whole runs on the GPU", ["Run", "Seconds", "MB"], rows)
+
+
+def on_both(bench, job):
+    def seconds(device):
+        inputs = Inputs(bench.folder, SMALL, None, device)
+        job.run(inputs)
+        return bench.time_once(lambda: job.run(inputs))
+
+    try:
+        return [job.name, seconds(bench.device), seconds(CPU)]
+    except (Missing, InputError) as reason:
+        if isinstance(reason, InputError) and "extra" not in str(reason):
+            raise
+        return [f"{job.name} (skipped: {reason})", None, None]
 
 
 def compare(bench, jobs):
@@ -102,7 +141,7 @@ def maxent(bench):
 
 def training(bench):
     corpus, dev = (read_part(bench, "ted-en-fr", part) for part in ("train", "dev"))
-    arguments = corpus, bench.folder / "ted", TrainingSettings("en", "fr"), dev
+    arguments = corpus, bench.folder / "ted", TrainingSettings("en", "fr", quality="fast"), dev
     job = partial(train_system, *arguments, device=bench.device, overwrite=True)
     return {"Training and tuning on TED, from raw text": job}
 

@@ -92,7 +92,7 @@ def compare_trainers(bench, corpus):
     optimum = objective(best.coef_, best.intercept_)
     rows = [[name, s, s / ours, f"{value / optimum - 1:.1e}"] for name, s, value in results]
     rows.append(["extracting the examples", bench.time_call(partial(extract, corpus)), None, None])
-    title = f"{len(events):,} examples, {labels.mean():.1%} inverted, {matrix.shape[1]:,} features"
+    title = f"Trainers: {len(events):,} examples, {matrix.shape[1]:,} features"
     print_table(title, ["Trainer", "Seconds", "Times ours", "Objective over the optimum"], rows)
 
 

@@ -1,12 +1,18 @@
 """The optimizer beside Moses' `extractor` and `mert` on the same lists, and the list format."""
 
+from functools import partial
+
 import torch
+from sacrebleu import corpus_bleu
 
 from mt_torch import NBest
 from mt_torch.corpus.lines import read_lines
+from mt_torch.corpus.parallel import read_parallel
 from mt_torch.metrics.scoring import Bleu
 from mt_torch.nbest.features import weight_vector
 from mt_torch.nbest.moses_format import format_nbest
+from mt_torch.system.moses_import import import_moses
+from mt_torch.system.tuning import tune_system
 from mt_torch.tune.mert import optimize_weights
 from mt_torch.tune.pool import HypothesisPool
 from mt_torch.tune.settings import TuningSettings
@@ -54,6 +60,30 @@ def run(bench):
     )
     rows = [grown_pool_row(bench, pool, start, extra) for extra in (0, 11)]
     print_table("Merge and optimize, late in tuning", ["Hypotheses", "Features", "Seconds"], rows)
+    header = ["Weights", "Seconds", "Dev BLEU", "tst2010 BLEU", "Test length ratio"]
+    print_table("The whole loop", header, tune_from_scratch(bench))
+
+
+def tune_from_scratch(bench):
+    ted = bench.data("reference/ted-moses")
+    translator = import_moses(ted / "moses.ini").to(bench.device)
+    dev, test = (read_parallel(ted / f"{n}.en", ted / f"{n}.fr") for n in ("dev2010", "tst2010"))
+
+    def row(name, seconds=None):
+        dev_bleu, test_bleu = (
+            corpus_bleu(translator(part.source), part.references, tokenize="none", force=True)
+            for part in (dev, test)
+        )
+        scores = f"{dev_bleu.score:.2f}", f"{test_bleu.score:.2f}", f"{test_bleu.ratio:.3f}"
+        return [name, seconds, *scores]
+
+    yield row("Moses' MERT")
+    translator.weights = MOSES_START
+    yield row("Untuned")
+    for seed in range(3):
+        translator.weights = MOSES_START
+        tune = partial(tune_system, translator, dev, TuningSettings(seed=seed))
+        yield row(f"Seed {seed}", bench.time_once(tune))
 
 
 def optimize(pool, start):

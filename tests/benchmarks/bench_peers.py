@@ -17,7 +17,7 @@ JOBS = {
         "train.fr": "ted.fr",
         "pool.fr": "20x.pool.fr",
     },
-    Job("lm convert", "@pool.arpa --output OUT"): {"text.arpa": "pool.arpa"},
+    Job("lm convert", "@all.arpa --output OUT"): {"text.arpa": "all.arpa"},
     Job("lm train", "@pool.fr --output OUT"): {"text.fr": "pool.fr"},
     Job(
         "rescore score, word LM",

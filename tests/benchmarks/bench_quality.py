@@ -1,9 +1,8 @@
 """What each quality of `train` scores and costs, and what each of its models adds.
 
-`$MT_TORCH_JOBS` keeps the runs whose names, such as "best tatoeba-ar-en", start with an entry.
+`$MT_TORCH_JOBS` keeps the runs whose names, such as "fast tatoeba-ar-en", start with an entry.
 """
 
-import os
 import shutil
 from functools import partial
 from itertools import product
@@ -21,23 +20,28 @@ from mt_torch.tensors.ragged import offsets_of
 from mt_torch.tensors.text import Text
 from mt_torch.tune.settings import TuningSettings
 from tests.benchmarks.bench_train import CORPORA, read_part
-from tests.benchmarks.measure import print_table
+from tests.benchmarks.measure import is_chosen, print_table
 
 SEEDS = {"fast": (0, 1, 2), "standard": (0, 1, 2), "best": (0,)}
 
 
 def run(bench):
-    jobs = tuple(os.environ.get("MT_TORCH_JOBS", "").split(","))
-    runs = [pair for pair in product(SEEDS, CORPORA) if " ".join(pair).startswith(jobs)]
+    report(bench, ["fast", "standard"])
+
+
+def report(bench, qualities):
+    runs = [pair for pair in product(qualities, CORPORA) if is_chosen(" ".join(pair))]
     header = ["Quality", "Corpus", "BLEU by seed", "Mean", "Cased", "Neural alone", "Training s"]
     print_table("Test sets", [*header, "MB", "Words/s"], (measure(bench, *pair) for pair in runs))
-    rows = (row for pair in runs if pair[0] != "fast" for row in ablate(bench, *pair))
-    print_table(
-        "Seed 0, with a model's weights at 0", ["Quality", "Corpus", "Without", "BLEU"], rows
-    )
-    if "small".startswith(jobs):
-        rows = (on_200_pairs(bench, name) for name in CORPORA)
-        print_table("200 pairs and no dev set", ["Corpus", *SEEDS], rows)
+    columns = {name: dict(ablate(bench, q, name)) for q, name in runs if q == qualities[-1]}
+    rows = [
+        [part, *(own[part] for own in columns.values())]
+        for part in next(iter(columns.values()), ())
+    ]
+    print_table("Ablations, seed 0", ["Without", *columns], rows)
+    if is_chosen("small"):
+        rows = (on_200_pairs(bench, name, qualities) for name in CORPORA)
+        print_table("200 pairs and no dev set", ["Corpus", *qualities], rows)
 
 
 def bleu(lines, corpus, lowercase=True):
@@ -93,12 +97,7 @@ def ablate(bench, quality, name):
     translator.weights = {feature: [0.0] * width for feature, width in layout.items()}
     size = translator.second_pass.size
     lists = [translator.nbest(part.source, size) for part in (dev, test)]
-    yield [
-        quality,
-        name,
-        "the second pass",
-        f"{bleu(translator.replace(second_pass=None)(test.source), test):.2f}",
-    ]
+    yield "The second pass", f"{bleu(translator.replace(second_pass=None)(test.source), test):.2f}"
     for left_out in list(layout) if quality == "standard" else [PROPOSED]:
         free = {feature: width for feature, width in layout.items() if feature != left_out}
         own = [without_proposals(each) if left_out == PROPOSED else each for each in lists]
@@ -107,7 +106,7 @@ def ablate(bench, quality, name):
             own[1][feature] @ own[1].features.new_tensor(w) for feature, w in weights.items()
         )
         lines = translator.finish(own[1].ranked_by(own[1].scores + gains).best(), test.source)
-        yield [quality, name, left_out, f"{bleu(lines, test):.2f}"]
+        yield left_out, f"{bleu(lines, test):.2f}"
 
 
 def without_proposals(nbest):
@@ -115,10 +114,10 @@ def without_proposals(nbest):
     return nbest.select_rows(rows, offsets_of(nbest.sentence_ids()[rows].bincount()))
 
 
-def on_200_pairs(bench, name):
+def on_200_pairs(bench, name, qualities):
     corpus, test = (read_part(bench, name, part) for part in ("train", "test"))
     corpus = corpus.select(range(0, 200 * (step := len(corpus) // 200), step))
     source, target = name.split("-")[1:]
     options = {"source_lang": source, "target_lang": target, "device": bench.device}
-    systems = (Translator.fit(corpus, quality=quality, **options) for quality in SEEDS)
+    systems = (Translator.fit(corpus, quality=quality, **options) for quality in qualities)
     return [name, *(f"{bleu(system(test.source), test):.2f}" for system in systems)]

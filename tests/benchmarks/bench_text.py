@@ -1,15 +1,14 @@
-"""Tokenizing in many scripts and beside Moses' Perl, recasing, and systems of unusual text."""
+"""Tokenizing in many scripts, recasing, and systems of unusual text."""
 
 import re
 import time
 from itertools import permutations
-from pathlib import Path
 
 import sacrebleu
 from sacremoses import MosesTokenizer
 
 from mt_torch import Translator
-from mt_torch.corpus.lines import read_lines, write_lines
+from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import read_parallel
 from mt_torch.preprocess.pipeline import TextPipeline, TextSettings
 from mt_torch.preprocess.tokenizer import tokenize
@@ -43,27 +42,10 @@ def run(bench):
     restored = pipeline.decode(pipeline.encode(dev), sources)
     scores = [sacrebleu.corpus_bleu(restored, [dev], lowercase=lc).score for lc in (True, False)]
     print_table("dev2010.fr encoded and decoded", ["BLEU without case", "With case"], [scores])
-    beside_perl(bench)
     header = ["Source", "Target", "BLEU", "Lines with a space between Japanese letters"]
     print_table("Tatoeba", header, (japanese(bench, *pair) for pair in permutations(["ja", "en"])))
     rows = (spelling(bench, *pair) for pair in (("german", "de"), ("slovene", "sl")))
     print_table("Historical spelling", ["Language", "Word accuracy, %", "Training s"], rows)
-
-
-def beside_perl(bench):
-    """Whole processes, on French Europarl."""
-    if not (training := bench.peer("train-model.perl")):
-        return
-    write_lines(
-        text := bench.folder / "europarl.fr",
-        read_lines(bench.data("data/pool-en-fr/europarl.fr.xz")),
-    )
-    script = Path(training).parents[1] / "tokenizer" / "tokenizer.perl"
-    perl = bench.time_process([script, "-q", "-l", "fr", "-threads", bench.threads], text).seconds
-    ours = bench.time_process(bench.command("tokenize", "--lang", "fr"), text).seconds
-    print_table(
-        "Tokenizing Europarl", ["Perl s", "Ours s", "Speed-up"], [[perl, ours, perl / ours]]
-    )
 
 
 def japanese(bench, source, target):

@@ -8,7 +8,6 @@ import statistics
 import sacrebleu
 
 from mt_torch import Translator
-from mt_torch.corpus.lines import read_lines
 from mt_torch.corpus.parallel import read_parallel
 from mt_torch.system.training import train_system
 from tests.benchmarks.measure import print_table
@@ -57,17 +56,12 @@ def run(bench):
     command = ["sh", "-c", 'exec "$@" 2>&1', "sh", *bench.command("train", *options.split())]
     usage = bench.time_process(command, os.devnull, log, repeats=1)
     stages = re.findall(r"^  (\D+?) +([\d.]+) s$", log.read_text(), re.MULTILINE)
-    ours = {stage: float(seconds) for stage, seconds in stages} | {"all": usage.seconds}
+    whole = f"whole process, within {usage.megabytes:,.0f} MB"
+    ours = {stage: float(seconds) for stage, seconds in stages} | {whole: usage.seconds}
     theirs = time_moses_pipeline(bench, bench.data("reference/ted-moses")) or {}
-    theirs["all"] = sum(theirs.values()) or None
+    theirs[whole] = sum(theirs.values()) or None
     rows = [
         [stage, seconds, theirs.get(stage), theirs.get(stage) and theirs[stage] / seconds]
         for stage, seconds in ours.items()
     ]
     print_table("TED, seconds", ["Stage", "mt-torch train", "Moses", "Times faster"], rows)
-    print(f"\nPeak memory: {usage.megabytes:,.0f} MB")
-
-    translator, lines = Translator.load(system, bench.device), read_lines(ted / "tst2010.en")
-    words = sum(len(line.split()) for line in translator.source.encode(lines))
-    seconds = bench.time_call(lambda: translator.translate(lines))
-    print(f"Raw text through the full table: {words / seconds:,.0f} words/s")

@@ -6,6 +6,7 @@ They are slices of corpora on which no default was chosen, or else of the phrase
 import os
 import re
 import shutil
+import textwrap
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -164,6 +165,42 @@ def _copies(inputs, path, count, name):
     write_lines(path, (f"{shift + number} {rest}" for shift in shifts for number, rest in rows))
 
 
+def as_cues(sentences):
+    """Up to two lines of 42 characters each, cut with no regard for grammar."""
+    wrapped = (textwrap.wrap(sentence, 42) for sentence in sentences)
+    return [lines[first : first + 2] for lines in wrapped for first in range(0, len(lines), 2)]
+
+
+def as_srt(cues):
+    def time(seconds):
+        return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02},000"
+
+    for number, cue in enumerate(cues, 1):
+        yield from (number, f"{time(2 * number)} --> {time(2 * number + 2)}", *cue, "")
+
+
+def _marked_up(inputs, path):
+    lines = (line.partition(" ") for line in inputs.lines("test.raw.en"))
+    write_lines(path, (f"<b>{first}</b> {rest} {{name}}" for first, _, rest in lines))
+
+
+def _glossary(inputs, path):
+    words = set(re.findall("[a-z]{8,}", " ".join(inputs.lines("test.raw.en"))))
+    write_lines(path, (f"{word}\t{word.upper()}" for word in sorted(words)))
+
+
+def _words(inputs, path, name):
+    """A made-up change of spelling."""
+    words = sorted(set(re.findall("[a-z]{4,}", " ".join(inputs.lines("test.raw.en")))))
+    write_lines(path, (word.replace("u", "v") if name == "old" else word for word in words))
+
+
+def _several_texts(inputs, path):
+    """Both languages of all corpora, for a large LM."""
+    parts = [f"{name}.{side}" for name in ("pool", "train", "other") for side in ("en", "fr")]
+    path.write_bytes(b"".join(inputs[part].read_bytes() for part in parts))
+
+
 def _moses_system(inputs, path, name):
     tables, model = inputs[f"{name}.tables"], inputs[f"{name}.arpa.gz"]
     shutil.copytree(tables, path)
@@ -176,6 +213,13 @@ RECIPES = {
     r"(\d+)x\.(.+)": _copies,
     r"(ted|tst)\.(en|fr|nbest)": _reference,
     r"ted\.rescorer": f"rescore train --lm @ted.lm {EN_FR} --tokenized --output OUT",
+    r"all\.fr": _several_texts,
+    r"(old|new)\.words": _words,
+    r"test\.srt": lambda i, path: write_lines(path, as_srt(as_cues(i.lines("test.raw.en")))),
+    r"test\.html": _marked_up,
+    r"terms\.tsv": _glossary,
+    r"test\.jsonl": "rescore convert --nbest @test.nbest --output-format jsonl --output OUT",
+    "best": f"train {RAW_CORPUS} {RAW_DEV} --quality best --minutes 0.2 --output OUT",
     r"(\w+)\.raw\.(\w+)": _raw_text,
     r"(\w+)\.cased\.fr": "tokenize --lang fr --input @{0}.raw.fr --output OUT",
     r"(\w+)\.(en|fr|zh)": "tokenize --lang {1} --lowercase --input @{0}.raw.{1} --output OUT",
@@ -184,6 +228,8 @@ RECIPES = {
     r"(\w+)\.(?:lm|arpa|arpa\.gz)": "lm train @{0}.fr --output OUT",
     r"(\w+)\.out": "translate @large/imported --beam 1 --input @{0}.en --output OUT",
     r"(\w+)\.nbest": "translate @large/imported --input @{0}.en --nbest 100 --nbest-file OUT",
+    r"test\.linked\.nbest": "translate @large/imported --input @test.en --nbest 100 --alignment "
+    "--segmentation --nbest-file OUT",
     r"test\.plf": _lattices,
     r"(\w+)\.tables": "extract @{0}.en @{0}.fr @{0}.align --format moses --output OUT",
     r"(\w+)\.moses": _moses_system,

@@ -1,7 +1,7 @@
 """A job for every command: its command line, and the same work as the docs do it in Python.
 
 inputs = Inputs(folder, SMALL, data=None, device="cuda")
-for job in choose_jobs(["lm", "rescore score"]):
+for job in JOBS:
     job.run(inputs)  # a folder with `stdout`, and `output` if the command writes one
 """
 
@@ -86,13 +86,6 @@ class Job(NamedTuple):
         """Run the command in this process. The next job on this device clears the folder."""
         run_command(self.start(inputs), inputs.output.with_name("stdout"))
         return inputs.output.parent
-
-
-def choose_jobs(names=()):
-    """The jobs whose names start with one of these; all, if there are none."""
-    if unknown := [name for name in names if not any(j.name.startswith(name) for j in JOBS)]:
-        raise ValueError(f"no job is called {unknown}")
-    return [job for job in JOBS if not names or job.name.startswith(tuple(names))]
 
 
 def _text(i, name):
@@ -396,5 +389,74 @@ JOBS = [
         "combine run",
         f"{SYSTEMS} --weights @large/combiner",
         lambda i: Combiner.load(i["large/combiner"]).combine(_systems(i), *_models(i)).best(),
+    ),
+]
+
+
+def _fit(i, **options):
+    dev = i["dev.raw.en"], i["dev.raw.fr"]
+    sides = {"source_lang": "en", "target_lang": "fr", "dev": dev, "device": i.device}
+    return Translator.fit(i["train.raw.en"], i["train.raw.fr"], **sides, **options)
+
+
+# Options that change what a command does. Only the benchmarks run these.
+VARIANTS = [
+    Job(
+        "train, fast",
+        f"{RAW_CORPUS} {RAW_DEV} --quality fast --output OUT",
+        lambda i: _fit(i, quality="fast"),
+    ),
+    Job(
+        "train, characters",
+        "--source @old.words --target @new.words --source-lang en --target-lang en "
+        "--units characters --output OUT",
+        lambda i: Translator.fit(
+            *(i["old.words"], i["new.words"]),
+            **{"source_lang": "en", "target_lang": "en", "units": "characters"},
+            device=i.device,
+        ),
+    ),
+    Job(
+        "translate, best",
+        "@best --input @dev.raw.en",
+        lambda i: _load(Translator, i, "best").translate(i.lines("dev.raw.en")),
+    ),
+    Job(
+        "translate, markup and terms",
+        "@large/system --input @test.html --glossary @terms.tsv",
+        lambda i: _load(Translator, i, "large/system").translate(
+            i.lines("test.html"), glossary=i["terms.tsv"]
+        ),
+    ),
+    Job(
+        "translate, subtitles",
+        "@large/system --input @test.srt --input-format srt --output OUT",
+        lambda i: _load(Translator, i, "large/system").translate_subtitles(i["test.srt"], i.output),
+    ),
+    Job(
+        "select, cross-entropy",
+        "--in-domain @train.fr --pool @pool.fr --scores",
+        lambda i: rank_pool(Pool.of_files([i["pool.fr"]]), i["train.fr"], device=i.device),
+    ),
+    Job(
+        "rescore score, MaxEnt",
+        "--source @test.en --nbest @test.linked.nbest --maxent @large/maxent --tokenized "
+        "--features MaxEntOrder",
+        lambda i: (
+            Rescorer()
+            .add_maxent(_load(ReorderingModel, i, "large/maxent"))
+            .to(i.device)
+            .score(
+                i.lines("test.en"), _lists(i, "test.linked.nbest"), ["MaxEntOrder"], tokenized=True
+            )
+        ),
+    ),
+    Job(
+        "rescore score, JSON Lines",
+        "@large/rescorer --source @test.en --nbest @test.jsonl --nbest-format jsonl "
+        "--features WordLM",
+        lambda i: Rescorer.load(i["large/rescorer"], i.device, ["WordLM"]).score(
+            i.lines("test.en"), NBest.read(i["test.jsonl"], format="jsonl"), ["WordLM"]
+        ),
     ),
 ]

@@ -8,7 +8,6 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from mt_torch.preprocess import detokenizer, moses, tokenizer
 from mt_torch.preprocess.morphology import turkish
 
 PROGRAM = Path(sys.executable).with_name("mt-torch")
+TABLES = {}  # of the running benchmark: the header and the rows, by title
 
 # A fresh, small parent: a child's peak memory starts from its parent's.
 _TIME_CHILD = """
@@ -120,11 +120,19 @@ def format_cell(value):
         return " / ".join(map(format_cell, value))
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
     return "-" if value is None else str(value)
 
 
+def format_row(row):
+    return "| " + " | ".join(map(format_cell, row)) + " |"
+
+
 def print_table(title, header, rows):
-    """Print a Markdown table, each row as soon as it comes."""
-    print(f"\n### {title}\n")
-    for row in chain([header, ["---"] * len(header)], rows):
-        print("| " + " | ".join(map(format_cell, row)) + " |", flush=True)
+    """Print a Markdown table, each row as soon as it comes, and note it in TABLES."""
+    print(f"\n### {title}\n\n{format_row(header)}\n{format_row(['---'] * len(header))}")
+    TABLES[title] = [header]
+    for row in rows:
+        TABLES[title].append(row)
+        print(format_row(row), flush=True)

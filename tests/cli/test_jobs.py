@@ -11,7 +11,7 @@ from mt_torch.cli.main import app
 from tests import benchmarks
 from tests.benchmarks.job_inputs import find_recipe
 from tests.benchmarks.job_peers import PEERS
-from tests.benchmarks.jobs import JOBS, choose_jobs
+from tests.benchmarks.jobs import JOBS
 
 
 def leaves(command, words=()):
@@ -46,10 +46,3 @@ def test_every_benchmark_still_imports():
 
 def test_every_peer_belongs_to_a_job():
     assert set(PEERS) <= {job.name for job in JOBS}
-
-
-def test_jobs_are_chosen_by_the_start_of_their_names():
-    chosen = [job.name for job in choose_jobs(["lm s", "rescore score"])]
-    assert chosen == ["lm score", "rescore score", "rescore score, word LM"]
-    with pytest.raises(ValueError, match="nothing"):
-        choose_jobs(["lm", "nothing"])

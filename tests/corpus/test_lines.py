@@ -78,3 +78,10 @@ def test_a_file_with_only_carriage_returns_is_not_taken_for_one_line(tmp_path):
     (tmp_path / "old-mac").write_bytes(b"one\rtwo\r")
     with pytest.raises(InputError, match="old-mac: has carriage returns but no line feeds"):
         read_lines(tmp_path / "old-mac")
+
+
+@pytest.mark.parametrize("wrong", [b"\xe9", b"\xc0\xaf", b"\xed\xa0\x80", b"\xf4\x90\x80\x80"])
+def test_a_large_block_is_checked_as_strictly_as_a_small_one(tmp_path, wrong):
+    (tmp_path / "text").write_bytes("déjà 好 😀\n".encode() * 100_000 + wrong + b"\n")
+    with pytest.raises(InputError, match="line 100001: is not UTF-8"):
+        read_lines(tmp_path / "text")

@@ -2,6 +2,7 @@ import gzip
 import json
 import random
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -260,3 +261,14 @@ def test_selection_beats_the_random_control_on_talks(real_data, tmp_path):
         for method in ("cross-entropy", "random")
     )
     assert selected < control
+
+
+@pytest.mark.parametrize("size", [0, 7, 40, 500])
+def test_the_sample_is_that_of_the_lowest_keys_however_the_pool_is_cut(tmp_path, monkeypatch, size):
+    lines = [f"line {number}" for number in range(300)]
+    write_lines(tmp_path / "a", lines[:200])
+    rows = sorted(np.random.default_rng(3).random(len(lines)).argsort()[:size])
+    for block_bytes in (20, 1 << 20):
+        monkeypatch.setattr("mt_torch.select.pool._BLOCK_BYTES", block_bytes)
+        sample = Pool.of_files([tmp_path / "a", lines[200:]]).sample("target", size, 3)
+        assert sample.lines() == [lines[row] for row in rows]

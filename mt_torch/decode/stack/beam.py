@@ -60,7 +60,7 @@ class Gate(NamedTuple):
 
     cut: int
     room: int
-    place: int  # of the next item that is kept
+    place: int  # of the next item that it admits
 
 
 @device_function
@@ -102,7 +102,7 @@ def let_in(
     counts[bin] += 1
     while room + counts[cut] <= 0:
         cut, room = cut - 1, room + counts[cut] + allowances[cut - 1] - allowances[cut]
-    return Gate(cut, room, 0)
+    return Gate(cut, room, gate.place + 1)
 
 
 @device_function

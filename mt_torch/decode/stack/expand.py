@@ -77,7 +77,8 @@ def _expand_hypothesis(
 ) -> Gate:
     """Try every phrase that Moses' jump and return rules, the IBM window and tags allow."""
     spans, matches, gaps = problem.spans, problem.matches, hypotheses.gaps[parent]
-    first_gap = gaps[0, 0]
+    first_gap, promising = gaps[0, 0], 0
+    tried = -1 if visit.is_counting else hypotheses.promising[parent]
     outlook = hypotheses.scores[parent] + _estimate_rest(problem, hypotheses, parent)
     window, last_end = problem.ibm_window, hypotheses.last_spans[parent, 1]
     zones, has_zones = problem.zones, len(problem.zones.firsts) > 0
@@ -87,6 +88,9 @@ def _expand_hypothesis(
         stop = min(gap_end, max(spans.horizons[first_gap], first_gap + 1), gap_start + window)
         window -= gap_end - gap_start
         for start in range(gap_start, stop):
+            bit, place = 1 << ((start - first_gap) & 63), gate.place
+            if not tried & bit:
+                continue
             jump = distance(spans, last_end, start)
             # The first gap of the zone is always in reach, so that every hypothesis can finish.
             if jump > problem.distortion_limit and start != due:
@@ -113,6 +117,8 @@ def _expand_hypothesis(
                 if base > -math.inf:  # Otherwise it leaves a gap without a path.
                     step = parent, match, orientation, visit.stack + end - start
                     gate = _offer_options(problem, candidates, visit, gate, step, base)
+            promising |= bit * (gate.place > place)
+    hypotheses.promising[parent] = promising
     return gate
 
 

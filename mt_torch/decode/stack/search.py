@@ -25,7 +25,7 @@ from mt_torch.features.standard import (
 from mt_torch.kernels.teams import Teams
 from mt_torch.tensors.ragged import offsets_of
 
-_EDGE_BYTES, _HYPOTHESIS_BYTES = 61, 64
+_EDGE_BYTES, _HYPOTHESIS_BYTES = 61, 72
 # How many units behind the leader the beam begins to narrow.
 _CANDIDATE_MARGIN, _HYPOTHESIS_MARGIN = 2.35, 1.8
 
@@ -169,6 +169,7 @@ class StackSearch(Search):
             last_spans=lengths.new_empty(size, 2, dtype=torch.int32),
             forward=lengths.new_empty(size, 3, dtype=torch.float64),
             coverage=lengths.new_empty(size),
+            promising=lengths.new_empty(size),
             gap_counts=lengths.new_empty(size, dtype=torch.int32),
             gaps=lengths.new_empty(size, sizes.gaps, 2, dtype=torch.int32),
         )

@@ -82,6 +82,7 @@ class Hypotheses(NamedTuple):
     last_spans: Array  # [H, 2] int32: the start and end node of the last phrase
     forward: Array  # [H, 3] float64: what the last phrase adds for each orientation of the next
     coverage: Array  # [H] int64: a hash of the gaps
+    promising: Array  # [H] int64: from the first gap on, a bit for each start that may be worth it
     gap_counts: Array  # [H] int32
     gaps: Array  # [H, G, 2] int32: start and end node of each uncovered span, left to right
 

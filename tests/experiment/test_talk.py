@@ -1,5 +1,4 @@
 import shutil
-from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
@@ -17,8 +16,6 @@ from mt_torch.kernels.devices import CPU
 from mt_torch.phrases.table import PhraseTable
 from mt_torch.preprocess.punctuation import strip_punctuation
 from mt_torch.preprocess.tokenizer import tokenize
-from mt_torch.system.build import table_mixture
-from mt_torch.system.stages import TENSORS
 from mt_torch.system.training import train_system
 from mt_torch.tensors.text import Text
 from tests.experiment import recipes
@@ -111,18 +108,19 @@ def test_the_baseline_is_what_train_makes_of_the_talks_alone(toy, data, tmp_path
     assert output_of(toy, "ted-ted-test") == expected.translate(data.test.source)
 
 
-def test_cutting_the_interpolated_tables_changes_no_translation(toy, data, tmp_path):
+def test_cutting_the_tables_changes_no_translation(toy, data, tmp_path):
     own = import_module("talk_models")
     settings = settings_of(
         "--toy", "--out", shutil.copytree(toy, tmp_path / "run"), "accelerator=cpu"
     )
-    models = own.Models(Run(settings), settings, data)
-    cut = models.system("LI", own.Combination([own.Interpolation(models.each)], models.each))
-    tables = list(map(models.table, models.each))
-    mixed = table_mixture(models.run, tables, cut.lm_shares) / TENSORS
-    assert len(PhraseTable.load(cut.tables[0], CPU)) < len(PhraseTable.load(mixed, CPU)) / 2
-    translator = replace(cut, tables=[mixed]).load(CPU)
-    assert translator.translate(data.test.source) == output_of(toy, "li-lli-test")
+    models = own.Models(Run(settings), settings, data, [*data.dev.source, *data.test.source])
+    for name, table in ("li-lli", own.Interpolation(models.each)), ("allflt-lli", models.all):
+        design = own.Combination([table], models.each)
+        cut = models.system(name, design)
+        whole = models.completed(cut, design)
+        sizes = [len(PhraseTable.load(system.tables[0], CPU)) for system in (cut, whole)]
+        assert sizes[0] < sizes[1] * 0.6
+        assert whole.load(CPU).translate(data.test.source) == output_of(toy, f"{name}-test")
     assert {path.name for path in toy.glob("systems/*")} == {*settings.saved_systems}
 
 

@@ -1,9 +1,5 @@
-"""Turkish and Arabic: the clitic segmenters' accuracy, and test BLEU.
+"""Turkish and Arabic: the clitic segmenters' accuracy, and the test BLEU of each scheme."""
 
-The default systems are always trained. With MT_TORCH_ALL_SCHEMES=1, so is every alternative.
-"""
-
-import os
 from dataclasses import replace
 
 from mt_torch.corpus.lines import read_lines, write_lines
@@ -67,8 +63,6 @@ def compare_clitic_segmenters(bench):
 
 def variants(bench, language):
     default = TrainingSettings(language, "en")
-    if not os.environ.get("MT_TORCH_ALL_SCHEMES"):
-        return {"default": default}
     schemes = SCHEMES["turkish" if language == "tr" else "arabic"]
     choices = {name: MorphologySettings((name,)) for name in ("none", *schemes)}
     choices |= {"default": default.morphology, "sweep": MorphologySettings(lattice_weight="sweep")}

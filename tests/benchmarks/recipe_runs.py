@@ -17,6 +17,7 @@ RECIPES = {
     }.items()
 }
 COSTS = ["Recipe", "Seconds", "Peak MB", "GB of steps", "GB of saved systems", "Second run, s"]
+_MINOR = re.compile(r"(dev|test \(\+dev\)|Paper: \w+) (NIST|TER)")  # columns that are left out
 _SECTION = re.compile(r"(?m)^## (.*)\n\n((?:\|.*\n)+)")
 
 
@@ -38,7 +39,7 @@ def run_recipe(bench, name, plots, *options):
     ]
     for title, table in _SECTION.findall((folder / "report.md").read_text("utf-8")):
         rows = [line[2:-2].replace("\\", "").split(" | ") for line in table.splitlines()]
-        columns = [c for c in zip(*rows, strict=True) if c[0] not in ("dev NIST", "dev TER")]
+        columns = [c for c in zip(*rows, strict=True) if not _MINOR.fullmatch(c[0])]
         header, _, *rows = zip(*columns, strict=True)
         print_table(f"{name}, {title}", header, rows)
     for figure, published in plots.items():

@@ -18,7 +18,6 @@ from torch import Tensor
 
 from mt_torch.kernels.cache import cached
 from mt_torch.kernels.devices import map_tensors
-from mt_torch.kernels.teams import Teams
 
 _CELL = 8  # bytes of each scalar parameter
 _MAX_BLOCK = 128
@@ -32,7 +31,7 @@ def bind(body: Any, arguments: tuple, device: torch.device) -> Callable[..., Non
     packed, kinds = pack(arguments), kinds_of(arguments)
     loaded = _functions.setdefault((body, kinds, device), {})
     context, warps = _open(device)
-    team_size = arguments[0].team_size if isinstance(arguments[0], Teams) else None
+    team_size = getattr(arguments[0], "team_size", None)  # of `Teams`, each of which is one block
 
     def launch(lanes: int, *numbers: float) -> None:
         if lanes == 0:

@@ -127,6 +127,8 @@ def checked_lanes(launches):
     def run_checked(kernel, lanes, views):
         has_teams = isinstance(views[0], Teams)
         is_raced = lanes > 1 and launches[kernel] < (RACED_ROUNDS if has_teams else RACED_LAUNCHES)
+        # Racing turns atomic adds off, and a later round of the same launch would need their sums.
+        is_raced &= not has_teams or views[-1] - views[-2] == 1
         most = MAX_SHUFFLED_PARTS if is_raced or not has_teams else 2
         bounds = np.linspace(0, lanes, min(lanes, most) + 1).astype(int).tolist()
         parts = [bounds[part : part + 2] for part in random.permutation(len(bounds) - 1)]
